@@ -1,0 +1,1 @@
+"""Co-location-resistant instance placement for OpenStack Nova."""

@@ -1,0 +1,1 @@
+"""Whole clouds: the embedded one, and the demo that runs on it."""

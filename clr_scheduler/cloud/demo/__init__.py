@@ -1,0 +1,1 @@
+"""Victims and attackers on the embedded cloud, under four schedulers."""

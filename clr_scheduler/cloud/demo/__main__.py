@@ -1,0 +1,119 @@
+"""The demo's command line."""
+
+import argparse
+from collections.abc import Sequence
+from concurrent import futures
+import dataclasses
+import functools
+import itertools
+import json
+import pathlib
+import sys
+
+from rich import console
+from rich import progress
+
+from clr_scheduler import exception
+from clr_scheduler.analysis import traces
+from clr_scheduler.analysis import workload
+from clr_scheduler.cloud.demo import display
+from clr_scheduler.cloud.demo import scenario as scenarios
+from clr_scheduler.cloud.demo import scores
+from clr_scheduler.cloud.demo import worker
+
+MAX_BACKGROUND = 2000
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parse(argv)
+    try:
+        _demo(args)
+    except exception.ClrError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog='tox -e demo --',
+        description='Watch real Nova place victims and attackers, with and '
+        'without clr-scheduler.',
+    )
+    parser.add_argument(
+        '--trace',
+        type=pathlib.Path,
+        metavar='FILE',
+        help='take the background load from the start of this CSV file, '
+        f'plain or *.gz, with the columns {", ".join(traces.COLUMNS)}',
+    )
+    parser.add_argument(
+        '--background',
+        type=int,
+        default=30,
+        metavar='N',
+        help='how many instances other tenants launch (default: %(default)s)',
+    )
+    parser.add_argument(
+        '--json', action='store_true', help='print the results as JSON'
+    )
+    args = parser.parse_args(argv)
+    if not 0 <= args.background <= MAX_BACKGROUND:
+        parser.error(f'--background must be from 0 to {MAX_BACKGROUND}')
+    return args
+
+
+def _demo(args: argparse.Namespace) -> None:
+    launches = traces.read(args.trace) if args.trace else workload.generate(0)
+    scenario = scenarios.Scenario(
+        background=list(itertools.islice(launches, args.background))
+    )
+    status = console.Console(stderr=True, highlight=False)
+    source = args.trace.name if args.trace else 'a generated workload'
+    status.print(display.introduction(scenario, source))
+
+    outcomes = compare(scenario, status)
+    if args.json:
+        report = {
+            name: dataclasses.asdict(scores.score(outcome))
+            | dataclasses.asdict(outcome)
+            for name, outcome in outcomes.items()
+        }
+        print(json.dumps(report))
+    else:
+        console.Console(highlight=False).print(
+            display.results(outcomes), display.picture(outcomes)
+        )
+
+
+def compare(
+    scenario: scenarios.Scenario, status: console.Console
+) -> dict[str, scenarios.Outcome]:
+    """Play the scenario under every scheduler at once."""
+    with (
+        progress.Progress(console=status) as bars,
+        futures.ThreadPoolExecutor(len(scenarios.SCHEDULERS)) as pool,
+    ):
+        plays = {
+            name: pool.submit(
+                worker.run,
+                'clr_scheduler.cloud.demo.stage',
+                (scenario, nova_conf),
+                functools.partial(
+                    bars.advance, bars.add_task(name, total=scenario.steps)
+                ),
+            )
+            for name, nova_conf in scenarios.SCHEDULERS.items()
+        }
+        while futures.wait(plays.values(), timeout=10).not_done:
+            # Bars are drawn only on a terminal.
+            if not status.is_terminal:
+                done = min(task.percentage for task in bars.tasks)
+                status.print(f'{done:.0f}% done')
+    return {name: play.result() for name, play in plays.items()}
+
+
+if __name__ == '__main__':
+    sys.exit(main())

@@ -1,0 +1,79 @@
+"""The one simulated part of the embedded cloud: its hypervisors."""
+
+from collections.abc import Mapping
+import dataclasses
+from typing import Any
+
+from nova import exception
+from nova import objects
+from nova.virt import fake
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Machine:
+    vcpus: int = 16
+    memory_mb: int = 32768
+    disk_gb: int = 500
+    #: Dedicated CPUs, besides the shared ones.
+    pcpus: int = 0
+    #: Inventory that only Placement counts.
+    custom: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+
+class Hypervisor(fake.FakeDriver):
+    """Nova's fake driver, with a size of our choosing and a way to break."""
+
+    def __init__(self, virtapi: Any, machine: Machine, nodes: int) -> None:
+        self.machine = machine
+        self.vcpus = machine.vcpus
+        self.memory_mb = machine.memory_mb
+        self.local_gb = machine.disk_gb
+        self.broken = False
+        self._node_count = nodes
+        super().__init__(virtapi)
+        self.capabilities = {**self.capabilities, 'supports_pcpus': True}
+
+    def init_host(self, host: str) -> None:
+        super().init_host(host)
+        if self._node_count > 1:
+            self._set_nodes([f'{host}-{n}' for n in range(self._node_count)])
+
+    def get_available_resource(self, nodename: str) -> dict[str, Any]:
+        resources: dict[str, Any] = super().get_available_resource(nodename)
+        resources['disk_available_least'] = None
+        if self.machine.pcpus:
+            resources['numa_topology'] = numa_topology(self.machine)._to_json()
+        return resources
+
+    def update_provider_tree(
+        self, provider_tree: Any, nodename: str, allocations: Any = None
+    ) -> None:
+        super().update_provider_tree(provider_tree, nodename, allocations)
+        inventory = provider_tree.data(nodename).inventory
+        extra = {'PCPU': self.machine.pcpus, **self.machine.custom}
+        for name, total in extra.items():
+            if total:
+                inventory[name] = {'total': total, 'max_unit': total}
+        provider_tree.update_inventory(nodename, inventory)
+
+    def spawn(self, *args: Any, **kwargs: Any) -> None:
+        if self.broken:
+            raise exception.ComputeResourcesUnavailable(reason='broken host')
+        super().spawn(*args, **kwargs)
+
+
+def numa_topology(machine: Machine) -> objects.NUMATopology:
+    cpus = range(machine.vcpus + machine.pcpus)
+    cell = objects.NUMACell(
+        id=0,
+        cpuset=set(cpus[: machine.vcpus]),
+        pcpuset=set(cpus[machine.vcpus :]),
+        memory=machine.memory_mb,
+        cpu_usage=0,
+        memory_usage=0,
+        pinned_cpus=set(),
+        siblings=[{cpu} for cpu in cpus],
+        mempages=[],
+        socket=0,
+    )
+    return objects.NUMATopology(cells=[cell])

@@ -1,0 +1,40 @@
+"""The host filters that ``[filter_scheduler] available_filters`` names."""
+
+from collections.abc import Iterable
+
+from nova import objects
+from nova.scheduler import filters
+from nova.scheduler import host_manager
+from oslo_config import cfg
+
+from clr_scheduler import conf
+from clr_scheduler.nova_adapter import candidate_limit
+from clr_scheduler.nova_adapter import placer
+
+conf.register_opts(cfg.CONF)
+
+
+class OpenServerFilter(filters.BaseHostFilter):
+    """Draw a host among the open ones, and drop hosts that are not needed.
+
+    It must run last, so that the open set holds only hosts that pass every
+    other filter. OpenServerWeigher makes Nova follow the draw.
+    """
+
+    # A tenant can forge the hint that marks a rebuild, so it exempts nobody.
+    RUN_ON_REBUILD = True
+
+    def __init__(self) -> None:
+        self._placer = placer.Placer(cfg.CONF)
+        candidate_limit.warn_if_fleet_exceeds(cfg.CONF)
+
+    def filter_all(
+        self,
+        filter_obj_list: Iterable[host_manager.HostState],
+        spec_obj: objects.RequestSpec,
+    ) -> list[host_manager.HostState]:
+        return self._placer.shortlist(list(filter_obj_list), spec_obj)
+
+
+def all_filters() -> list[type[filters.BaseHostFilter]]:
+    return [OpenServerFilter]

@@ -1,0 +1,1 @@
+"""Everything that knows Nova's scheduler objects and its options."""

@@ -1,0 +1,53 @@
+"""Tell the operator when Placement's answer hides hosts from the filters."""
+
+from collections.abc import Sequence
+
+from nova import context
+from nova import objects
+from nova.scheduler import host_manager
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from clr_scheduler.nova_adapter import throttle
+
+LOG = logging.getLogger(__name__)
+
+#: Other filters have dropped some candidates before the last one counts them.
+_NEAR = 0.9
+_ADVICE = (
+    '[scheduler] max_placement_results is %(limit)d. Hosts past that limit '
+    'reach no filter, so requests can fail and projects can lose their own '
+    'hosts. Raise it well above the number of compute nodes.'
+)
+
+
+def warn_if_fleet_exceeds(conf: cfg.ConfigOpts) -> None:
+    """Warn at start-up, since a request that is hit may never reach us."""
+    try:
+        fleet = objects.HostMappingList.get_all(context.get_admin_context())
+    except Exception as error:
+        # This is advice, and no reason to keep the scheduler from starting.
+        LOG.debug('Could not count the compute hosts: %s', error)
+        return
+    limit = conf.scheduler.max_placement_results
+    if len(fleet) >= _NEAR * limit:
+        LOG.warning(
+            'The cloud has %(count)d compute hosts, and ' + _ADVICE,
+            {'count': len(fleet), 'limit': limit},
+        )
+
+
+class Watch:
+    """Warns when the candidates of a request come near the limit."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self._warn = throttle.ThrottledWarning(
+            LOG, 'A request had at least %(count)d candidates, and ' + _ADVICE
+        )
+
+    def observe(self, hosts: Sequence[host_manager.HostState]) -> None:
+        count = sum(len(host.allocation_candidates) for host in hosts)
+        limit = self._conf.scheduler.max_placement_results
+        if count >= _NEAR * limit:
+            self._warn(count=count, limit=limit)

@@ -1,0 +1,61 @@
+"""What is remembered during one scheduling request, and no longer."""
+
+from collections.abc import Sequence
+import weakref
+
+from nova import objects
+from nova.scheduler import host_manager
+
+from clr_scheduler import placement
+
+
+class Cycle:
+    """The state that the passes over one batch share.
+
+    Threads share the filter and the weigher, so it can't live on them. Each
+    request has a RequestSpec of its own, and its Cycle goes away with that.
+    """
+
+    def __init__(self) -> None:
+        #: Set while a batch is under way.
+        self.request: placement.Request | None = None
+        #: The instance that the last pass was for.
+        self.instance: str | None = None
+        #: The UUIDs of the nodes that turned down a claim by this batch.
+        self.refused: set[str] = set()
+        #: The filter's ranking, until the weigher takes it.
+        self.unweighed: Sequence[host_manager.HostState] = ()
+        self._ranked: list[tuple[host_manager.HostState, int]] = []
+
+    def record(
+        self,
+        request: placement.Request,
+        instance: str,
+        ranked: Sequence[host_manager.HostState],
+    ) -> None:
+        self.request, self.instance = request, instance
+        self._ranked = [(host, host.num_instances) for host in ranked]
+
+    def advance(self) -> None:
+        """Learn from what Nova did with the last ranking.
+
+        Nova claims down the ranking until Placement accepts. So the hosts
+        ahead of the one that gained an instance are full, whatever their
+        vectors say, and later instances need not try them again.
+        """
+        for place, (host, instances) in enumerate(self._ranked):
+            if host.num_instances > instances:
+                self.refused.update(h.uuid for h, _ in self._ranked[:place])
+                return
+        # Nothing was claimed, so no batch is under way.
+        self.request = self.instance = None
+        self.refused.clear()
+
+
+_CYCLES: weakref.WeakKeyDictionary[objects.RequestSpec, Cycle] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def of(spec: objects.RequestSpec) -> Cycle:
+    return _CYCLES.setdefault(spec, Cycle())

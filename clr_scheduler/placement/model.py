@@ -1,0 +1,101 @@
+"""What placement knows about the hosts, the request and its settings."""
+
+from collections.abc import Mapping
+import dataclasses
+import enum
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Amounts = npt.NDArray[np.float64]
+Indexes = npt.NDArray[np.intp]
+Mask = npt.NDArray[np.bool_]
+Column = npt.NDArray[Any]
+
+#: The dimensions of a capacity vector, under their names in Placement.
+RESOURCES = ('VCPU', 'MEMORY_MB', 'DISK_GB', 'PCPU')
+
+
+def vector(amounts: Mapping[str, float]) -> Amounts:
+    """Lay out amounts by resource class, leaving out all other classes."""
+    return np.array([amounts.get(name, 0) for name in RESOURCES], dtype=float)
+
+
+class Draw(enum.StrEnum):
+    SHARDED = 'sharded'
+    UNIFORM = 'uniform'
+
+
+class GroupPolicy(enum.StrEnum):
+    AFFINITY = 'affinity'
+    ANTI_AFFINITY = 'anti-affinity'
+    SOFT_AFFINITY = 'soft-affinity'
+    SOFT_ANTI_AFFINITY = 'soft-anti-affinity'
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    #: λ
+    open_hosts: int = 32
+    draw: Draw = Draw.SHARDED
+    #: k
+    hosts_per_project: int = 3
+    secret: bytes = dataclasses.field(default=b'', repr=False)
+    #: The paper's unit vector. A host closes once it no longer fits.
+    largest_flavor: Amounts | None = None
+
+    @property
+    def max_open_hosts(self) -> int:
+        """The largest size that the open set can take."""
+        # The cap lets the hosts behind it drain when load falls.
+        return self.open_hosts * (3 if self.draw is Draw.SHARDED else 1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Request:
+    project: str
+    #: What one instance takes.
+    demand: Amounts
+    #: How many instances the batch holds.
+    count: int = 1
+    group: GroupPolicy | None = None
+    #: How many hosts a failed build may go on to.
+    alternates: int = 0
+    #: The request also draws on capacity that the vectors do not show: other
+    #: resource classes, or providers that several hosts may share.
+    opaque: bool = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Hosts:
+    """The hosts that every other filter passed, one row each.
+
+    An optional column that is None is zero or false for every host.
+    """
+
+    #: Node UUIDs, as ASCII bytes.
+    node: npt.NDArray[np.bytes_]
+    #: One vector a row, allocation ratios applied.
+    capacity: Amounts
+    #: One vector a row, this batch included.
+    used: Amounts
+    running: Mask
+    #: Placement had room for one instance before the batch began.
+    offered: Mask | None = None
+    #: Placement has since turned down a claim by this batch.
+    refused: Mask | None = None
+    #: How many instances of this batch the host has taken.
+    placed: Column | None = None
+    #: How many other members of the request's server group it holds.
+    members: Column | None = None
+    #: It is outside the cell that a moving instance comes from.
+    remote: Mask | None = None
+    #: Hosts with higher scores open first.
+    score: Column | None = None
+    failed_builds: Column | None = None
+    #: Equal values mean the same cell.
+    cell: Column | None = None
+
+    def __len__(self) -> int:
+        return len(self.node)

@@ -1,0 +1,85 @@
+"""The order of the hosts, and the open set at its head.
+
+Two kinds of key make up the order. *Class* keys come first, and only the best
+class is ever open: a launch must not go to a host that lacks room, or that
+breaks a soft group, just to make up the number. *Preference* keys order the
+hosts inside a class, and never shrink the open set below λ.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from clr_scheduler.placement import capacity
+from clr_scheduler.placement import model
+
+#: Nova's default quota on the members of a server group.
+AFFINITY_HEADROOM = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    #: Every host's row, best first. The open set is the head of it.
+    rows: model.Indexes
+    #: The class at each place in ``rows``: 0 for the best, and rising.
+    classes: model.Indexes
+    open_count: int
+
+
+def order(
+    hosts: model.Hosts,
+    room: model.Amounts,
+    request: model.Request,
+    settings: model.Settings,
+) -> Order:
+    class_keys = _class_keys(hosts, room, request)
+    preference_keys = _preference_keys(hosts, settings)
+    keys = [*class_keys, *preference_keys, ~hosts.running, hosts.node]
+    rows = np.lexsort(keys[::-1])
+    classes = _runs(class_keys, rows)
+
+    best_class = int(np.searchsorted(classes, 1))
+    open_count = min(settings.open_hosts, best_class)
+    # These hosts are powered anyway, so a wider open set costs nothing.
+    reach = rows[open_count - 1 : min(settings.max_open_hosts, best_class)]
+    as_good = _runs(preference_keys, reach) == 0
+    open_count += int(np.count_nonzero((as_good & hosts.running[reach])[1:]))
+    return Order(rows, classes, open_count)
+
+
+def _class_keys(
+    hosts: model.Hosts, room: model.Amounts, request: model.Request
+) -> list[model.Column]:
+    keys = [hosts.refused, room < 1, hosts.remote]
+    members = np.zeros(len(hosts)) if hosts.members is None else hosts.members
+    match request.group:
+        case model.GroupPolicy.SOFT_ANTI_AFFINITY:
+            # While some host has no member, this class is exactly what the
+            # hard policy's filter would leave.
+            keys.append(members)
+        case model.GroupPolicy.AFFINITY | model.GroupPolicy.SOFT_AFFINITY:
+            # The first member picks the host for all that follow it.
+            wanted = max(AFFINITY_HEADROOM, request.count)
+            headroom = np.where(members > 0, 0, np.minimum(room, wanted))
+            keys += [-members, -headroom]
+    return [key for key in keys if key is not None]
+
+
+def _preference_keys(
+    hosts: model.Hosts, settings: model.Settings
+) -> list[model.Column]:
+    keys: list[model.Column] = []
+    if settings.largest_flavor is not None:
+        keys.append(capacity.closed(hosts, settings.largest_flavor))
+    if hosts.score is not None:
+        keys.append(-hosts.score)
+    return keys
+
+
+def _runs(keys: list[model.Column], rows: model.Indexes) -> model.Indexes:
+    """Number the runs of rows on which all keys agree, from 0."""
+    starts = np.zeros(len(rows), dtype=bool)
+    for key in keys:
+        values = key[rows]
+        starts[1:] |= values[1:] != values[:-1]
+    return np.cumsum(starts, dtype=np.intp)

@@ -1,0 +1,58 @@
+"""One placement decision: order, open set, draw, alternates."""
+
+import dataclasses
+import os
+
+import numpy as np
+
+from clr_scheduler.placement import capacity
+from clr_scheduler.placement import draws
+from clr_scheduler.placement import model
+from clr_scheduler.placement import open_set
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranking:
+    #: Every host's row: the drawn host, then claim retries and alternates.
+    rows: model.Indexes
+    #: The order before the draw, which depends on host state alone.
+    order: open_set.Order
+    #: How many more instances each host takes, by row.
+    room: model.Amounts
+
+    @property
+    def open_rows(self) -> model.Indexes:
+        return self.order.rows[: self.order.open_count]
+
+    @property
+    def eligible_count(self) -> int:
+        return int(np.count_nonzero(self.room))
+
+
+def rank(
+    hosts: model.Hosts,
+    request: model.Request,
+    settings: model.Settings,
+    entropy: draws.Entropy = os.urandom,
+) -> Ranking:
+    """Rank one or more hosts for the next instance of a request.
+
+    Only a simulation passes ``entropy``. The default has no state that
+    forked workers could inherit or a tenant could learn.
+    """
+    room = capacity.room(hosts, request.demand)
+    order = open_set.order(hosts, room, request, settings)
+
+    rows = order.rows.copy()
+    opened = rows[: order.open_count]
+    opened[:] = opened[
+        draws.draw(hosts.node[opened], request.project, settings, entropy)
+    ]
+    if hosts.failed_builds is not None:
+        # A tenant can fail builds at will. If that moved the first choice, he
+        # could herd the whole cloud onto the hosts that he spared.
+        rest = rows[1:]
+        rest[:] = rest[
+            np.lexsort((hosts.failed_builds[rest], order.classes[1:]))
+        ]
+    return Ranking(rows, order, room)

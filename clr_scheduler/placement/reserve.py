@@ -1,0 +1,45 @@
+"""Which hosts a request may yet need, so that the rest can be dropped.
+
+Nova asks Placement once for a whole batch, and never gets back a host that a
+filter dropped. Dropping is only for speed: it spares every later filter and
+weigher the bulk of a large cloud.
+"""
+
+import numpy as np
+
+from clr_scheduler.placement import model
+from clr_scheduler.placement import ranking
+
+#: Other requests may fill hosts between Placement's answer and our claim.
+#: Against that, at least this many hosts stay besides the batch's own...
+RACE_HOSTS = 64
+#: ...with room for this many claims: eight workers of 64 threads each.
+RACE_CLAIMS = 512
+
+
+def needed(
+    hosts: model.Hosts,
+    request: model.Request,
+    settings: model.Settings,
+    ranked: ranking.Ranking,
+) -> model.Mask:
+    """Mark the hosts for the batch, its claim retries and its alternates."""
+    if request.opaque:
+        # One exhausted storage pool can void any number of offers.
+        return np.ones(len(hosts), dtype=bool)
+
+    # An instance closes at most one host, so the open set moves at most one
+    # place down the order for each. Placement vouches for one instance on
+    # each host, so these hold the batch even if the vectors are wrong.
+    head = max(settings.max_open_hosts, RACE_HOSTS) + request.count
+    claims = np.cumsum(ranked.room[ranked.order.rows])
+    enough = int(np.searchsorted(claims, RACE_CLAIMS + request.count)) + 1
+    kept = np.zeros(len(hosts), dtype=bool)
+    kept[ranked.order.rows[: max(head, enough)]] = True
+
+    # An alternate is in the chosen host's cell and took none of the batch.
+    cell = np.zeros(len(hosts)) if hosts.cell is None else hosts.cell
+    rest = ranked.rows[~kept[ranked.rows]]
+    for value in np.unique(cell[kept]):
+        kept[rest[cell[rest] == value][: request.alternates]] = True
+    return kept

@@ -1,0 +1,40 @@
+"""The weigher that ``[filter_scheduler] weight_classes`` names."""
+
+from collections.abc import Sequence
+
+from nova import objects
+from nova.scheduler import host_manager
+from nova.scheduler import weights
+from oslo_config import cfg
+
+from clr_scheduler import conf
+from clr_scheduler.nova_adapter import placer
+
+conf.register_opts(cfg.CONF)
+
+
+class OpenServerWeigher(weights.BaseHostWeigher):
+    """Put the hosts in the order that OpenServerFilter drew."""
+
+    def __init__(self) -> None:
+        self._placer = placer.Placer(cfg.CONF)
+
+    def weight_multiplier(self, host_state: host_manager.HostState) -> float:
+        # Nova sums weights, and any multiplier may be raised in nova.conf or
+        # on an aggregate. Beside this one they vanish in the rounding.
+        return 1e300
+
+    def weigh_objects(
+        self,
+        weighed_obj_list: Sequence[weights.WeighedHost],
+        weight_properties: objects.RequestSpec,
+    ) -> list[int]:
+        hosts = [weighed.obj for weighed in weighed_obj_list]
+        return [
+            -place for place in self._placer.places(hosts, weight_properties)
+        ]
+
+    def _weigh_object(
+        self, obj: host_manager.HostState, spec_obj: objects.RequestSpec
+    ) -> float:
+        raise NotImplementedError('A host has a place only among others.')
