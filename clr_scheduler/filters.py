@@ -14,7 +14,7 @@ from clr_scheduler.nova_adapter import placer
 conf.register_opts(cfg.CONF)
 
 
-class OpenServerFilter(filters.BaseHostFilter):
+class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
     """Draw a host among the open ones, and drop hosts that are not needed.
 
     It must run last, so that the open set holds only hosts that pass every

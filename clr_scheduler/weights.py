@@ -13,7 +13,7 @@ from clr_scheduler.nova_adapter import placer
 conf.register_opts(cfg.CONF)
 
 
-class OpenServerWeigher(weights.BaseHostWeigher):
+class OpenServerWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
     """Put the hosts in the order that OpenServerFilter drew."""
 
     def __init__(self) -> None:

@@ -121,8 +121,8 @@ def _number(column: str, text: str) -> float:
 
 def _count(column: str, text: str) -> int:
     number = _number(column, text)
-    if not (number.is_integer() and 1 <= number < 2**31):
+    if not (number.is_integer() and 1 <= number < 10**9):
         raise ValueError(
-            f'{column} is {text!r}. Write a whole number from 1 to {2**31 - 1}.'
+            f'{column} is {text!r}. Write a whole number, 1 to 999999999.'
         )
     return int(number)

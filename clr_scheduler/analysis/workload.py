@@ -21,7 +21,7 @@ class Launch:
 
 
 def generate(seed: int) -> Iterator[Launch]:
-    """An endless workload: each tenant launches a few instances of one size."""
+    """Endless launches: each tenant makes a few instances of one size."""
     rng = np.random.default_rng(seed)
     now = 0.0
     for tenant in itertools.count():

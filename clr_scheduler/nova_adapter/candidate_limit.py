@@ -43,7 +43,8 @@ class Watch:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
         self._warn = throttle.ThrottledWarning(
-            LOG, 'A request had at least %(count)d candidates, and ' + _ADVICE
+            __name__,
+            'A request had at least %(count)d candidates, and ' + _ADVICE,
         )
 
     def observe(self, hosts: Sequence[host_manager.HostState]) -> None:

@@ -53,7 +53,10 @@ def _is_valid(conf: cfg.ConfigOpts, name: str) -> bool:
     except (cfg.Error, ValueError):
         return False
     if name == 'largest_flavor':
-        return all(key.upper() in placement.RESOURCES for key in value or ())
+        return all(
+            key.upper() in placement.RESOURCES and amount is not None
+            for key, amount in (value or {}).items()
+        )
     # oslo.config reads "open_hosts =" as None.
     return name == 'secret' or value is not None
 
@@ -73,7 +76,7 @@ def _misspellings(path: pathlib.Path) -> Iterator[str]:
     for section, keys in sections.items():
         if section.lower() != _SECTION:
             if difflib.get_close_matches(section.lower(), [_SECTION], 1, 0.88):
-                yield f'[{section}] in {path} is not read. Name it [{_SECTION}].'
+                yield f'[{section}] in {path} is unused. Name it [{_SECTION}].'
             continue
         for key in sorted(keys.keys() - known):
             if close := difflib.get_close_matches(key.lower(), known, 1):

@@ -31,7 +31,7 @@ class Placer:
         self._settings = options.settings(conf)
         self._candidates = candidate_limit.Watch(conf)
         self._warn_few_hosts = throttle.ThrottledWarning(
-            LOG,
+            __name__,
             'Only %(count)d hosts were eligible for instance %(instance)s, '
             'fewer than [clr_scheduler] open_hosts = %(wanted)d, so '
             'co-location is easier than configured. Add hosts that suit such '

@@ -12,8 +12,8 @@ INTERVAL_SECONDS = 600
 class ThrottledWarning:
     """One warning, logged at most once an interval in each worker."""
 
-    def __init__(self, log: logging.KeywordArgumentAdapter, text: str) -> None:
-        self._log, self._text = log, text
+    def __init__(self, module: str, text: str) -> None:
+        self._log, self._text = logging.getLogger(module), text
         self._lock = threading.Lock()
         self._due = -math.inf
         self._skipped = 0

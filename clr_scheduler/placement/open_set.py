@@ -50,7 +50,7 @@ def order(
 def _class_keys(
     hosts: model.Hosts, room: model.Amounts, request: model.Request
 ) -> list[model.Column]:
-    keys = [hosts.refused, room < 1, hosts.remote]
+    keys: list[model.Column | None] = [hosts.refused, room < 1, hosts.remote]
     members = np.zeros(len(hosts)) if hosts.members is None else hosts.members
     match request.group:
         case model.GroupPolicy.SOFT_ANTI_AFFINITY:

@@ -39,7 +39,7 @@ def run(
             child.wait()
             log.seek(0)
             raise exception.ClrError(
-                f'The embedded cloud failed. Its log ends:\n{log.read()[-3000:]}'
+                f'The embedded cloud failed:\n{log.read()[-3000:]}'
             ) from None
     if isinstance(message, exception.ClrError):
         raise message

@@ -33,8 +33,8 @@ _OVERRIDES: dict[str | None, dict[str, object]] = {
 }
 
 
-class _NovaEnvironment(nova_test.TestCase):
-    """Databases, cells and a message bus, as each Nova release sets them up."""
+class _NovaEnvironment(nova_test.TestCase):  # type: ignore[misc]
+    """Databases, cells and a message bus, as this Nova sets them up."""
 
     def __init__(self, cells: int) -> None:
         super().__init__('setUp')
@@ -70,7 +70,7 @@ class EmbeddedCloud(fixtures.Fixture):
         for group, values in _OVERRIDES.items():
             env.flags(group=group, **values)
 
-        env.useFixture(nova_fixtures.RealPolicyFixture())
+        self.policy = env.useFixture(nova_fixtures.RealPolicyFixture())
         env.useFixture(nova_fixtures.NeutronFixture(env))
         env.useFixture(nova_fixtures.GlanceFixture(env))
         env.useFixture(nova_fixtures.CinderFixture(env))

@@ -20,8 +20,10 @@ class Machine:
     custom: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
-class Hypervisor(fake.FakeDriver):
+class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
     """Nova's fake driver, with a size of our choosing and a way to break."""
+
+    capabilities = {**fake.FakeDriver.capabilities, 'supports_pcpus': True}
 
     def __init__(self, virtapi: Any, machine: Machine, nodes: int) -> None:
         self.machine = machine
@@ -31,7 +33,6 @@ class Hypervisor(fake.FakeDriver):
         self.broken = False
         self._node_count = nodes
         super().__init__(virtapi)
-        self.capabilities = {**self.capabilities, 'supports_pcpus': True}
 
     def init_host(self, host: str) -> None:
         super().init_host(host)

@@ -1,0 +1,2 @@
+# This chooses eventlet or threads, so it comes before any test module.
+import clr_scheduler.cloud.embedded  # noqa: F401

@@ -1,0 +1,56 @@
+"""The programs that people run, each in a process of its own."""
+
+import pathlib
+import subprocess
+import sys
+
+import fixtures
+
+from tests import base
+
+BIN = pathlib.Path(sys.executable).parent
+
+
+def run(*command):
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+class ProcessTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+
+    def test_nova_scheduler_exits_on_an_unsafe_setting(self):
+        path = self.folder / 'nova.conf'
+        path.write_text(
+            base.nova_conf(
+                f'[DEFAULT]\ntransport_url = fake:/\ndebug = true\n'
+                f'[api_database]\nconnection = sqlite:///{self.folder}/api\n'
+                f'[database]\nconnection = sqlite:///{self.folder}/main\n'
+                f'[filter_scheduler]\nhost_subset_size = 10',
+                secret='hunter2',
+            )
+        )
+        sync = run(
+            BIN / 'nova-manage', '--config-file', path, 'api_db', 'sync'
+        )
+        self.assertEqual(0, sync.returncode, sync.stderr)
+
+        result = run(BIN / 'nova-scheduler', '--config-file', path)
+        output = result.stdout + result.stderr
+        self.assertNotEqual(0, result.returncode)
+        (message,) = (x for x in output.splitlines() if 'CRITICAL' in x)
+        self.assertIn('host_subset_size is 10', message)
+        self.assertIn('Set it to 1', message)
+        self.assertNotIn('hunter2', output)
+
+    def test_demo_refuses_a_bad_trace_before_it_starts_a_cloud(self):
+        path = self.folder / 'trace.csv'
+        path.write_text(
+            'arrival_s,tenant,vcpus,memory_mb,lifetime_s\n0,a,x,1,'
+        )
+        result = run(
+            sys.executable, '-m', 'clr_scheduler.cloud.demo', '--trace', path
+        )
+        self.assertEqual(2, result.returncode)
+        self.assertRegex(result.stderr, r"^\S+: line 2: vcpus is 'x'. Write")

@@ -1,0 +1,97 @@
+"""Server groups, on hosts where packing alone would do the wrong thing."""
+
+from tests.unit import nova_objects as nova
+
+
+def with_room(number, room, **kwargs):
+    return nova.host(number, used=(64 - room, 1, 1), **kwargs)
+
+
+class AffinityTest(nova.TestCase):
+    def first_members(self, hosts, policy='affinity', **kwargs):
+        return self.firsts(
+            self.scheduler(draw='uniform', open_hosts=3),
+            hosts,
+            200,
+            instance_group=nova.group(policy),
+            **kwargs,
+        )
+
+    def test_first_member_wants_room_for_ten(self):
+        hosts = [
+            with_room(n, room) for n, room in enumerate([9, 10, 1, 60, 11, 30])
+        ]
+        for policy in 'affinity', 'soft-affinity':
+            self.assertUniform({1, 3, 4}, self.first_members(hosts, policy))
+
+    def test_first_member_wants_room_for_a_larger_batch(self):
+        hosts = [with_room(n, room) for n, room in enumerate([10, 19, 20, 60])]
+        self.assertUniform({2, 3}, self.first_members(hosts, num_instances=20))
+
+    def test_first_member_settles_for_the_most_room(self):
+        hosts = [with_room(n, room) for n, room in enumerate([1, 4, 3, 4])]
+        self.assertUniform({1, 3}, self.first_members(hosts))
+
+    def test_soft_affinity_follows_its_members_out_of_the_open_set(self):
+        members = [nova.new_uuid() for _ in range(3)]
+        hosts = [nova.running(n) for n in range(200)]
+        hosts[0] = nova.running(0, instances=members[:1])
+        hosts[190] = with_room(190, 1, instances=members[1:])
+        instances = [nova.new_uuid() for _ in range(3)]
+        request = nova.spec(
+            num_instances=3,
+            instance_group=nova.group('soft-affinity', members + instances),
+        )
+        placed = self.scheduler().place(hosts, request, instances)
+        self.assertEqual([190, 0, 0], [each[0] for each in placed])
+
+    def test_a_moving_member_does_not_count_itself(self):
+        mover, other = nova.new_uuid(), nova.new_uuid()
+        hosts = [
+            nova.running(0, instances=[mover]),
+            nova.running(1, instances=[other]),
+        ]
+        firsts = self.firsts(
+            self.scheduler(),
+            hosts,
+            50,
+            instance_uuid=mover,
+            instance_group=nova.group('soft-affinity', [mover, other]),
+            requested_destination=nova.move(),
+        )
+        self.assertEqual({1}, set(firsts))
+
+
+class AntiAffinityTest(nova.TestCase):
+    def test_soft_reaches_exactly_the_hosts_that_hard_does(self):
+        members = [nova.new_uuid() for _ in range(2)]
+        hosts = [nova.running(n) for n in range(20)]
+        hosts[1] = nova.running(1, instances=members[:1])
+        hosts[4] = nova.running(4, instances=members[1:])
+        for draw in 'uniform', 'sharded':
+            scheduler = self.scheduler(draw=draw, open_hosts=3)
+            hard, soft = (
+                {
+                    scheduler.choose(
+                        hosts,
+                        nova.spec(instance_group=nova.group(policy, members)),
+                    )
+                    for _ in range(100)
+                }
+                for policy in ('anti-affinity', 'soft-anti-affinity')
+            )
+            self.assertEqual(3, len(hard))
+            self.assertEqual(hard, soft)
+
+    def test_soft_doubles_up_only_when_it_must(self):
+        instances = [nova.new_uuid() for _ in range(12)]
+        request = nova.spec(
+            num_instances=12,
+            instance_group=nova.group('soft-anti-affinity', instances),
+        )
+        placed = self.scheduler(open_hosts=2).place(
+            [nova.host(n) for n in range(6)], request, instances
+        )
+        chosen = [each[0] for each in placed]
+        self.assertEqual([*range(6)], sorted(chosen[:6]))
+        self.assertEqual([*range(6)], sorted(chosen[6:]))

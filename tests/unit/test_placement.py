@@ -1,0 +1,166 @@
+"""The placement core, against plain statements of its rules."""
+
+import dataclasses
+import hashlib
+import hmac
+import uuid
+
+import numpy as np
+
+from clr_scheduler import placement
+from clr_scheduler.placement import draws
+from tests import base
+
+DEMAND = placement.vector({'VCPU': 2, 'MEMORY_MB': 4})
+
+
+def nodes(rng, count):
+    return np.array(
+        [str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(count)], dtype='S'
+    )
+
+
+def random_hosts(rng, count):
+    capacity = rng.integers(2, 12, (count, 4)) * 4.0
+    running = rng.random(count) < rng.random()
+    used = np.floor(capacity * rng.random((count, 4))) * running[:, None]
+    return placement.Hosts(
+        node=nodes(rng, count),
+        capacity=capacity,
+        used=used,
+        running=running,
+        score=rng.integers(1, rng.integers(2, 5), count),
+        failed_builds=rng.integers(0, 2, count),
+        cell=rng.integers(0, 3, count),
+    )
+
+
+def random_settings(rng):
+    return placement.Settings(
+        open_hosts=int(rng.integers(2, 9)),
+        draw=list(placement.Draw)[rng.integers(2)],
+        hosts_per_project=int(rng.integers(1, 5)),
+    )
+
+
+def plain_open_set(hosts, settings):
+    rows = range(len(hosts))
+    fitting = [
+        r for r in rows if all(hosts.used[r] + DEMAND <= hosts.capacity[r])
+    ]
+    order = sorted(
+        fitting or rows,
+        key=lambda r: (-hosts.score[r], not hosts.running[r], hosts.node[r]),
+    )
+    opened = order[: settings.open_hosts]
+    if settings.draw == 'sharded':
+        for row in order[settings.open_hosts : 3 * settings.open_hosts]:
+            if (
+                hosts.running[row]
+                and hosts.score[row] == hosts.score[opened[-1]]
+            ):
+                opened.append(row)
+            else:
+                break
+    return opened
+
+
+class RankTest(base.TestCase):
+    def cases(self, count, most_hosts):
+        rng = np.random.default_rng(2014)
+        for _ in range(count):
+            hosts = random_hosts(rng, int(rng.integers(1, most_hosts)))
+            request = placement.Request(
+                project=rng.bytes(16).hex(),
+                demand=DEMAND,
+                count=int(rng.integers(1, 40)),
+                alternates=2,
+            )
+            yield rng, hosts, request, random_settings(rng)
+
+    def test_open_set_follows_the_plain_rule(self):
+        for _, hosts, request, settings in self.cases(2000, 50):
+            ranking = placement.rank(hosts, request, settings)
+            expected = plain_open_set(hosts, settings)
+            self.assertEqual(expected, ranking.open_rows.tolist())
+            self.assertIn(ranking.rows[0], expected)
+            self.assertEqual(list(range(len(hosts))), sorted(ranking.rows))
+
+    def test_order_of_the_input_does_not_matter(self):
+        for rng, hosts, request, settings in self.cases(200, 50):
+            mixed = rng.permutation(len(hosts))
+            shuffled = placement.Hosts(
+                **{
+                    name: column[mixed]
+                    for name, column in vars(hosts).items()
+                    if column is not None
+                }
+            )
+            first, second = (
+                each.node[
+                    placement.rank(
+                        each, request, settings, np.random.default_rng(1).bytes
+                    ).rows
+                ].tolist()
+                for each in (hosts, shuffled)
+            )
+            self.assertEqual(first, second)
+
+    def test_dropped_hosts_never_enter_a_batchs_open_set(self):
+        dropped = 0
+        for _, hosts, request, settings in self.cases(60, 600):
+            ranking = placement.rank(hosts, request, settings)
+            kept = placement.needed(hosts, request, settings, ranking)
+            dropped += np.count_nonzero(~kept)
+            for _ in range(request.count):
+                ranking = placement.rank(hosts, request, settings)
+                self.assertTrue(kept[ranking.open_rows].all())
+                hosts.used[ranking.rows[0]] += DEMAND
+                hosts.running[ranking.rows[0]] = True
+        self.assertGreater(dropped, 1000)
+
+
+class DrawTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.rng = np.random.default_rng(7)
+        self.nodes = nodes(self.rng, 32)
+
+    def shard(self, among, project='p', secret=b''):
+        return among[draws.shard_order(among, project, secret)[:3]].tolist()
+
+    def test_hash_is_the_documented_one(self):
+        # A change would give every project new hosts at an upgrade.
+        key = hmac.new(b'key', b'p', hashlib.sha256).digest()
+        expected = sorted(
+            self.nodes.tolist(),
+            key=lambda node: hmac.new(key, node, hashlib.sha256).digest(),
+        )
+        self.assertEqual(expected[:3], self.shard(self.nodes, secret=b'key'))
+
+    def test_closing_a_host_changes_at_most_that_host_of_a_shard(self):
+        before = self.shard(self.nodes)
+        for node in self.nodes:
+            after = self.shard(self.nodes[self.nodes != node])
+            self.assertLessEqual(set(before) - set(after), {node})
+
+    def test_draws_are_the_same_on_k_hosts(self):
+        sharded = placement.Settings()
+        for settings in (
+            sharded,
+            dataclasses.replace(sharded, draw=placement.Draw.UNIFORM),
+        ):
+            self.assertUniform(
+                range(3),
+                [
+                    draws.draw(self.nodes[:3], 'p', settings, self.rng.bytes)[
+                        0
+                    ]
+                    for _ in range(900)
+                ],
+            )
+
+    def test_settings_do_not_show_the_secret(self):
+        self.assertNotIn(
+            'hunter2', repr(placement.Settings(secret=b'hunter2'))
+        )
