@@ -1,5 +1,7 @@
 """Run the placement core inside Nova's filter and weigher passes."""
 
+import itertools
+
 from nova import objects
 from nova.scheduler import host_manager
 from oslo_config import cfg
@@ -12,6 +14,7 @@ from clr_scheduler.nova_adapter import cycle
 from clr_scheduler.nova_adapter import options
 from clr_scheduler.nova_adapter import startup
 from clr_scheduler.nova_adapter import throttle
+from clr_scheduler.nova_adapter import usage
 
 LOG = logging.getLogger(__name__)
 
@@ -65,21 +68,21 @@ class Placer:
         state = cycle.of(spec)
         state.advance()
         request = state.request or convert.to_request(
-            spec, hosts, alternates=self._conf.scheduler.max_attempts - 1
+            spec, alternates=self._conf.scheduler.max_attempts - 1
         )
         columns = convert.to_hosts(hosts, spec, request, state.refused)
         ranking = placement.rank(columns, request, self._settings)
 
-        rows = ranking.rows
-        if state.request is None:
+        ranked = [hosts[row] for row in ranking.rows.tolist()]
+        # Only once: the first pass keeps all that the later ones need.
+        if narrow and state.request is None:
             self._candidates.observe(hosts)
-            if narrow:
-                # Once: the first pass keeps all that the later ones need.
-                kept = placement.needed(
-                    columns, request, self._settings, ranking
-                )
-                rows = rows[kept[rows]]
-        ranked = [hosts[row] for row in rows.tolist()]
+            kept = placement.needed(columns, request, self._settings, ranking)
+            needed = list(
+                itertools.compress(ranked, kept[ranking.rows].tolist())
+            )
+            if usage.tells_all(needed):
+                ranked = needed
 
         # After a batch, Nova ranks for its last instance again, only to pick
         # alternates.
@@ -106,7 +109,7 @@ class Placer:
                 'open': len(ranking.open_rows),
             },
         )
-        count, wanted = ranking.eligible_count, self._settings.open_hosts
+        count, wanted = ranking.order.eligible_count, self._settings.open_hosts
         if count < wanted and not convert.is_directed(spec):
             self._warn_few_hosts(
                 count=count, instance=spec.instance_uuid, wanted=wanted

@@ -1,5 +1,6 @@
 """What placement knows about the hosts, the request and its settings."""
 
+from collections.abc import Callable
 from collections.abc import Mapping
 import dataclasses
 import enum
@@ -62,9 +63,6 @@ class Request:
     group: GroupPolicy | None = None
     #: How many hosts a failed build may go on to.
     alternates: int = 0
-    #: The request also draws on capacity that the vectors do not show: other
-    #: resource classes, or providers that several hosts may share.
-    opaque: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -76,10 +74,10 @@ class Hosts:
 
     #: Node UUIDs, as ASCII bytes.
     node: npt.NDArray[np.bytes_]
-    #: One vector a row, allocation ratios applied.
-    capacity: Amounts
-    #: One vector a row, this batch included.
-    used: Amounts
+    #: Gives the capacity and the usage of some rows, with allocation ratios
+    #: applied and this batch included. Reading them is most of the cost of a
+    #: decision, and few rows need it.
+    vectors: Callable[[Indexes], tuple[Amounts, Amounts]]
     running: Mask
     #: Placement had room for one instance before the batch began.
     offered: Mask | None = None
@@ -99,3 +97,7 @@ class Hosts:
 
     def __len__(self) -> int:
         return len(self.node)
+
+    @property
+    def rows(self) -> Indexes:
+        return np.arange(len(self))

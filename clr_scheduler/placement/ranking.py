@@ -5,7 +5,6 @@ import os
 
 import numpy as np
 
-from clr_scheduler.placement import capacity
 from clr_scheduler.placement import draws
 from clr_scheduler.placement import model
 from clr_scheduler.placement import open_set
@@ -17,16 +16,10 @@ class Ranking:
     rows: model.Indexes
     #: The order before the draw, which depends on host state alone.
     order: open_set.Order
-    #: How many more instances each host takes, by row.
-    room: model.Amounts
 
     @property
     def open_rows(self) -> model.Indexes:
         return self.order.rows[: self.order.open_count]
-
-    @property
-    def eligible_count(self) -> int:
-        return int(np.count_nonzero(self.room))
 
 
 def rank(
@@ -40,8 +33,7 @@ def rank(
     Only a simulation passes ``entropy``. The default has no state that
     forked workers could inherit or a tenant could learn.
     """
-    room = capacity.room(hosts, request.demand)
-    order = open_set.order(hosts, room, request, settings)
+    order = open_set.order(hosts, request, settings)
 
     rows = order.rows.copy()
     opened = rows[: order.open_count]
@@ -55,4 +47,4 @@ def rank(
         rest[:] = rest[
             np.lexsort((hosts.failed_builds[rest], order.classes[1:]))
         ]
-    return Ranking(rows, order, room)
+    return Ranking(rows, order)

@@ -7,6 +7,7 @@ weigher the bulk of a large cloud.
 
 import numpy as np
 
+from clr_scheduler.placement import capacity
 from clr_scheduler.placement import model
 from clr_scheduler.placement import ranking
 
@@ -24,18 +25,17 @@ def needed(
     ranked: ranking.Ranking,
 ) -> model.Mask:
     """Mark the hosts for the batch, its claim retries and its alternates."""
-    if request.opaque:
-        # One exhausted storage pool can void any number of offers.
-        return np.ones(len(hosts), dtype=bool)
-
     # An instance closes at most one host, so the open set moves at most one
     # place down the order for each. Placement vouches for one instance on
     # each host, so these hold the batch even if the vectors are wrong.
     head = max(settings.max_open_hosts, RACE_HOSTS) + request.count
-    claims = np.cumsum(ranked.room[ranked.order.rows])
-    enough = int(np.searchsorted(claims, RACE_CLAIMS + request.count)) + 1
+    order = ranked.order.rows
+    end, claims = 0, 0.0
+    while end < len(order) and claims < RACE_CLAIMS + request.count:
+        start, end = end, max(head, end + RACE_HOSTS)
+        claims += capacity.room(hosts, request.demand, order[start:end]).sum()
     kept = np.zeros(len(hosts), dtype=bool)
-    kept[ranked.order.rows[: max(head, enough)]] = True
+    kept[order[:end]] = True
 
     # An alternate is in the chosen host's cell and took none of the batch.
     cell = np.zeros(len(hosts)) if hosts.cell is None else hosts.cell

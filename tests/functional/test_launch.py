@@ -187,7 +187,8 @@ class CapacityTest(base.TestCase):
     def test_dedicated_cpus(self):
         self.start(
             0,
-            '[filter_scheduler]\nenabled_filters = NUMATopologyFilter,OpenServerFilter',
+            '[filter_scheduler]\n'
+            'enabled_filters = NUMATopologyFilter,OpenServerFilter',
             open_hosts=2,
         )
         for number in range(3):

@@ -94,7 +94,9 @@ def host(
         {each: objects.Instance(uuid=each) for each in instances},
     )
     if offered:
-        state.allocation_candidates = [{'allocations': {node.uuid: {}}}]
+        state.allocation_candidates = [
+            {'allocations': {node.uuid: {'resources': {'VCPU': 1}}}}
+        ]
     return state
 
 

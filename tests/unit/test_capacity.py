@@ -113,10 +113,12 @@ class ShortlistTest(nova.TestCase):
 
     def test_nothing_is_dropped_when_placement_alone_can_count(self):
         hosts = [nova.host(n, offered=True) for n in range(300)]
-        self.assertEqual(
-            300, self.kept(hosts, extra_specs={'resources:VGPU': '1'})
-        )
-        hosts[0].allocation_candidates[0]['allocations'][nova.new_uuid()] = {}
+        offer = hosts[0].allocation_candidates[0]['allocations']
+        self.assertEqual(99, self.kept(hosts))
+        offer['pool'] = {'resources': {'DISK_GB': 1}}
+        self.assertEqual(300, self.kept(hosts))
+        del offer['pool']
+        offer[hosts[0].uuid]['resources']['CUSTOM_GPU'] = 1
         self.assertEqual(300, self.kept(hosts))
 
     def test_an_anti_affinity_batch_gets_a_host_each(self):

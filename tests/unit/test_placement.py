@@ -26,8 +26,7 @@ def random_hosts(rng, count):
     used = np.floor(capacity * rng.random((count, 4))) * running[:, None]
     return placement.Hosts(
         node=nodes(rng, count),
-        capacity=capacity,
-        used=used,
+        vectors=lambda rows: (capacity[rows], used[rows]),
         running=running,
         score=rng.integers(1, rng.integers(2, 5), count),
         failed_builds=rng.integers(0, 2, count),
@@ -45,9 +44,8 @@ def random_settings(rng):
 
 def plain_open_set(hosts, settings):
     rows = range(len(hosts))
-    fitting = [
-        r for r in rows if all(hosts.used[r] + DEMAND <= hosts.capacity[r])
-    ]
+    capacity, used = hosts.vectors(hosts.rows)
+    fitting = [r for r in rows if all(used[r] + DEMAND <= capacity[r])]
     order = sorted(
         fitting or rows,
         key=lambda r: (-hosts.score[r], not hosts.running[r], hosts.node[r]),
@@ -93,8 +91,9 @@ class RankTest(base.TestCase):
                 **{
                     name: column[mixed]
                     for name, column in vars(hosts).items()
-                    if column is not None
-                }
+                    if isinstance(column, np.ndarray)
+                },
+                vectors=lambda rows, h=hosts, m=mixed: h.vectors(m[rows]),
             )
             first, second = (
                 each.node[
@@ -111,11 +110,13 @@ class RankTest(base.TestCase):
         for _, hosts, request, settings in self.cases(60, 600):
             ranking = placement.rank(hosts, request, settings)
             kept = placement.needed(hosts, request, settings, ranking)
+            # A slice gives a view, through which the test adds load.
+            _, used = hosts.vectors(slice(None))
             dropped += np.count_nonzero(~kept)
             for _ in range(request.count):
                 ranking = placement.rank(hosts, request, settings)
                 self.assertTrue(kept[ranking.open_rows].all())
-                hosts.used[ranking.rows[0]] += DEMAND
+                used[ranking.rows[0]] += DEMAND
                 hosts.running[ranking.rows[0]] = True
         self.assertGreater(dropped, 1000)
 

@@ -14,6 +14,7 @@ from nova.tests.functional import fixtures as functional_fixtures
 from oslo_config import cfg
 
 from clr_scheduler.cloud.embedded import client
+from clr_scheduler.cloud.embedded import databases
 from clr_scheduler.cloud.embedded import hypervisor
 
 _API_PASTE = pathlib.Path(sysconfig.get_path('data'), 'etc/nova/api-paste.ini')
@@ -57,6 +58,7 @@ class EmbeddedCloud(fixtures.Fixture):
         self.scheduler: Any = None
 
     def _setUp(self) -> None:
+        self.useFixture(databases.ConcurrentDatabases())
         self._nova = env = _NovaEnvironment(self._cells)
         self.addCleanup(env.doCleanups)
         env.setUp()
@@ -78,6 +80,13 @@ class EmbeddedCloud(fixtures.Fixture):
         self.placement = env.useFixture(
             functional_fixtures.PlacementFixture()
         ).api
+        # On every claim a compute service fetches each of its instances'
+        # allocations, for a driver that might reshape them. Ours never does.
+        env.stub_out(
+            'nova.scheduler.client.report.SchedulerReportClient.'
+            'get_allocations_for_provider_tree',
+            lambda *_: {},
+        )
         self._url = env.useFixture(nova_fixtures.OSAPIFixture()).base_url
         env.flags(debug=False)
         self.admin = client.Client(self._url, 'admin', admin=True)

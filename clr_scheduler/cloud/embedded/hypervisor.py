@@ -43,7 +43,9 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
         resources: dict[str, Any] = super().get_available_resource(nodename)
         resources['disk_available_least'] = None
         if self.machine.pcpus:
-            resources['numa_topology'] = numa_topology(self.machine)._to_json()
+            resources['numa_topology'] = _numa_topology(
+                self.machine
+            )._to_json()
         return resources
 
     def update_provider_tree(
@@ -63,7 +65,7 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
         super().spawn(*args, **kwargs)
 
 
-def numa_topology(machine: Machine) -> objects.NUMATopology:
+def _numa_topology(machine: Machine) -> objects.NUMATopology:
     cpus = range(machine.vcpus + machine.pcpus)
     cell = objects.NUMACell(
         id=0,
@@ -74,7 +76,11 @@ def numa_topology(machine: Machine) -> objects.NUMATopology:
         memory_usage=0,
         pinned_cpus=set(),
         siblings=[{cpu} for cpu in cpus],
-        mempages=[],
+        mempages=[
+            objects.NUMAPagesTopology(
+                size_kb=4, total=machine.memory_mb * 256, used=0
+            )
+        ],
         socket=0,
     )
     return objects.NUMATopology(cells=[cell])

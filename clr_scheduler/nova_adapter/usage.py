@@ -1,0 +1,73 @@
+"""Read a host's capacity and usage from its HostState."""
+
+from collections.abc import Iterable
+from collections.abc import Sequence
+
+from nova.scheduler import host_manager
+import numpy as np
+
+from clr_scheduler import placement
+from clr_scheduler.placement import model
+
+_COUNTED = frozenset(placement.RESOURCES)
+_DISK = placement.RESOURCES.index('DISK_GB')
+
+
+def vectors(
+    hosts: Sequence[host_manager.HostState], demand: model.Amounts
+) -> tuple[model.Amounts, model.Amounts]:
+    """Capacity and usage, during a batch whose instances take ``demand``."""
+    disk = float(demand[_DISK])
+    numbers: list[float] = []
+    for host in hosts:
+        dedicated = pinned = 0
+        if host.numa_topology is not None:
+            for cell in host.numa_topology.cells:
+                if pcpus := cell.pcpuset:
+                    dedicated += len(pcpus)
+                    pinned += len(cell.pinned_cpus)
+        numbers += (
+            # A node that has not reported yet has no ratios.
+            host.vcpus_total * (host.cpu_allocation_ratio or 0),
+            host.total_usable_ram_mb * (host.ram_allocation_ratio or 0),
+            host.total_usable_disk_gb * (host.disk_allocation_ratio or 0),
+            dedicated,
+            # vcpus_total counts shared CPUs alone, but vcpus_used counts both.
+            host.vcpus_used - pinned,
+            host.total_usable_ram_mb - host.free_ram_mb,
+            # A batch changes only free_disk_mb, which is no use: it counts
+            # root volumes, and is capped by the filesystem's free space.
+            host.disk_mb_used / 1024 + placed_by_batch(host) * disk,
+            pinned,
+        )
+    table = np.array(numbers, dtype=float).reshape(-1, 2, len(demand))
+    return table[:, 0], np.maximum(table[:, 1], 0)
+
+
+def placed_by_batch(host: host_manager.HostState) -> int:
+    """How many instances of the current batch the host has taken."""
+    # A batch adds to num_instances, but leaves the stats that it came from.
+    try:
+        reported = int(host.stats.get('num_instances', 0))
+    except AttributeError:
+        # A node that has not reported yet has no stats.
+        return 0
+    count: int = host.num_instances
+    return count - reported
+
+
+def tells_all(hosts: Iterable[host_manager.HostState]) -> bool:
+    """Whether the vectors cover all that Placement offers on these hosts.
+
+    They miss other resource classes, and providers that hosts may share: one
+    exhausted storage pool can void any number of offers.
+    """
+    for host in hosts:
+        for offer in host.allocation_candidates[:1]:
+            for provider, taken in offer['allocations'].items():
+                if (
+                    provider != host.uuid
+                    or taken['resources'].keys() - _COUNTED
+                ):
+                    return False
+    return True
