@@ -66,6 +66,12 @@ class EmbeddedCloud(fixtures.Fixture):
         # spend most of their time on formatting debug lines.
         warnings.simplefilter('ignore')
         logging.getLogger().setLevel(logging.INFO)
+        # They also wake each idle thread 100 times a second, to stop sooner.
+        self.useFixture(
+            fixtures.MonkeyPatch(
+                'futurist._thread.ThreadWorker.MAX_IDLE_FOR', 0.5
+            )
+        )
         cfg.CONF.clear_override(
             'build_failure_weight_multiplier', 'filter_scheduler'
         )
