@@ -77,6 +77,15 @@ flavors of every size see the same open hosts. Closed hosts are used again when
 too few others are left. If unset, a host is open to any request that fits.
 """,
     ),
+    cfg.StrOpt(
+        'policy_file',
+        default='clr-policy.yaml',
+        help="""
+The YAML file that gives SecurityLabelFilter its levels, projects and task
+filters. A relative path is looked up beside nova.conf. Edits to the file take
+effect without a restart.
+""",
+    ),
 ]
 
 

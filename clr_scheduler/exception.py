@@ -19,3 +19,15 @@ class InvalidConfiguration(ClrError):
 
 class InvalidTrace(ClrError):
     """A workload trace cannot be read."""
+
+
+class InvalidLabel(ClrError):
+    """A ``clr:`` key or its value is unknown or malformed."""
+
+
+class InvalidPolicy(ClrError):
+    """The policy file cannot be used. The message follows the file's name."""
+
+
+class Refused(ClrError):
+    """The policy lets an instance go to no host at all."""

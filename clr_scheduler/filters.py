@@ -9,9 +9,34 @@ from oslo_config import cfg
 
 from clr_scheduler import conf
 from clr_scheduler.nova_adapter import candidate_limit
+from clr_scheduler.nova_adapter import gatekeeper
 from clr_scheduler.nova_adapter import placer
+from clr_scheduler.nova_adapter import startup
 
 conf.register_opts(cfg.CONF)
+
+
+class SecurityLabelFilter(filters.BaseHostFilter):  # type: ignore[misc]
+    """Pass the hosts that an instance's label and the task filters allow."""
+
+    RUN_ON_REBUILD = True
+
+    def __init__(self) -> None:
+        self._gatekeeper = gatekeeper.Gatekeeper(cfg.CONF)
+        if startup.FILTER not in cfg.CONF.filter_scheduler.enabled_filters:
+            candidate_limit.warn_if_fleet_exceeds(cfg.CONF)
+
+    def filter_all(
+        self,
+        filter_obj_list: Iterable[host_manager.HostState],
+        spec_obj: objects.RequestSpec,
+    ) -> list[host_manager.HostState]:
+        return self._gatekeeper.admit(list(filter_obj_list), spec_obj)
+
+    def host_passes(
+        self, host_state: host_manager.HostState, spec_obj: objects.RequestSpec
+    ) -> bool:
+        return bool(self.filter_all([host_state], spec_obj))
 
 
 class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
@@ -37,4 +62,4 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
 
 
 def all_filters() -> list[type[filters.BaseHostFilter]]:
-    return [OpenServerFilter]
+    return [OpenServerFilter, SecurityLabelFilter]

@@ -3,8 +3,10 @@
 import collections
 import pathlib
 
+import fixtures
 from scipy import stats
 import testtools
+import yaml
 
 ROOT = pathlib.Path(__file__).parent.parent
 FRAGMENT = (ROOT / 'etc/nova/clr-scheduler.conf').read_text()
@@ -17,6 +19,43 @@ def nova_conf(extra='', **options):
     """The shipped fragment, with these [clr_scheduler] options changed."""
     lines = [f'{name} = {value}' for name, value in options.items()]
     return '\n'.join([FRAGMENT, *lines, extra, ''])
+
+
+FILTERS = (
+    'ComputeFilter,ComputeCapabilitiesFilter,ServerGroupAntiAffinityFilter,'
+    'ServerGroupAffinityFilter,SecurityLabelFilter,OpenServerFilter'
+)
+#: nova.conf lines that turn the placement pair off again.
+LABELS_ALONE = (
+    '[filter_scheduler]\n'
+    'enabled_filters = SecurityLabelFilter\n'
+    'weight_classes = nova.scheduler.weights.all_weighers'
+)
+
+
+class PolicyFile(fixtures.Fixture):
+    def __init__(self, content):
+        self._content = content
+
+    def _setUp(self):
+        folder = self.useFixture(fixtures.TempDir()).path
+        self.path = pathlib.Path(folder, 'clr-policy.yaml')
+        self.replace(self._content)
+
+    def replace(self, content):
+        """Write text, or a dict as YAML, and rename it into place."""
+        draft = self.path.with_suffix('.new')
+        draft.write_text(
+            content if isinstance(content, str) else yaml.safe_dump(content)
+        )
+        draft.replace(self.path)
+
+    def nova_conf(self, extra='', **options):
+        return nova_conf(
+            f'[filter_scheduler]\nenabled_filters = {FILTERS}\n{extra}',
+            policy_file=self.path,
+            **options,
+        )
 
 
 class TestCase(testtools.TestCase):

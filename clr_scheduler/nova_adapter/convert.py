@@ -1,7 +1,6 @@
 """Turn HostState and RequestSpec into the types of ``placement``."""
 
 from collections.abc import Sequence
-from collections.abc import Set
 
 from nova import objects
 from nova.scheduler import host_manager
@@ -9,6 +8,7 @@ from nova.scheduler import utils as scheduler_utils
 import numpy as np
 
 from clr_scheduler import placement
+from clr_scheduler.nova_adapter import cycle
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
 
@@ -58,8 +58,9 @@ def to_hosts(
     hosts: Sequence[host_manager.HostState],
     spec: objects.RequestSpec,
     request: placement.Request,
-    refused: Set[str],
+    state: cycle.Cycle,
 ) -> placement.Hosts:
+    refused, reserved, scores = state.refused, state.reserved, state.scores
     nodes = [host.uuid for host in hosts]
     cell = np.array([host.cell_uuid for host in hosts], dtype=np.bytes_)
     source = source_cell(spec)
@@ -74,6 +75,10 @@ def to_hosts(
         placed=np.array([usage.placed_by_batch(host) for host in hosts]),
         members=_members(hosts, spec),
         remote=cell != source.encode() if source else None,
+        fallback=np.array([h not in reserved for h in hosts])
+        if reserved
+        else None,
+        score=np.array([scores.get(h, 0) for h in hosts]) if scores else None,
         failed_builds=np.array([host.failed_builds for host in hosts]),
         cell=cell,
     )

@@ -25,6 +25,12 @@ class Cycle:
         self.refused: set[str] = set()
         #: The filter's ranking, until the weigher takes it.
         self.unweighed: Sequence[host_manager.HostState] = ()
+        #: From the label filter: the hosts reserved for the instance's tier,
+        #: if it has one, and the task filters' scores, if there are any.
+        self.reserved: set[host_manager.HostState] | None = None
+        self.scores: dict[host_manager.HostState, float] | None = None
+        #: The vCPUs and MiB that untrusted projects held before the batch.
+        self.untrusted: dict[host_manager.HostState, tuple[int, int]] = {}
         self._ranked: list[tuple[host_manager.HostState, int]] = []
 
     def record(

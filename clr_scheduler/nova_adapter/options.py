@@ -15,6 +15,7 @@ _REMEDIES = {
     'draw': 'Set it to sharded or uniform.',
     'hosts_per_project': 'Set it to a whole number, 1 or more.',
     'secret': 'Write each $ in it as $$.',
+    'policy_file': 'Set it to the path of the policy.',
     'largest_flavor': (
         'Write it like VCPU:8,MEMORY_MB:16384,DISK_GB:160, with whole '
         'numbers and no classes but these and PCPU.'
@@ -58,7 +59,7 @@ def _is_valid(conf: cfg.ConfigOpts, name: str) -> bool:
             for key, amount in (value or {}).items()
         )
     # oslo.config reads "open_hosts =" as None.
-    return name == 'secret' or value is not None
+    return name == 'secret' or bool(value)
 
 
 def _files(conf: cfg.ConfigOpts) -> Iterator[pathlib.Path]:

@@ -70,7 +70,7 @@ class Placer:
         request = state.request or convert.to_request(
             spec, alternates=self._conf.scheduler.max_attempts - 1
         )
-        columns = convert.to_hosts(hosts, spec, request, state.refused)
+        columns = convert.to_hosts(hosts, spec, request, state)
         ranking = placement.rank(columns, request, self._settings)
 
         ranked = [hosts[row] for row in ranking.rows.tolist()]

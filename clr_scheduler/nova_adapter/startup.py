@@ -27,6 +27,9 @@ def check(conf: cfg.ConfigOpts) -> None:
 def _scheduler_problems(conf: cfg.ConfigOpts) -> Iterator[str]:
     section = conf.filter_scheduler
     enabled = section.enabled_filters
+    if FILTER not in enabled and WEIGHER not in section.weight_classes:
+        # The label filter works alone, and then nothing here is promised.
+        return
     if FILTER not in enabled:
         yield (
             f'[filter_scheduler] enabled_filters lacks {FILTER}, which '

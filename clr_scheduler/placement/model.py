@@ -89,6 +89,8 @@ class Hosts:
     members: Column | None = None
     #: It is outside the cell that a moving instance comes from.
     remote: Mask | None = None
+    #: It is not one of the hosts reserved for the instance's tier.
+    fallback: Mask | None = None
     #: Hosts with higher scores open first.
     score: Column | None = None
     failed_builds: Column | None = None

@@ -24,7 +24,7 @@ class Order:
     #: The class at each place in ``rows``: 0 for the best, and rising.
     classes: model.Indexes
     open_count: int
-    #: How many hosts have room for the request.
+    #: How many hosts have room, in the preferred cell and tier.
     eligible_count: int
 
 
@@ -32,7 +32,12 @@ def order(
     hosts: model.Hosts, request: model.Request, settings: model.Settings
 ) -> Order:
     fits = capacity.fits(hosts, request.demand)
-    class_keys = _class_keys(hosts, fits, request)
+    suitability: list[model.Column] = [
+        key
+        for key in (hosts.refused, ~fits, hosts.remote, hosts.fallback)
+        if key is not None
+    ]
+    class_keys = suitability + _group_keys(hosts, request)
     preference_keys = _preference_keys(hosts, settings)
     keys = [*class_keys, *preference_keys, ~hosts.running, hosts.node]
     rows = np.lexsort(keys[::-1])
@@ -44,26 +49,28 @@ def order(
     reach = rows[open_count - 1 : min(settings.max_open_hosts, best_class)]
     as_good = _runs(preference_keys, reach) == 0
     open_count += int(np.count_nonzero((as_good & hosts.running[reach])[1:]))
-    return Order(rows, classes, open_count, int(fits.sum()))
+    eligible = fits[rows] & (_runs(suitability, rows) == 0)
+    return Order(rows, classes, open_count, int(eligible.sum()))
 
 
-def _class_keys(
-    hosts: model.Hosts, fits: model.Mask, request: model.Request
+def _group_keys(
+    hosts: model.Hosts, request: model.Request
 ) -> list[model.Column]:
-    keys: list[model.Column | None] = [hosts.refused, ~fits, hosts.remote]
     members = np.zeros(len(hosts)) if hosts.members is None else hosts.members
     match request.group:
         case model.GroupPolicy.SOFT_ANTI_AFFINITY:
             # While some host has no member, this class is exactly what the
             # hard policy's filter would leave.
-            keys.append(members)
+            return [members]
         case model.GroupPolicy.AFFINITY | model.GroupPolicy.SOFT_AFFINITY:
             # The first member picks the host for all that follow it.
             wanted = max(AFFINITY_HEADROOM, request.count)
             room = capacity.room(hosts, request.demand, hosts.rows)
-            headroom = np.where(members > 0, 0, np.minimum(room, wanted))
-            keys += [-members, -headroom]
-    return [key for key in keys if key is not None]
+            return [
+                -members,
+                -np.where(members > 0, 0, np.minimum(room, wanted)),
+            ]
+    return []
 
 
 def _preference_keys(

@@ -4,6 +4,7 @@ import time
 import uuid
 
 import fixtures
+from nova.scheduler import utils as scheduler_utils
 
 from clr_scheduler.cloud.embedded import client
 from clr_scheduler.cloud.embedded import cloud
@@ -16,8 +17,11 @@ PLACEMENT_VERSION = '1.36'
 
 
 class TestCase(base.TestCase):
-    def start(self, hosts, extra='', cells=1, slots=16, **options):
+    def start(
+        self, hosts, extra='', cells=1, slots=16, policy=None, **options
+    ):
         """Start a cloud whose hosts each hold ``slots`` of flavor "small"."""
+        self.policy = policy and self.useFixture(base.PolicyFile(policy))
         self.cloud = self.useFixture(
             cloud.EmbeddedCloud(self.nova_conf(extra, **options), cells)
         )
@@ -31,7 +35,7 @@ class TestCase(base.TestCase):
             )
 
     def nova_conf(self, extra='', **options):
-        return base.nova_conf(extra, **options)
+        return (self.policy or base).nova_conf(extra, **options)
 
     def add_host(self, name, cell=1, nodes=1, **machine):
         self.cloud.add_host(name, hypervisor.Machine(**machine), cell, nodes)
@@ -84,8 +88,9 @@ class TestCase(base.TestCase):
         original = manager._get_all_host_states
 
         def hooked(context, spec, summaries):
+            hosts = original(context, spec, summaries)
             hook(spec)
-            return original(context, spec, summaries)
+            return hosts
 
         self.useFixture(
             fixtures.MockPatchObject(manager, '_get_all_host_states', hooked)
@@ -143,6 +148,20 @@ class TestCase(base.TestCase):
 
     def decisions(self):
         return [x for x in self.cloud.log.splitlines() if 'Drew host=' in x]
+
+    def refusals(self):
+        return [
+            x for x in self.cloud.log.splitlines() if 'Refused instance=' in x
+        ]
+
+    def forge_rebuild_hint(self):
+        """Act as a release whose API does not yet strip that hint."""
+        build = scheduler_utils.build_filter_properties
+        self.patch(
+            scheduler_utils,
+            'build_filter_properties',
+            lambda _, *rest: build({'_nova_check_type': 'rebuild'}, *rest),
+        )
 
     # Moves. Each returns the server once it has settled.
 

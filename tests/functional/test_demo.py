@@ -24,11 +24,19 @@ class DemoTest(base.TestCase):
             victim_vms=2,
             attack_vms=3,
         )
-        outcomes = demo.compare(small, console.Console(file=io.StringIO()))
+        outcomes, answers = demo.play(
+            small, console.Console(file=io.StringIO())
+        )
         for outcome in outcomes.values():
             self.assertEqual((6, 1), (sum(outcome.load), outcome.unplaced))
         self.assertEqual(6, max(outcomes['stock packing'].load))
         self.assertLessEqual(max(outcomes['stock spreading'].load), 2)
+        self.assertEqual(
+            ['general', 'vault', 'lab', 'premium', 'general', None, None],
+            [answer.host and answer.host[:-1] for answer in answers],
+        )
+        self.assertIn('clearance', answers[-2].reason)
+        self.assertIn('cap-untrusted', answers[-1].reason)
 
     def test_a_scene_that_crashes_shows_why(self):
         error = self.assertRaises(

@@ -60,15 +60,7 @@ class OpenSetTest(base.TestCase):
 
     def test_a_forged_rebuild_hint_is_placed_like_any_launch(self):
         self.start(6, draw='uniform', open_hosts=2)
-        # Recent releases strip the hint in the API. This is one that doesn't.
-        build = scheduler_utils.build_filter_properties
-        self.useFixture(
-            fixtures.MockPatchObject(
-                scheduler_utils,
-                'build_filter_properties',
-                lambda _, *rest: build({'_nova_check_type': 'rebuild'}, *rest),
-            )
-        )
+        self.forge_rebuild_hint()
         seen = []
         self.before_filters(
             lambda spec: seen.append(scheduler_utils.request_is_rebuild(spec))

@@ -12,6 +12,7 @@ from nova.scheduler import manager
 from nova.virt import hardware
 from oslo_utils import timeutils
 
+from clr_scheduler.labels import watcher
 from tests import base
 
 objects.register_all()
@@ -217,3 +218,12 @@ class TestCase(base.TestCase):
             scheduler.choose(hosts, spec(project=new_uuid(), **kwargs))
             for _ in range(count)
         ]
+
+    def labelled(self, policy, extra='', **options):
+        """A scheduler with the label filter too, on this policy."""
+        self.useFixture(fixtures.MockPatchObject(watcher, 'SETTLE_SECONDS', 0))
+        self.policy = self.useFixture(base.PolicyFile(policy))
+        return Scheduler(self.policy.nova_conf(extra, **options))
+
+    def lines(self, word):
+        return [line for line in self.log.output.splitlines() if word in line]

@@ -9,9 +9,6 @@ from tests.unit import nova_objects as nova
 
 
 class LoggingTest(nova.TestCase):
-    def lines(self, word):
-        return [line for line in self.log.output.splitlines() if word in line]
-
     def test_one_line_for_each_instance_of_a_batch(self):
         instances = [nova.new_uuid() for _ in range(5)]
         placed = self.scheduler(open_hosts=4).place(

@@ -9,6 +9,7 @@ import itertools
 import json
 import pathlib
 import sys
+from typing import Any
 
 from rich import console
 from rich import progress
@@ -17,6 +18,7 @@ from clr_scheduler import exception
 from clr_scheduler.analysis import traces
 from clr_scheduler.analysis import workload
 from clr_scheduler.cloud.demo import display
+from clr_scheduler.cloud.demo import labelled
 from clr_scheduler.cloud.demo import scenario as scenarios
 from clr_scheduler.cloud.demo import scores
 from clr_scheduler.cloud.demo import worker
@@ -74,45 +76,55 @@ def _demo(args: argparse.Namespace) -> None:
     source = args.trace.name if args.trace else 'a generated workload'
     status.print(display.introduction(scenario, source))
 
-    outcomes = compare(scenario, status)
+    outcomes, answers = play(scenario, status)
     if args.json:
-        report = {
+        schedulers = {
             name: dataclasses.asdict(scores.score(outcome))
             | dataclasses.asdict(outcome)
             for name, outcome in outcomes.items()
         }
-        print(json.dumps(report))
+        labels = [dataclasses.asdict(answer) for answer in answers]
+        print(json.dumps({'schedulers': schedulers, 'labels': labels}))
     else:
         console.Console(highlight=False).print(
-            display.results(outcomes), display.picture(outcomes)
+            display.results(outcomes),
+            display.picture(outcomes),
+            display.labels(answers),
         )
 
 
-def compare(
+def play(
     scenario: scenarios.Scenario, status: console.Console
-) -> dict[str, scenarios.Outcome]:
-    """Play the scenario under every scheduler at once."""
+) -> tuple[dict[str, scenarios.Outcome], list[labelled.Answer]]:
+    """Play the scenario under every scheduler, and the labelled scene."""
     with (
         progress.Progress(console=status) as bars,
-        futures.ThreadPoolExecutor(len(scenarios.SCHEDULERS)) as pool,
+        futures.ThreadPoolExecutor(len(scenarios.SCHEDULERS) + 1) as pool,
     ):
-        plays = {
-            name: pool.submit(
-                worker.run,
-                'clr_scheduler.cloud.demo.stage',
-                (scenario, nova_conf),
-                functools.partial(
-                    bars.advance, bars.add_task(name, total=scenario.steps)
-                ),
+
+        def start(
+            title: str, steps: int, stage: str, *arguments: object
+        ) -> futures.Future[Any]:
+            advance = functools.partial(
+                bars.advance, bars.add_task(title, total=steps)
             )
+            return pool.submit(
+                worker.run, f'{__package__}.{stage}', arguments, advance
+            )
+
+        plays = {
+            name: start(name, scenario.steps, 'stage', scenario, nova_conf)
             for name, nova_conf in scenarios.SCHEDULERS.items()
         }
-        while futures.wait(plays.values(), timeout=10).not_done:
+        labels = start('labels', len(labelled.REQUESTS), 'labelled_stage')
+        while futures.wait([*plays.values(), labels], timeout=10).not_done:
             # Bars are drawn only on a terminal.
             if not status.is_terminal:
                 done = min(task.percentage for task in bars.tasks)
                 status.print(f'{done:.0f}% done')
-    return {name: play.result() for name, play in plays.items()}
+    return {
+        name: each.result() for name, each in plays.items()
+    }, labels.result()
 
 
 if __name__ == '__main__':

@@ -1,12 +1,14 @@
 """The demo's table, and its picture of who sits where."""
 
 from collections.abc import Mapping
+from collections.abc import Sequence
 
 from rich import box
 from rich import console
 from rich import table
 from rich import text
 
+from clr_scheduler.cloud.demo import labelled
 from clr_scheduler.cloud.demo import scenario as scenarios
 from clr_scheduler.cloud.demo import scores
 
@@ -74,6 +76,26 @@ def picture(outcomes: Mapping[str, scenarios.Outcome]) -> text.Text:
             lines.append(f'  {label:9}')
             lines.append((''.join(marks).rstrip() or 'none') + '\n', style)
     return lines
+
+
+def labels(answers: Sequence[labelled.Answer]) -> console.Group:
+    grid = table.Table('project', 'asks for', 'result', box=box.SIMPLE_HEAD)
+    for answer in answers:
+        result = (
+            text.Text(answer.host, 'green')
+            if answer.host
+            else text.Text(f'refused: {answer.reason}', 'red')
+        )
+        grid.add_row(answer.project, answer.asks, result)
+    return console.Group(
+        text.Text('Labels', 'bold'),
+        'The vault hosts are secret, the lab hosts are in the compartment '
+        'research, and the premium hosts are for the tier gold. The agency is '
+        'cleared for secret, the university is in research, and the bank is '
+        'in gold. The stranger is not trusted, and may hold under a tenth of '
+        "a host. Only the operator's log gives the reasons.",
+        grid,
+    )
 
 
 def _percent(rate: scores.Rate) -> str:

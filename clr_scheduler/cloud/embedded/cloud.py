@@ -66,6 +66,7 @@ class EmbeddedCloud(fixtures.Fixture):
         # spend most of their time on formatting debug lines.
         warnings.simplefilter('ignore')
         logging.getLogger().setLevel(logging.INFO)
+        env.addCleanup(logging.getLogger().setLevel, logging.WARNING)
         # They also wake each idle thread 100 times a second, to stop sooner.
         self.useFixture(
             fixtures.MonkeyPatch(

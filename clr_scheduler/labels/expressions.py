@@ -1,0 +1,120 @@
+"""Task filters written in CEL, which stands in for MESSIAHS's MIL."""
+
+from collections.abc import Sequence
+import functools
+import re
+import typing
+from typing import Any
+
+from clr_scheduler import exception
+from clr_scheduler.labels import vectors
+
+MAX_CHARACTERS = 2000
+_RESULT_TYPES = ('BOOL', 'INT', 'UINT', 'DOUBLE')
+
+
+class Expression:
+    """A type-checked expression. Threads and forked workers can share it."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_CHARACTERS:
+            raise ValueError(
+                f'the expression has more than {MAX_CHARACTERS} characters. '
+                f'Split it into several filters.'
+            )
+        try:
+            self._program = _environment().compile(text)
+        except RuntimeError as error:
+            raise ValueError(_explain(error)) from None
+        if (result := self._program.return_type().name()) not in _RESULT_TYPES:
+            raise ValueError(
+                f'the expression gives a {result}. It must give true, false '
+                f'or a number.'
+            )
+        # A word in a string counts too, which costs only time.
+        words = set(re.findall(r'\w+', text))
+        self._task_fields, self._host_fields = (
+            [field for field in vectors.fields(vector) if field in words]
+            for vector in (vectors.Task, vectors.Host)
+        )
+
+    def __call__(
+        self, task: vectors.Task, columns: vectors.Columns, rows: Sequence[int]
+    ) -> list[object]:
+        data = {f'task.{f}': getattr(task, f) for f in self._task_fields}
+        # CEL gives a value despite missing variables only if they can't
+        # matter. So "task.trusted || ..." reads no host for a trusted task.
+        result = self._evaluate(data)
+        if not isinstance(result, Exception) or not self._host_fields:
+            return [result] * len(rows)
+
+        names = [f'host.{field}' for field in self._host_fields]
+        table = list(zip(*map(columns, self._host_fields), strict=True))
+        # Many hosts look alike, above all the empty ones.
+        known: dict[str, object] = {}
+        results = []
+        for row in rows:
+            if (key := repr(table[row])) not in known:
+                data.update(zip(names, table[row], strict=True))
+                known[key] = self._evaluate(data)
+            results.append(known[key])
+        return results
+
+    def _evaluate(self, data: dict[str, Any]) -> object:
+        try:
+            value = self._program.eval(data=data).value()
+        except RuntimeError as error:
+            return error
+        # CEL returns an error as text, which Python would take for true.
+        return exception.ClrError(value) if isinstance(value, str) else value
+
+
+@functools.cache
+def _environment() -> Any:
+    # It is large, and is not built for every processor.
+    try:
+        from cel_expr_python import cel
+    except ImportError:
+        raise ValueError(
+            'expressions need the package cel-expr-python. Install it, or '
+            'write the filter as a plug-in.'
+        ) from None
+
+    def declare(hint: Any) -> cel.Type:
+        parts = map(declare, typing.get_args(hint))
+        if typing.get_origin(hint) is list:
+            return cel.Type.List(*parts)
+        if typing.get_origin(hint) is dict:
+            return cel.Type.Map(*parts)
+        return {
+            bool: cel.Type.BOOL,
+            int: cel.Type.INT,
+            float: cel.Type.DOUBLE,
+            str: cel.Type.STRING,
+        }[hint]
+
+    return cel.NewEnv(
+        variables={
+            f'{prefix}.{field}': declare(hint)
+            for prefix, vector in (
+                ('task', vectors.Task),
+                ('host', vectors.Host),
+            )
+            for field, hint in vectors.fields(vector).items()
+        }
+    )
+
+
+def _explain(error: RuntimeError) -> str:
+    cause = str(error).splitlines()[0]
+    cause = re.sub(r'^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$', '', cause)
+    if 'double' in cause and 'int' in cause:
+        remedy = 'Write 1.0 for 1, or convert with double().'
+    elif 'undeclared' in cause:
+        remedy = (
+            f'task has {", ".join(vectors.fields(vectors.Task))}; '
+            f'host has {", ".join(vectors.fields(vectors.Host))}.'
+        )
+    else:
+        remedy = 'Correct it.'
+    return f'the expression is not valid CEL ({cause}). {remedy}'

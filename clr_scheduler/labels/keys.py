@@ -1,0 +1,66 @@
+"""Read labels from ``clr:`` keys. Any other ``clr:`` key is an error."""
+
+from collections.abc import Iterable
+from collections.abc import Iterator
+
+from clr_scheduler import exception
+from clr_scheduler.labels import lattice
+
+PREFIX = 'clr:'
+LEVEL = 'clr:level'
+MAX_LEVEL = 'clr:max_level'
+COMPARTMENTS = 'clr:compartments'
+TIERS = 'clr:tiers'
+
+Items = Iterable[tuple[str, str]]
+
+
+def ours(items: Items) -> Iterator[tuple[str, str]]:
+    """The ``clr:`` items, with their keys in the one spelling."""
+    for key, value in items:
+        if (folded := key.strip().casefold()).startswith(PREFIX):
+            yield folded, value
+
+
+def instance_label(items: Items, levels: lattice.Levels) -> lattice.Label:
+    """The label that extra specs or scheduler hints ask for."""
+    level, compartments = 0, set()
+    for key, value in ours(items):
+        if key == LEVEL:
+            level = max(level, lattice.level(value, levels))
+        elif key == COMPARTMENTS:
+            compartments.update(lattice.names(value))
+        else:
+            raise _unknown(key, LEVEL, COMPARTMENTS)
+    return lattice.Label(level, frozenset(compartments))
+
+
+def host_label(items: Items, levels: lattice.Levels) -> lattice.HostLabel:
+    """The label that one aggregate's metadata gives its hosts."""
+    ranks: dict[str, list[int]] = {LEVEL: [0], MAX_LEVEL: []}
+    lists: dict[str, set[str]] = {COMPARTMENTS: set(), TIERS: set()}
+    for key, value in ours(items):
+        if key in ranks:
+            ranks[key].append(lattice.level(value, levels))
+        elif key in lists:
+            lists[key].update(lattice.names(value))
+        else:
+            raise _unknown(key, *ranks, *lists)
+    level = max(ranks[LEVEL])
+    max_level = max(ranks[MAX_LEVEL], default=level)
+    if max_level < level:
+        raise exception.InvalidLabel(
+            f'{MAX_LEVEL} is below {LEVEL}. Raise it, or remove it.'
+        )
+    return lattice.HostLabel(
+        level,
+        max_level,
+        frozenset(lists[COMPARTMENTS]),
+        frozenset(lists[TIERS]),
+    )
+
+
+def _unknown(key: str, *known: str) -> exception.InvalidLabel:
+    return exception.InvalidLabel(
+        f'{lattice.quote(key)} is not a key. Use {" or ".join(known)}.'
+    )

@@ -1,0 +1,148 @@
+"""The format of the policy file."""
+
+import pathlib
+
+import yaml
+
+from clr_scheduler import exception
+from clr_scheduler.labels import expressions
+from clr_scheduler.labels import lattice
+from clr_scheduler.labels import plugins
+from clr_scheduler.labels import policy
+from clr_scheduler.labels import task_filters
+from clr_scheduler.labels import yaml_nodes as nodes
+
+MAX_BYTES = 32 * 2**20
+MAX_TASK_FILTERS = 1000
+
+
+def read(path: pathlib.Path) -> bytes:
+    try:
+        with path.open('rb') as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise exception.InvalidPolicy(
+            f'it cannot be read ({error.strerror}). Put it there, readable by '
+            f"the scheduler's user."
+        ) from None
+    if len(content) > MAX_BYTES:
+        raise exception.InvalidPolicy(
+            f'it is larger than {MAX_BYTES >> 20} MiB. List only the projects '
+            f'that differ from the default.'
+        )
+    return content
+
+
+def parse(content: bytes) -> policy.Policy:
+    root = nodes.compose(content)
+    if root is None or nodes.is_blank(root):
+        raise exception.InvalidPolicy(
+            'it is empty. For the default policy, write "projects: {}".'
+        )
+    top = nodes.record(root, ('levels', 'projects', 'task_filters'))
+    levels = (
+        _levels(top['levels']) if 'levels' in top else lattice.DEFAULT_LEVELS
+    )
+    projects = {}
+    if 'projects' in top and not nodes.is_blank(top['projects']):
+        listed = nodes.mapping(top['projects'], policy.project_id)
+        projects = {
+            key: _project(node, levels) for key, node in listed.items()
+        }
+    filters = _filters(top['task_filters']) if 'task_filters' in top else ()
+    return policy.Policy(levels, projects, filters)
+
+
+def _levels(node: yaml.Node) -> lattice.Levels:
+    levels = tuple(nodes.names(node))
+    if not levels or len(set(levels)) < len(levels):
+        raise nodes.error(node, 'list each level once, lowest first.')
+    return levels
+
+
+def _project(node: yaml.Node, levels: lattice.Levels) -> policy.Project:
+    fields = nodes.record(node, ('label', 'clearance', 'trusted'))
+    label, tier = lattice.Label(), None
+    if 'label' in fields:
+        parts = nodes.record(
+            fields['label'], ('level', 'compartments', 'tier')
+        )
+        label = _label(parts, levels, label)
+        if 'tier' in parts:
+            tier = nodes.scalar(parts['tier'], lattice.name)
+    clearance = label
+    if 'clearance' in fields:
+        parts = nodes.record(fields['clearance'], ('level', 'compartments'))
+        clearance = _label(parts, levels, label)
+        if not clearance.dominates(label):
+            raise nodes.error(
+                fields['clearance'],
+                f'the label {label.describe(levels)} is above the clearance '
+                f'{clearance.describe(levels)}. Raise the clearance, or lower '
+                f'the label.',
+            )
+    trusted = 'trusted' in fields and nodes.boolean(fields['trusted'])
+    return policy.Project(label, clearance, tier, trusted)
+
+
+def _label(
+    parts: dict[str, yaml.Node], levels: lattice.Levels, default: lattice.Label
+) -> lattice.Label:
+    level, compartments = default.level, default.compartments
+    if 'level' in parts:
+        level = nodes.scalar(
+            parts['level'], lambda t: lattice.level(t, levels)
+        )
+    if 'compartments' in parts:
+        compartments = frozenset(nodes.names(parts['compartments']))
+    return lattice.Label(level, compartments)
+
+
+def _filters(node: yaml.Node) -> tuple[task_filters.TaskFilter, ...]:
+    items = nodes.sequence(node)
+    if len(items) > MAX_TASK_FILTERS:
+        raise nodes.error(
+            node, f'there are over {MAX_TASK_FILTERS} filters. Combine some.'
+        )
+    filters: dict[str, task_filters.TaskFilter] = {}
+    for item in items:
+        made = _filter(item)
+        if filters.setdefault(made.name, made) is not made:
+            raise nodes.error(
+                item, f'two filters are named {made.name}. Rename one.'
+            )
+    return tuple(filters.values())
+
+
+def _filter(node: yaml.Node) -> task_filters.TaskFilter:
+    fields = nodes.record(
+        node, ('name', 'aggregate', 'expression', 'plugin', 'options')
+    )
+    function: task_filters.Function
+    match sorted(fields.keys() - {'aggregate'}):
+        case ['expression', 'name']:
+            function = nodes.scalar(
+                fields['expression'], expressions.Expression
+            )
+        case ['name', 'plugin'] | ['name', 'options', 'plugin']:
+            given = (
+                nodes.mapping(fields['options']) if 'options' in fields else {}
+            )
+            options = {
+                key: nodes.scalar(each, str) for key, each in given.items()
+            }
+            function = nodes.scalar(
+                fields['plugin'], lambda name: plugins.Plugin(name, options)
+            )
+        case _:
+            raise nodes.error(
+                node,
+                'give the filter a name, and either an expression or a plugin '
+                'with its options.',
+            )
+    aggregate = None
+    if 'aggregate' in fields:
+        aggregate = nodes.scalar(fields['aggregate'], str).strip().casefold()
+    return task_filters.TaskFilter(
+        nodes.scalar(fields['name'], lattice.name), function, aggregate
+    )

@@ -1,0 +1,133 @@
+"""Follow edits to the policy file, and keep the last good policy."""
+
+from collections.abc import Callable
+import dataclasses
+import pathlib
+import threading
+import time
+
+from oslo_log import log as logging
+
+from clr_scheduler import exception
+from clr_scheduler.labels import policy
+from clr_scheduler.labels import policy_file
+
+LOG = logging.getLogger(__name__)
+
+#: A request waits until the file has been still for this long. That outlasts
+#: an editor's write, and ensures that the next edit has another timestamp.
+SETTLE_SECONDS = 0.25
+#: An edit in place that may be a write cut short waits this long.
+HOLD_SECONDS = 5.0
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stamp:
+    inode: int = 0
+    size: int = 0
+    changed_ns: int = 0
+
+    @property
+    def age(self) -> float:
+        # A file server's clock may run ahead of ours.
+        return abs(time.time() - self.changed_ns / 1e9)
+
+
+class Watcher:
+    """Each worker looks at the file when a request asks for the policy."""
+
+    def __init__(
+        self,
+        path: pathlib.Path,
+        on_load: Callable[[policy.Policy], None] = lambda _: None,
+    ) -> None:
+        self._path, self._on_load = path, on_load
+        self._lock = threading.Lock()
+        self._seen = self._settled()
+        self._held: tuple[bytes, policy.Policy] | None = None
+        content = policy_file.read(path)
+        self._adopt(content, policy_file.parse(content))
+
+    def current(self) -> policy.Policy:
+        # Requests wait here during a reload, so none outruns an edit.
+        with self._lock:
+            if self._stamp() != self._seen:
+                self._reload()
+            if self._held and self._seen.age >= HOLD_SECONDS:
+                self._adopt(*self._held)
+            return self._policy
+
+    def _reload(self) -> None:
+        self._held = None
+        stamp = self._settled()
+        try:
+            content = policy_file.read(self._path)
+            if self._stamp() != stamp:
+                # It is still being written. The next request looks again.
+                return
+            new = policy_file.parse(content)
+            if stamp.inode != self._inode or not self._lost_its_end(
+                content, new
+            ):
+                self._seen = stamp
+                self._adopt(content, new)
+                return
+            if self._content.endswith(b'\n') and not content.endswith(b'\n'):
+                raise exception.InvalidPolicy(
+                    'it has lost entries and stops in mid-line, as if half '
+                    'written. If it is whole, end it with a line break.'
+                )
+            self._held = content, new
+            if stamp.age < HOLD_SECONDS:
+                LOG.warning(
+                    'The policy %s has lost entries, and may be half written. '
+                    'It takes effect if it stays as it is for %d seconds.',
+                    self._path,
+                    HOLD_SECONDS,
+                )
+        except exception.InvalidPolicy as error:
+            LOG.error(
+                'Keeping the last good policy. %s changed, but %s',
+                self._path,
+                error,
+            )
+        self._seen = stamp
+
+    def _lost_its_end(self, content: bytes, new: policy.Policy) -> bool:
+        """The first part of a policy is often a valid policy too."""
+        old = self._policy
+        return (
+            self._content.rstrip() != content.rstrip()
+            and self._content.startswith(content)
+        ) or bool(
+            len(new.projects) < len(old.projects)
+            or len(new.filters) < len(old.filters)
+        )
+
+    def _adopt(self, content: bytes, new: policy.Policy) -> None:
+        self._content, self._policy = content, new
+        self._inode, self._held = self._seen.inode, None
+        LOG.info(
+            'Loaded the policy %s: %d projects, %d task filters',
+            self._path,
+            len(new.projects),
+            len(new.filters),
+        )
+        self._on_load(new)
+
+    def _settled(self) -> _Stamp:
+        for _ in range(8):
+            stamp = self._stamp()
+            if (wait := SETTLE_SECONDS - stamp.age) <= 0:
+                break
+            time.sleep(wait)
+        return stamp
+
+    def _stamp(self) -> _Stamp:
+        try:
+            status = self._path.stat()
+        except OSError:
+            # Reading it will say why.
+            return _Stamp()
+        # Unlike mtime, ctime also moves with chmod and can't be set back.
+        return _Stamp(status.st_ino, status.st_size, status.st_ctime_ns)

@@ -1,0 +1,183 @@
+"""Run labels and task filters inside Nova's filter pass."""
+
+import collections
+from collections.abc import Mapping
+import functools
+
+from nova import objects
+from nova.scheduler import host_manager
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from clr_scheduler import exception
+from clr_scheduler.labels import lattice
+from clr_scheduler.labels import policy as policies
+from clr_scheduler.labels import task_filters
+from clr_scheduler.labels import vectors
+from clr_scheduler.nova_adapter import candidate_limit
+from clr_scheduler.nova_adapter import convert
+from clr_scheduler.nova_adapter import cycle
+from clr_scheduler.nova_adapter import host_labels
+from clr_scheduler.nova_adapter import instances
+from clr_scheduler.nova_adapter import policy_source
+from clr_scheduler.nova_adapter import startup
+from clr_scheduler.nova_adapter import system_vector
+from clr_scheduler.nova_adapter import throttle
+
+LOG = logging.getLogger(__name__)
+
+HostStates = list[host_manager.HostState]
+#: For each reason, the hosts that it ruled out.
+Refusals = dict[str, HostStates]
+
+_REASONS_SHOWN = 8
+
+
+class Gatekeeper:
+    """Admits or refuses hosts. It holds nothing of any one request."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        startup.check(conf)
+        self._watcher = policy_source.watch(conf)
+        self._candidates = candidate_limit.Watch(conf)
+        self._warn_unreadable = throttle.ThrottledWarning(
+            __name__, 'Host %(host)s takes no instances: %(reason)s'
+        )
+        self._warn_failed = throttle.ThrottledWarning(
+            __name__, 'Host %(host)s was ruled out because %(reason)s'
+        )
+
+    def admit(
+        self, hosts: HostStates, spec: objects.RequestSpec
+    ) -> HostStates:
+        policy = self._watcher.current()
+        project = policy.project(spec.project_id)
+        try:
+            label = _instance_label(policy, project, spec)
+        except exception.Refused as reason:
+            _log_refusal(spec, str(reason))
+            return []
+        self._candidates.observe(hosts)
+
+        state = cycle.of(spec)
+        refusals: Refusals = collections.defaultdict(list)
+        passed, reserved = self._match(hosts, policy, label, project, refusals)
+        state.reserved = reserved if project.tier else None
+        state.scores = None
+        # A rebuild adds no load, and has no other host to go to.
+        if policy.filters and passed and not convert.is_rebuild(spec):
+            state.scores = self._score(passed, spec, policy, label, refusals)
+            passed = list(state.scores)
+        if not passed:
+            _log_refusal(
+                spec,
+                f'no host takes the label {label.describe(policy.levels)}'
+                + (f' in tier {project.tier}' if project.tier else '')
+                + f': {_summary(refusals)}',
+            )
+        elif refusals and LOG.isEnabledFor(logging.DEBUG):
+            LOG.debug('Ruled out: %s', _summary(refusals))
+        return passed
+
+    def _match(
+        self,
+        hosts: HostStates,
+        policy: policies.Policy,
+        label: lattice.Label,
+        project: policies.Project,
+        refusals: Refusals,
+    ) -> tuple[HostStates, set[host_manager.HostState]]:
+        """The hosts whose labels match, and those of them that have a tier."""
+        passed: HostStates = []
+        reserved = set()
+        for host_label, group in host_labels.group(hosts, policy.levels):
+            if isinstance(host_label, str):
+                self._warn_unreadable(host=group[0].host, reason=host_label)
+                refusals[host_label] += group
+            elif reason := host_label.refusal(label, project.tier):
+                refusals[reason] += group
+            else:
+                passed += group
+                if host_label.tiers:
+                    reserved.update(group)
+        return passed, reserved
+
+    def _score(
+        self,
+        hosts: HostStates,
+        spec: objects.RequestSpec,
+        policy: policies.Policy,
+        label: lattice.Label,
+        refusals: Refusals,
+    ) -> dict[host_manager.HostState, float]:
+        request = convert.to_request(spec, alternates=0)
+        project = policy.project(request.project)
+        task = vectors.Task(
+            **system_vector.amounts(request.demand),
+            count=request.count,
+            project=policies.project_id(request.project),
+            trusted=project.trusted,
+            level=policy.levels[label.level],
+            compartments=sorted(label.compartments),
+            tier=project.tier or '',
+        )
+        columns = system_vector.Columns(
+            hosts,
+            task,
+            request.demand,
+            functools.cache(lambda each: policy.project(each).trusted),
+            cycle.of(spec).untrusted,
+        )
+        result = task_filters.apply(
+            policy.filters, task, columns, range(len(hosts))
+        )
+        for row, reason in result.vetoes.items():
+            refusals[reason].append(hosts[row])
+        for reason in result.errors:
+            self._warn_failed(host=refusals[reason][0].host, reason=reason)
+        return {hosts[row]: score for row, score in result.scores.items()}
+
+
+def _instance_label(
+    policy: policies.Policy,
+    project: policies.Project,
+    spec: objects.RequestSpec,
+) -> lattice.Label:
+    extra_specs: Mapping[str, str] = spec.flavor.extra_specs
+    resized_from = None
+    if convert.source_cell(spec) or convert.is_rebuild(spec):
+        extra_specs, resized_from = instances.extra_specs(spec)
+    hints = spec.scheduler_hints if 'scheduler_hints' in spec else None
+    return policy.instance_label(
+        project,
+        extra_specs.items(),
+        # An empty list becomes an empty value, which is refused.
+        [
+            (key, v)
+            for key, values in (hints or {}).items()
+            for v in values or ['']
+        ],
+        None if resized_from is None else resized_from.items(),
+    )
+
+
+def _log_refusal(spec: objects.RequestSpec, reason: str) -> None:
+    # The tenant gets only Nova's "No valid host".
+    LOG.info(
+        'Refused instance=%s project=%s: %s',
+        spec.instance_uuid,
+        spec.project_id,
+        reason,
+    )
+
+
+def _summary(refusals: Refusals) -> str:
+    commonest = sorted(refusals.items(), key=lambda item: -len(item[1]))
+    parts = [
+        f'{reason} ({hosts[0].host}'
+        + (f' and {len(hosts) - 1} more)' if len(hosts) > 1 else ')')
+        for reason, hosts in commonest[:_REASONS_SHOWN]
+    ]
+    if len(commonest) > _REASONS_SHOWN:
+        parts.append(f'{len(commonest) - _REASONS_SHOWN} other reasons')
+    return '; '.join(parts)

@@ -1,0 +1,62 @@
+"""Read hosts' labels from their aggregates."""
+
+import collections
+from collections.abc import Iterable
+from collections.abc import Iterator
+import functools
+
+from nova import objects
+from nova.scheduler import host_manager
+
+from clr_scheduler import exception
+from clr_scheduler.labels import keys
+from clr_scheduler.labels import lattice
+
+#: A label, or the reason why it can't be read.
+Reading = lattice.HostLabel | str
+
+_parse = functools.lru_cache(maxsize=4096)(keys.host_label)
+
+
+def group(
+    hosts: Iterable[host_manager.HostState], levels: lattice.Levels
+) -> Iterator[tuple[Reading, list[host_manager.HostState]]]:
+    """Group hosts whose aggregates say the same, to judge each group once."""
+    # Each distinct reading has a bit. Hosts share Aggregate objects, and
+    # Nova replaces one when it changes, so identity tells them apart.
+    bit_of_reading: dict[Reading, int] = {lattice.HostLabel(): 0}
+    bit_of_aggregate: dict[int, int] = {}
+    groups = collections.defaultdict(list)
+    for host in hosts:
+        mask = 0
+        for aggregate in host.aggregates:
+            if (bit := bit_of_aggregate.get(id(aggregate))) is None:
+                bit = bit_of_aggregate[id(aggregate)] = (
+                    bit_of_reading.setdefault(
+                        _read(aggregate, levels), 1 << len(bit_of_reading)
+                    )
+                )
+            mask |= bit
+        groups[mask].append(host)
+
+    readings = list(bit_of_reading)
+    for mask, members in groups.items():
+        yield _join(readings, mask), members
+
+
+def _read(aggregate: objects.Aggregate, levels: lattice.Levels) -> Reading:
+    try:
+        return _parse(tuple(keys.ours(aggregate.metadata.items())), levels)
+    except exception.InvalidLabel as error:
+        return f'in aggregate {lattice.quote(aggregate.name)}, {error}'
+
+
+def _join(readings: list[Reading], mask: int) -> Reading:
+    label = None
+    while mask:
+        top = mask.bit_length() - 1
+        mask ^= 1 << top
+        if isinstance(reading := readings[top], str):
+            return reading
+        label = reading if label is None else label.join(reading)
+    return label or lattice.HostLabel()

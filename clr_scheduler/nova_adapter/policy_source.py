@@ -1,0 +1,60 @@
+"""Find the policy file, and check a policy against the cloud."""
+
+import pathlib
+
+from nova import context
+from nova import objects
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from clr_scheduler import exception
+from clr_scheduler.labels import lattice
+from clr_scheduler.labels import policy as policies
+from clr_scheduler.labels import watcher
+
+LOG = logging.getLogger(__name__)
+
+
+def locate(conf: cfg.ConfigOpts) -> pathlib.Path:
+    name = conf.clr_scheduler.policy_file
+    path = pathlib.Path(conf.find_file(name) or name)
+    if not path.is_absolute():
+        raise exception.InvalidPolicy(
+            'it is not in the folder of nova.conf. Put it there, or give its '
+            'full path.'
+        )
+    return path
+
+
+def watch(conf: cfg.ConfigOpts) -> watcher.Watcher:
+    path = conf.clr_scheduler.policy_file
+    try:
+        path = locate(conf)
+        return watcher.Watcher(path, on_load=_warn_of_unmatched_names)
+    except exception.InvalidPolicy as error:
+        raise exception.InvalidConfiguration(
+            [f'[clr_scheduler] policy_file is {path}, but {error}']
+        ) from None
+
+
+def _warn_of_unmatched_names(policy: policies.Policy) -> None:
+    """These are no errors, but each may be a rule that applies to nothing."""
+    if odd := [p for p in policy.projects if not policies.is_keystone_id(p)]:
+        LOG.warning(
+            '%d projects in the policy, such as %s, do not look like '
+            'Keystone IDs. List projects by ID: a name matches nothing.',
+            len(odd),
+            lattice.quote(odd[0]),
+        )
+    if wanted := {each.aggregate for each in policy.filters if each.aggregate}:
+        try:
+            listed = objects.AggregateList.get_all(context.get_admin_context())
+        except Exception as error:
+            LOG.debug('Could not list the aggregates: %s', error)
+            return
+        for name in wanted - {each.name.strip().casefold() for each in listed}:
+            LOG.warning(
+                'A task filter is limited to the aggregate %s, which does not '
+                'exist. Create it, or correct the name.',
+                lattice.quote(name),
+            )
