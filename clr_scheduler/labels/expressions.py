@@ -6,17 +6,21 @@ import re
 import typing
 from typing import Any
 
+from oslo_utils import uuidutils
+
 from clr_scheduler import exception
+from clr_scheduler.labels import lattice
 from clr_scheduler.labels import vectors
 
 MAX_CHARACTERS = 2000
+_STRING = r'([\'"])(.*?)\1'
 _RESULT_TYPES = ('BOOL', 'INT', 'UINT', 'DOUBLE')
 
 
 class Expression:
     """A type-checked expression. Threads and forked workers can share it."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, levels: lattice.Levels) -> None:
         if len(text) > MAX_CHARACTERS:
             raise ValueError(
                 f'the expression has more than {MAX_CHARACTERS} characters. '
@@ -31,6 +35,7 @@ class Expression:
                 f'the expression gives a {result}. It must give true, false '
                 f'or a number.'
             )
+        _check_comparisons(text, levels)
         # A word in a string counts too, which costs only time.
         words = set(re.findall(r'\w+', text))
         self._task_fields, self._host_fields = (
@@ -67,6 +72,28 @@ class Expression:
             return error
         # CEL returns an error as text, which Python would take for true.
         return exception.ClrError(value) if isinstance(value, str) else value
+
+
+def _check_comparisons(text: str, levels: lattice.Levels) -> None:
+    """Refuse what is well typed, but would never mean what it seems to."""
+    if re.search(r'task\.level\s*[<>]|[<>]=?\s*task\.level', text):
+        raise ValueError(
+            'levels would be compared alphabetically. Use task.rank, which '
+            'is 0 for the lowest level.'
+        )
+    for _, literal in re.findall(rf'task\.level\s*[!=]=\s*{_STRING}', text):
+        lattice.level(literal, levels)
+    if 'host.name' in text or 'matches' in text:
+        return
+    for _, literal in re.findall(_STRING, text):
+        spelling = literal.casefold()
+        if 'task.project' in text and uuidutils.is_uuid_like(spelling):
+            spelling = spelling.replace('-', '')
+        if literal != spelling:
+            raise ValueError(
+                f'{lattice.quote(literal)} would match nothing. Write '
+                f'{lattice.quote(spelling)}.'
+            )
 
 
 @functools.cache

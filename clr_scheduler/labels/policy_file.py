@@ -49,7 +49,9 @@ def parse(content: bytes) -> policy.Policy:
         projects = {
             key: _project(node, levels) for key, node in listed.items()
         }
-    filters = _filters(top['task_filters']) if 'task_filters' in top else ()
+    filters = (
+        _filters(top['task_filters'], levels) if 'task_filters' in top else ()
+    )
     return policy.Policy(levels, projects, filters)
 
 
@@ -57,6 +59,8 @@ def _levels(node: yaml.Node) -> lattice.Levels:
     levels = tuple(nodes.names(node))
     if not levels or len(set(levels)) < len(levels):
         raise nodes.error(node, 'list each level once, lowest first.')
+    if len(levels) == 1 and ' ' in levels[0]:
+        raise nodes.error(node, 'this is one level. Put commas between them.')
     return levels
 
 
@@ -98,7 +102,9 @@ def _label(
     return lattice.Label(level, compartments)
 
 
-def _filters(node: yaml.Node) -> tuple[task_filters.TaskFilter, ...]:
+def _filters(
+    node: yaml.Node, levels: lattice.Levels
+) -> tuple[task_filters.TaskFilter, ...]:
     items = nodes.sequence(node)
     if len(items) > MAX_TASK_FILTERS:
         raise nodes.error(
@@ -106,7 +112,7 @@ def _filters(node: yaml.Node) -> tuple[task_filters.TaskFilter, ...]:
         )
     filters: dict[str, task_filters.TaskFilter] = {}
     for item in items:
-        made = _filter(item)
+        made = _filter(item, levels)
         if filters.setdefault(made.name, made) is not made:
             raise nodes.error(
                 item, f'two filters are named {made.name}. Rename one.'
@@ -114,7 +120,9 @@ def _filters(node: yaml.Node) -> tuple[task_filters.TaskFilter, ...]:
     return tuple(filters.values())
 
 
-def _filter(node: yaml.Node) -> task_filters.TaskFilter:
+def _filter(
+    node: yaml.Node, levels: lattice.Levels
+) -> task_filters.TaskFilter:
     fields = nodes.record(
         node, ('name', 'aggregate', 'expression', 'plugin', 'options')
     )
@@ -122,7 +130,8 @@ def _filter(node: yaml.Node) -> task_filters.TaskFilter:
     match sorted(fields.keys() - {'aggregate'}):
         case ['expression', 'name']:
             function = nodes.scalar(
-                fields['expression'], expressions.Expression
+                fields['expression'],
+                lambda text: expressions.Expression(text, levels),
             )
         case ['name', 'plugin'] | ['name', 'options', 'plugin']:
             given = (
@@ -143,6 +152,10 @@ def _filter(node: yaml.Node) -> task_filters.TaskFilter:
     aggregate = None
     if 'aggregate' in fields:
         aggregate = nodes.scalar(fields['aggregate'], str).strip().casefold()
+        if not aggregate:
+            raise nodes.error(
+                fields['aggregate'], 'name the aggregate, or drop the key.'
+            )
     return task_filters.TaskFilter(
         nodes.scalar(fields['name'], lattice.name), function, aggregate
     )

@@ -17,7 +17,10 @@ class Task:
     count: int
     project: str
     trusted: bool
+    moving: bool
     level: str
+    #: The level's place, from 0 for the lowest.
+    rank: int
     compartments: list[str]
     #: Empty if the project has none.
     tier: str

@@ -11,6 +11,7 @@ from oslo_log import log as logging
 from clr_scheduler import exception
 from clr_scheduler.labels import policy
 from clr_scheduler.labels import policy_file
+from clr_scheduler.labels import yaml_nodes
 
 LOG = logging.getLogger(__name__)
 
@@ -66,25 +67,17 @@ class Watcher:
                 # It is still being written. The next request looks again.
                 return
             new = policy_file.parse(content)
-            if stamp.inode != self._inode or not self._lost_its_end(
-                content, new
-            ):
-                self._seen = stamp
-                self._adopt(content, new)
-                return
-            if self._content.endswith(b'\n') and not content.endswith(b'\n'):
-                raise exception.InvalidPolicy(
-                    'it has lost entries and stops in mid-line, as if half '
-                    'written. If it is whole, end it with a line break.'
-                )
-            self._held = content, new
-            if stamp.age < HOLD_SECONDS:
+            # A file that was renamed into place is whole.
+            if stamp.inode == self._seen.inode and self._may_be_cut(content):
+                self._held = content, new
                 LOG.warning(
-                    'The policy %s has lost entries, and may be half written. '
-                    'It takes effect if it stays as it is for %d seconds.',
+                    'The policy %s may be half written. It takes effect once '
+                    'it has been still for %d seconds.',
                     self._path,
                     HOLD_SECONDS,
                 )
+            else:
+                self._adopt(content, new)
         except exception.InvalidPolicy as error:
             LOG.error(
                 'Keeping the last good policy. %s changed, but %s',
@@ -93,20 +86,22 @@ class Watcher:
             )
         self._seen = stamp
 
-    def _lost_its_end(self, content: bytes, new: policy.Policy) -> bool:
+    def _may_be_cut(self, content: bytes) -> bool:
         """The first part of a policy is often a valid policy too."""
-        old = self._policy
-        return (
-            self._content.rstrip() != content.rstrip()
-            and self._content.startswith(content)
-        ) or bool(
-            len(new.projects) < len(old.projects)
-            or len(new.filters) < len(old.filters)
-        )
+        old = self._content
+        lost = (
+            old.startswith(content) and old.rstrip() != content.rstrip()
+        ) or bool(yaml_nodes.outline(old) - yaml_nodes.outline(content))
+        mid_line = old.endswith(b'\n') and not content.endswith(b'\n')
+        if lost and mid_line:
+            raise exception.InvalidPolicy(
+                'it has lost entries and stops in mid-line, as if half '
+                'written. If it is whole, end it with a line break.'
+            )
+        return lost or mid_line
 
     def _adopt(self, content: bytes, new: policy.Policy) -> None:
-        self._content, self._policy = content, new
-        self._inode, self._held = self._seen.inode, None
+        self._content, self._policy, self._held = content, new, None
         LOG.info(
             'Loaded the policy %s: %d projects, %d task filters',
             self._path,

@@ -65,6 +65,26 @@ def _screen(content: bytes) -> None:
                 )
 
 
+def outline(content: bytes) -> set[tuple[object, ...]]:
+    """A path to each line of each value. A file cut short loses some."""
+    paths: set[tuple[object, ...]] = set()
+
+    def walk(node: yaml.Node, *path: object) -> None:
+        if isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                walk(value, *path, key.value)
+        elif isinstance(node, yaml.SequenceNode):
+            for place, item in enumerate(node.value):
+                walk(item, *path, place)
+        elif not is_blank(node):
+            lines = node.end_mark.line - node.start_mark.line + 1
+            paths.update((*path, line) for line in range(lines))
+
+    if root := compose(content):
+        walk(root)
+    return paths
+
+
 def is_blank(node: yaml.Node) -> bool:
     return (
         isinstance(node, yaml.ScalarNode)
@@ -99,6 +119,13 @@ def sequence(node: yaml.Node) -> list[yaml.Node]:
 def names(node: yaml.Node) -> list[str]:
     """A list of names, or a comma list as in aggregate metadata."""
     parts = node.value if isinstance(node, yaml.SequenceNode) else [node]
+    for part in parts:
+        if part.start_mark.line != part.end_mark.line:
+            raise error(
+                part,
+                'YAML would run these lines into one name. Indent the items '
+                'alike, or put commas between them.',
+            )
     return [name for part in parts for name in scalar(part, lattice.names)]
 
 

@@ -26,16 +26,20 @@ def is_directed(spec: objects.RequestSpec) -> bool:
         spec.force_hosts
         or spec.force_nodes
         or (destination and 'host' in destination)
-        or (group and group.policy == 'affinity' and group.hosts)
+        or (_group_policy(spec) in placement.TOGETHER and group.hosts)
     )
 
 
-def source_cell(spec: objects.RequestSpec) -> str | None:
-    """The cell that a moving instance is in. None for a new instance."""
+def is_move(spec: objects.RequestSpec) -> bool:
+    # Only a move sets the field, though it may set it to None.
     destination = spec.requested_destination
-    if destination and 'cell' in destination and destination.cell:
-        return str(destination.cell.uuid)
-    return None
+    return bool(destination and 'cell' in destination)
+
+
+def source_cell(spec: objects.RequestSpec) -> str | None:
+    """The cell that a moving instance would rather stay in."""
+    cell = spec.requested_destination.cell if is_move(spec) else None
+    return str(cell.uuid) if cell else None
 
 
 def to_request(
@@ -43,13 +47,14 @@ def to_request(
 ) -> placement.Request:
     # Nova's own sum knows about pinning, volumes, swap and extra specs.
     resources = scheduler_utils.ResourceRequest.from_request_spec(spec)
-    group = spec.instance_group
+    group, policy = spec.instance_group, _group_policy(spec)
     return placement.Request(
         project=spec.project_id,
         demand=placement.vector(resources.merged_resources()),
         # A moving instance keeps the size of the batch that it came in.
-        count=1 if source_cell(spec) else spec.num_instances,
-        group=placement.GroupPolicy(group.policy) if group else None,
+        count=1 if is_move(spec) else spec.num_instances,
+        group=policy,
+        group_id=group.uuid if policy and 'uuid' in group else '',
         alternates=alternates,
     )
 
@@ -61,6 +66,7 @@ def to_hosts(
     state: cycle.Cycle,
 ) -> placement.Hosts:
     refused, reserved, scores = state.refused, state.reserved, state.scores
+    allowance = state.allowance
     nodes = [host.uuid for host in hosts]
     cell = np.array([host.cell_uuid for host in hosts], dtype=np.bytes_)
     source = source_cell(spec)
@@ -79,9 +85,19 @@ def to_hosts(
         if reserved
         else None,
         score=np.array([scores.get(h, 0) for h in hosts]) if scores else None,
+        allowance=np.array([allowance.get(h, 1) for h in hosts])
+        if allowance
+        else None,
         failed_builds=np.array([host.failed_builds for host in hosts]),
         cell=cell,
     )
+
+
+def _group_policy(spec: objects.RequestSpec) -> placement.GroupPolicy | None:
+    # A group from an old database can lack a policy.
+    group = spec.instance_group
+    known = group and group.policy in list(placement.GroupPolicy)
+    return placement.GroupPolicy(group.policy) if known else None
 
 
 def _members(

@@ -7,6 +7,7 @@ from nova import objects
 from nova.scheduler import host_manager
 
 from clr_scheduler import placement
+from clr_scheduler.nova_adapter import untrusted
 
 
 class Cycle:
@@ -29,8 +30,12 @@ class Cycle:
         #: if it has one, and the task filters' scores, if there are any.
         self.reserved: set[host_manager.HostState] | None = None
         self.scores: dict[host_manager.HostState, float] | None = None
+        #: How many members of an affinity group they would let each host take.
+        self.allowance: dict[host_manager.HostState, int] | None = None
         #: The vCPUs and MiB that untrusted projects held before the batch.
-        self.untrusted: dict[host_manager.HostState, tuple[int, int]] = {}
+        self.untrusted: untrusted.Usage = {}
+        #: The instance for which the label filter last found hosts.
+        self.admitted: str | None = None
         self._ranked: list[tuple[host_manager.HostState, int]] = []
 
     def record(

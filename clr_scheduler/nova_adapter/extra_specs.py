@@ -1,7 +1,4 @@
-"""Validators by which Nova's API rejects a malformed ``clr:`` extra spec.
-
-Nova itself rejects any other key of the namespace once these are registered.
-"""
+"""How Nova's API rejects a malformed ``clr:`` extra spec."""
 
 from nova import exception as nova_exception
 from nova.api.validation.extra_specs import base
@@ -20,7 +17,7 @@ class _Validator(base.ExtraSpecValidator):  # type: ignore[misc]
         # The API lets a number through as one.
         text = str(value)
         try:
-            levels = _levels() if name == keys.LEVEL else ()
+            levels = _levels() if name.strip().casefold() == keys.LEVEL else ()
             if levels is None:
                 lattice.name(text)
             else:
@@ -42,15 +39,15 @@ def _levels() -> lattice.Levels | None:
 
 def register() -> list[base.ExtraSpecValidator]:
     conf.register_opts(cfg.CONF)
+    # The scheduler ignores the case of keys, so this must match any case.
     return [
         _Validator(
-            name=keys.LEVEL,
-            description='The lowest security level of the instance.',
-            value={'type': str, 'description': 'A level of the policy.'},
-        ),
-        _Validator(
-            name=keys.COMPARTMENTS,
-            description='Security compartments that the instance is in.',
-            value={'type': str, 'description': 'A comma list of names.'},
-        ),
+            name='{namespace}:{key}',
+            description='The security level or compartments of an instance.',
+            value={'type': str, 'description': 'A level, or a comma list.'},
+            parameters=[
+                {'name': 'namespace', 'pattern': '[Cc][Ll][Rr]'},
+                {'name': 'key', 'pattern': '.*'},
+            ],
+        )
     ]

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Mapping
+import dataclasses
 import functools
 
 from nova import objects
@@ -10,6 +11,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from clr_scheduler import exception
+from clr_scheduler import placement
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy as policies
 from clr_scheduler.labels import task_filters
@@ -63,12 +65,15 @@ class Gatekeeper:
         refusals: Refusals = collections.defaultdict(list)
         passed, reserved = self._match(hosts, policy, label, project, refusals)
         state.reserved = reserved if project.tier else None
-        state.scores = None
+        state.scores = state.allowance = None
         # A rebuild adds no load, and has no other host to go to.
         if policy.filters and passed and not convert.is_rebuild(spec):
-            state.scores = self._score(passed, spec, policy, label, refusals)
-            passed = list(state.scores)
-        if not passed:
+            passed = self._score(passed, spec, policy, label, refusals)
+        if passed:
+            state.admitted = spec.instance_uuid
+        # After a batch, Nova filters for its last instance again, only to pick
+        # alternates.
+        if not passed and state.admitted != spec.instance_uuid:
             _log_refusal(
                 spec,
                 f'no host takes the label {label.describe(policy.levels)}'
@@ -109,7 +114,9 @@ class Gatekeeper:
         policy: policies.Policy,
         label: lattice.Label,
         refusals: Refusals,
-    ) -> dict[host_manager.HostState, float]:
+    ) -> HostStates:
+        """Apply the vetoes, and leave the scores for placement."""
+        state = cycle.of(spec)
         request = convert.to_request(spec, alternates=0)
         project = policy.project(request.project)
         task = vectors.Task(
@@ -117,7 +124,9 @@ class Gatekeeper:
             count=request.count,
             project=policies.project_id(request.project),
             trusted=project.trusted,
+            moving=convert.is_move(spec),
             level=policy.levels[label.level],
+            rank=label.level,
             compartments=sorted(label.compartments),
             tier=project.tier or '',
         )
@@ -126,7 +135,7 @@ class Gatekeeper:
             task,
             request.demand,
             functools.cache(lambda each: policy.project(each).trusted),
-            cycle.of(spec).untrusted,
+            state.untrusted,
         )
         result = task_filters.apply(
             policy.filters, task, columns, range(len(hosts))
@@ -135,7 +144,23 @@ class Gatekeeper:
             refusals[reason].append(hosts[row])
         for reason in result.errors:
             self._warn_failed(host=refusals[reason][0].host, reason=reason)
-        return {hosts[row]: score for row, score in result.scores.items()}
+        state.scores = {
+            hosts[row]: score for row, score in result.scores.items()
+        }
+
+        if request.group in placement.TOGETHER:
+            # Packing would pick a host just short of a veto, and strand the
+            # group there.
+            state.allowance = dict.fromkeys(hosts, 1)
+            for members in sorted({request.count, request.headroom} - {1}):
+                ahead = dataclasses.replace(columns, ahead=members - 1)
+                result = task_filters.apply(
+                    policy.filters, task, ahead, result.scores
+                )
+                state.allowance |= {
+                    hosts[row]: members for row in result.scores
+                }
+        return list(state.scores)
 
 
 def _instance_label(
@@ -145,7 +170,7 @@ def _instance_label(
 ) -> lattice.Label:
     extra_specs: Mapping[str, str] = spec.flavor.extra_specs
     resized_from = None
-    if convert.source_cell(spec) or convert.is_rebuild(spec):
+    if convert.is_move(spec) or convert.is_rebuild(spec):
         extra_specs, resized_from = instances.extra_specs(spec)
     hints = spec.scheduler_hints if 'scheduler_hints' in spec else None
     return policy.instance_label(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from collections.abc import Sequence
+import dataclasses
 import functools
 from typing import Any
 
@@ -9,15 +10,13 @@ from nova.scheduler import host_manager
 import numpy as np
 
 from clr_scheduler.labels import vectors
-from clr_scheduler.nova_adapter import instances
+from clr_scheduler.nova_adapter import untrusted
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
 
 #: Folds a capacity vector into CPUs of both kinds, RAM and disk.
 _FOLD = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]])
 _AMOUNTS = ('vcpus', 'memory_mb', 'disk_gb')
-
-Usage = dict[host_manager.HostState, tuple[int, int]]
 
 
 def amounts(demand: model.Amounts) -> dict[str, Any]:
@@ -26,20 +25,20 @@ def amounts(demand: model.Amounts) -> dict[str, Any]:
     return dict(zip(_AMOUNTS, folded, strict=True))
 
 
+@dataclasses.dataclass
 class Columns:
     """Gives each field for all hosts, and works it out at most once."""
 
-    def __init__(
-        self,
-        hosts: Sequence[host_manager.HostState],
-        task: vectors.Task,
-        demand: model.Amounts,
-        is_trusted: Callable[[str], bool],
-        untrusted: Usage,
-    ) -> None:
-        """``untrusted`` carries what the database said across a batch."""
-        self._hosts, self._task, self._demand = hosts, task, demand
-        self._is_trusted, self._untrusted = is_trusted, untrusted
+    hosts: Sequence[host_manager.HostState]
+    task: vectors.Task
+    demand: model.Amounts
+    is_trusted: Callable[[str], bool]
+    #: Carries what the database said across a batch.
+    held_before: untrusted.Usage
+    #: Show each host as if it had taken this many more of the instance.
+    ahead: int = 0
+
+    def __post_init__(self) -> None:
         self._known: dict[str, Sequence[Any]] = {}
 
     def __call__(self, field: str) -> Sequence[Any]:
@@ -50,19 +49,19 @@ class Columns:
     def _column(self, field: str) -> Sequence[Any]:
         match field:
             case 'name':
-                return [host.host for host in self._hosts]
+                return [host.host for host in self.hosts]
             case 'instances':
-                return [host.num_instances for host in self._hosts]
+                return [host.num_instances + self.ahead for host in self.hosts]
             case 'aggregates':
                 return [
                     sorted(
                         each.name.strip().casefold()
                         for each in host.aggregates
                     )
-                    for host in self._hosts
+                    for host in self.hosts
                 ]
             case 'metadata':
-                return [_metadata(host) for host in self._hosts]
+                return [_metadata(host) for host in self.hosts]
             case 'load':
                 return self._share(self._table[1][:, :2])
             case 'untrusted_share':
@@ -74,8 +73,8 @@ class Columns:
 
     @functools.cached_property
     def _table(self) -> tuple[model.Amounts, model.Amounts]:
-        capacity, used = usage.vectors(self._hosts, self._demand)
-        return capacity @ _FOLD, used @ _FOLD
+        capacity, used = usage.vectors(self.hosts, self.demand)
+        return capacity @ _FOLD, (used + self.ahead * self.demand) @ _FOLD
 
     def _share(self, held: model.Amounts) -> list[float]:
         """The larger of the part of the CPUs and the part of the RAM."""
@@ -84,25 +83,25 @@ class Columns:
 
     def _held_by_untrusted(self) -> model.Amounts:
         if new := [
-            host for host in self._hosts if host not in self._untrusted
+            host for host in self.hosts if host not in self.held_before
         ]:
-            self._untrusted |= instances.untrusted_usage(new, self._is_trusted)
-        size = np.array([self._task.vcpus, self._task.memory_mb])
-        placed = np.array(
-            [usage.placed_by_batch(host) for host in self._hosts]
+            self.held_before.update(untrusted.usage(new, self.is_trusted))
+        size = np.array([self.task.vcpus, self.task.memory_mb])
+        placed = (
+            np.array(list(map(usage.placed_by_batch, self.hosts))) + self.ahead
         )
         # Where the database did not answer, assume the worst.
         everything = self._table[1][:, :2] - np.outer(placed, size)
         held = np.array(
             [
-                self._untrusted.get(host, worst)
+                self.held_before[host] or worst
                 for host, worst in zip(
-                    self._hosts, everything.tolist(), strict=True
+                    self.hosts, everything.tolist(), strict=True
                 )
             ],
             dtype=float,
         )
-        if not self._task.trusted:
+        if not self.task.trusted:
             # Counting this instance too keeps a large one from leaping a cap.
             held += np.outer(placed + 1, size)
         return held

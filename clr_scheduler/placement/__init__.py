@@ -5,6 +5,7 @@ Shepherd, "Co-Location-Resistant Clouds" (CCSW 2014).
 """
 
 from clr_scheduler.placement.model import RESOURCES
+from clr_scheduler.placement.model import TOGETHER
 from clr_scheduler.placement.model import Draw
 from clr_scheduler.placement.model import GroupPolicy
 from clr_scheduler.placement.model import Hosts
@@ -17,6 +18,7 @@ from clr_scheduler.placement.reserve import needed
 
 __all__ = [
     'RESOURCES',
+    'TOGETHER',
     'Draw',
     'GroupPolicy',
     'Hosts',

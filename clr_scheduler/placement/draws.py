@@ -14,16 +14,23 @@ Entropy = Callable[[int], bytes]
 
 def draw(
     nodes: npt.NDArray[np.bytes_],
-    project: str,
+    request: model.Request,
     settings: model.Settings,
     entropy: Entropy,
 ) -> model.Indexes:
     """Order the open nodes: the drawn one, then those to fall back on."""
-    if settings.draw is model.Draw.UNIFORM:
-        return _permutation(len(nodes), entropy)
-    ranked = shard_order(nodes, project, settings.secret)
-    shard = ranked[: settings.hosts_per_project]
-    shard[:] = shard[_permutation(len(shard), entropy)]
+    ranked, count = np.arange(len(nodes)), len(nodes)
+    if settings.draw is model.Draw.SHARDED:
+        ranked = shard_order(nodes, request.project, settings.secret)
+        count = settings.hosts_per_project
+    pool = ranked[:count]
+    if request.group in model.TOGETHER and request.group_id:
+        # Members that are launched at once must draw alike. Nova made the
+        # group's UUID at random, so over groups this is still uniform.
+        key = f'{request.project} {request.group_id}'
+        pool[:] = pool[shard_order(nodes[pool], key, settings.secret)]
+    else:
+        pool[:] = pool[_permutation(len(pool), entropy)]
     return ranked
 
 

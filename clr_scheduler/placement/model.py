@@ -35,6 +35,12 @@ class GroupPolicy(enum.StrEnum):
     SOFT_ANTI_AFFINITY = 'soft-anti-affinity'
 
 
+#: The policies that put a group's members on one host.
+TOGETHER = GroupPolicy.AFFINITY, GroupPolicy.SOFT_AFFINITY
+#: Nova's default quota on the members of a server group.
+AFFINITY_HEADROOM = 10
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     #: λ
@@ -61,8 +67,14 @@ class Request:
     #: How many instances the batch holds.
     count: int = 1
     group: GroupPolicy | None = None
+    group_id: str = ''
     #: How many hosts a failed build may go on to.
     alternates: int = 0
+
+    @property
+    def headroom(self) -> int:
+        """How many members the first of an affinity group wants room for."""
+        return max(AFFINITY_HEADROOM, self.count)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -87,6 +99,8 @@ class Hosts:
     placed: Column | None = None
     #: How many other members of the request's server group it holds.
     members: Column | None = None
+    #: How many members the task filters would let it take.
+    allowance: Column | None = None
     #: It is outside the cell that a moving instance comes from.
     remote: Mask | None = None
     #: It is not one of the hosts reserved for the instance's tier.

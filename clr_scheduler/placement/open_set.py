@@ -13,9 +13,6 @@ import numpy as np
 from clr_scheduler.placement import capacity
 from clr_scheduler.placement import model
 
-#: Nova's default quota on the members of a server group.
-AFFINITY_HEADROOM = 10
-
 
 @dataclasses.dataclass(frozen=True)
 class Order:
@@ -24,7 +21,7 @@ class Order:
     #: The class at each place in ``rows``: 0 for the best, and rising.
     classes: model.Indexes
     open_count: int
-    #: How many hosts have room, in the preferred cell and tier.
+    #: How many hosts with room the best class has.
     eligible_count: int
 
 
@@ -32,12 +29,7 @@ def order(
     hosts: model.Hosts, request: model.Request, settings: model.Settings
 ) -> Order:
     fits = capacity.fits(hosts, request.demand)
-    suitability: list[model.Column] = [
-        key
-        for key in (hosts.refused, ~fits, hosts.remote, hosts.fallback)
-        if key is not None
-    ]
-    class_keys = suitability + _group_keys(hosts, request)
+    class_keys = _class_keys(hosts, fits, request)
     preference_keys = _preference_keys(hosts, settings)
     keys = [*class_keys, *preference_keys, ~hosts.running, hosts.node]
     rows = np.lexsort(keys[::-1])
@@ -49,28 +41,31 @@ def order(
     reach = rows[open_count - 1 : min(settings.max_open_hosts, best_class)]
     as_good = _runs(preference_keys, reach) == 0
     open_count += int(np.count_nonzero((as_good & hosts.running[reach])[1:]))
-    eligible = fits[rows] & (_runs(suitability, rows) == 0)
-    return Order(rows, classes, open_count, int(eligible.sum()))
+    return Order(rows, classes, open_count, best_class if fits[rows[0]] else 0)
 
 
-def _group_keys(
-    hosts: model.Hosts, request: model.Request
+def _class_keys(
+    hosts: model.Hosts, fits: model.Mask, request: model.Request
 ) -> list[model.Column]:
+    musts: list[model.Column | None] = [hosts.refused, ~fits]
+    wishes: list[model.Column | None] = [hosts.remote, hosts.fallback]
     members = np.zeros(len(hosts)) if hosts.members is None else hosts.members
-    match request.group:
-        case model.GroupPolicy.SOFT_ANTI_AFFINITY:
-            # While some host has no member, this class is exactly what the
-            # hard policy's filter would leave.
-            return [members]
-        case model.GroupPolicy.AFFINITY | model.GroupPolicy.SOFT_AFFINITY:
-            # The first member picks the host for all that follow it.
-            wanted = max(AFFINITY_HEADROOM, request.count)
-            room = capacity.room(hosts, request.demand, hosts.rows)
-            return [
-                -members,
-                -np.where(members > 0, 0, np.minimum(room, wanted)),
-            ]
-    return []
+    if request.group is model.GroupPolicy.SOFT_ANTI_AFFINITY:
+        # While some host has no member, this class is exactly what the hard
+        # policy's filter would leave.
+        wishes.append(members)
+    elif request.group in model.TOGETHER:
+        # The first member picks the host for all that follow it.
+        room = capacity.room(hosts, request.demand, hosts.rows)
+        if hosts.allowance is not None:
+            room = np.minimum(room, hosts.allowance)
+        headroom = np.where(
+            members > 0, np.inf, np.minimum(room, request.headroom)
+        )
+        if request.group is model.GroupPolicy.AFFINITY:
+            musts.append(headroom < request.count)
+        wishes += [-members, -headroom]
+    return [key for key in musts + wishes if key is not None]
 
 
 def _preference_keys(

@@ -38,7 +38,7 @@ def rank(
     rows = order.rows.copy()
     opened = rows[: order.open_count]
     opened[:] = opened[
-        draws.draw(hosts.node[opened], request.project, settings, entropy)
+        draws.draw(hosts.node[opened], request, settings, entropy)
     ]
     if hosts.failed_builds is not None:
         # A tenant can fail builds at will. If that moved the first choice, he

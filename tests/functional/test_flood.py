@@ -41,6 +41,20 @@ class FloodTest(base.TestCase):
         self.tenant.delete(server)
         self.launch()
 
+    def test_a_resize_holds_its_share_at_both_ends(self):
+        self.start_cloud(hosts=1)
+        self.admin.create_flavor('three', 3, 512)
+        (server,) = self.tenant.launch('three')
+        self.add_host('other', vcpus=40)
+        self.assertEqual(
+            'VERIFY_RESIZE', self.resize(server, 'large')['status']
+        )
+        # A revert would bring three vCPUs back to host0, past every filter.
+        self.assertNoValidHost('large')
+        self.confirm(server)
+        self.assertEqual(['host0'], self.launch('three'))
+        self.assertNoValidHost('large')
+
     def test_a_rebuild_is_not_charged_again(self):
         self.start_cloud(hosts=1)
         server, *_ = self.tenant.launch('small', 3)

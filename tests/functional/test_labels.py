@@ -151,7 +151,8 @@ class LaunchTest(LabelTestCase):
             ('clr:level', 'sceret', 'Use one of public, internal'),
             ('clr:level', 3, 'is not a level'),
             ('clr:compartments', 'a;b', 'put commas between'),
-            ('clr:tier', 'gold', 'valid extra spec'),
+            ('clr:tier', 'gold', 'is not a key'),
+            ('CLR:Level', 'sceret', 'is not a level'),
         ):
             error = self.assertRaises(client.ApiError, put, key, value)
             self.assertIn('"code": 400', str(error))

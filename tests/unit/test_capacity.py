@@ -107,6 +107,12 @@ class ShortlistTest(nova.TestCase):
             ),
         )
 
+        anywhere = objects.Destination(cell=None)
+        self.assertEqual(
+            99,
+            self.kept(hosts, num_instances=50, requested_destination=anywhere),
+        )
+
     def test_nearly_full_hosts_are_all_kept_for_claim_races(self):
         hosts = [nova.host(n, used=(63, 1, 1)) for n in range(300)]
         self.assertEqual(300, self.kept(hosts))

@@ -32,6 +32,64 @@ class AffinityTest(nova.TestCase):
         hosts = [with_room(n, room) for n, room in enumerate([1, 4, 3, 4])]
         self.assertUniform({1, 3}, self.first_members(hosts))
 
+    def test_few_roomy_hosts_are_warned_of(self):
+        self.first_members([with_room(n, n + 1) for n in range(5)])
+        self.assertEqual(1, len(self.lines('Only 1 hosts were eligible')))
+
+    def test_members_launched_at_once_draw_alike_but_groups_differ(self):
+        hosts = [nova.host(n) for n in range(3)]
+        for draw in 'uniform', 'sharded':
+            scheduler = self.scheduler(draw=draw)
+            chosen = []
+            for policy in ['affinity', 'soft-affinity'] * 100:
+                group = nova.group(policy)
+                (both,) = {
+                    scheduler.choose(hosts, nova.spec(instance_group=group))
+                    for _ in range(2)
+                }
+                chosen.append(both)
+            self.assertUniform(range(3), chosen)
+
+    def test_a_task_filter_does_not_strand_the_group(self):
+        rule = {'name': 'load', 'expression': 'host.load < 0.8'}
+        scheduler = self.labelled({'task_filters': [rule]}, open_hosts=2)
+        # These take 2, 6 and 52 more before the veto.
+        hosts = [
+            with_room(0, 14),
+            with_room(1, 14),
+            with_room(2, 18),
+            nova.host(3),
+        ]
+        for among, count, expected in (hosts, 1, 3), (hosts[:3], 4, 2):
+            firsts = self.firsts(
+                scheduler,
+                among,
+                40,
+                instance_group=nova.group('affinity'),
+                num_instances=count,
+            )
+            self.assertEqual({expected}, set(firsts))
+
+    def test_a_batch_leaves_a_tier_that_cannot_hold_it(self):
+        scheduler = self.labelled(
+            {'projects': {'project': {'label': {'tier': 'gold'}}}}
+        )
+        gold = nova.aggregate({'clr:tiers': 'gold'})
+        hosts = [with_room(0, 2, aggregates=[gold]), nova.host(1)]
+        for count, expected in (2, 0), (3, 1):
+            request = nova.spec(
+                instance_group=nova.group('affinity'), num_instances=count
+            )
+            self.assertEqual(expected, scheduler.choose(hosts, request))
+
+    def test_a_group_without_a_policy_is_no_group(self):
+        group = nova.group('none')
+        group.policy = None
+        ranked = self.scheduler().rank(
+            [nova.host(0)], nova.spec(instance_group=group)
+        )
+        self.assertEqual([0], ranked)
+
     def test_soft_affinity_follows_its_members_out_of_the_open_set(self):
         members = [nova.new_uuid() for _ in range(3)]
         hosts = [nova.running(n) for n in range(200)]

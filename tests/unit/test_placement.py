@@ -146,6 +146,7 @@ class DrawTest(base.TestCase):
             self.assertLessEqual(set(before) - set(after), {node})
 
     def test_draws_are_the_same_on_k_hosts(self):
+        request = placement.Request(project='p', demand=DEMAND)
         sharded = placement.Settings()
         for settings in (
             sharded,
@@ -154,9 +155,9 @@ class DrawTest(base.TestCase):
             self.assertUniform(
                 range(3),
                 [
-                    draws.draw(self.nodes[:3], 'p', settings, self.rng.bytes)[
-                        0
-                    ]
+                    draws.draw(
+                        self.nodes[:3], request, settings, self.rng.bytes
+                    )[0]
                     for _ in range(900)
                 ],
             )

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import uuid
 
 import fixtures
 
@@ -125,6 +126,13 @@ class FormatTest(base.TestCase):
             ('0.15', '1', 9, 'Write 1.0'),
             ('untrusted_share', 'share', 9, 'host has name, vcpus'),
             ('||', 'or', 9, 'not valid CEL'),
+            (expression, 'task.level >= "secret"', 9, 'task.rank'),
+            (expression, 'task.level != "secert"', 9, 'not a level'),
+            (expression, 'task.tier != "Gold"', 9, "Write 'gold'"),
+            (expression, f'task.project != "{uuid.UUID(ID)}"', 9, ID),
+            ('expression', 'aggregate: ""\n    expression', 9, 'name the'),
+            ('[public, internal, ', '[public internal]#', 1, 'one level'),
+            ('[research]', '[a\n      b]', 4, 'into one name'),
             (expression, 'host.name', 9, 'gives a STRING'),
             (expression, '! task.trusted', 9, 'in quotes'),
             (expression, '1 + ' * 600 + '1', 9, '2000 characters'),
@@ -224,6 +232,20 @@ class EditTest(base.TestCase):
         for end in range(len(EXAMPLE) - 1):
             self.file.path.write_text(EXAMPLE[:end])
             self.assertIs(self.first, self.watcher.current(), EXAMPLE[:end])
+
+    def test_no_first_part_of_an_edited_file_takes_effect(self):
+        self.patch(watcher, 'SETTLE_SECONDS', 0)
+        edited = EXAMPLE.replace(
+            'projects:', 'projects:\n  new: {}\n  more: {}'
+        )
+        # Nor does a rename before it make a write in place look whole.
+        self.file.replace('broken')
+        self.watcher.current()
+        for end in range(len(edited)):
+            self.file.path.write_text(edited[:end])
+            self.assertIs(self.first, self.watcher.current(), edited[:end])
+        self.file.path.write_text(edited)
+        self.assertIn('more', self.watcher.current().projects)
 
     def test_a_removal_in_place_takes_effect_after_the_hold(self):
         self.file.path.write_text(EXAMPLE.partition('task_filters')[0])

@@ -49,6 +49,7 @@ class ExpressionTest(nova.TestCase):
         )
         rules = policy(
             'task.vcpus == 2 && task.memory_mb == 100 && task.disk_gb == 5',
+            'task.rank == 1 && !task.moving',
             'task.count == 4 && task.project == "project" && !task.trusted',
             'task.level == "internal" && task.compartments == ["a"]',
             'task.tier == "gold" && host.name == "7" && host.instances == 3',
@@ -156,6 +157,7 @@ class ShippedPolicyTest(nova.TestCase):
 
     def assertHolds(self, name, count, **kwargs):
         self.assertEqual(count, len(self.fill(name, count, **kwargs)))
+        self.assertEqual([], self.lines('Refused'))
         self.assertRaises(
             nova_exception.NoValidHost, self.fill, name, count + 1, **kwargs
         )

@@ -8,15 +8,14 @@ import functools
 import itertools
 import json
 import pathlib
-import sys
 from typing import Any
 
 from rich import console
 from rich import progress
 
-from clr_scheduler import exception
 from clr_scheduler.analysis import traces
 from clr_scheduler.analysis import workload
+from clr_scheduler.cloud import commands
 from clr_scheduler.cloud.demo import display
 from clr_scheduler.cloud.demo import labelled
 from clr_scheduler.cloud.demo import scenario as scenarios
@@ -27,14 +26,7 @@ MAX_BACKGROUND = 2000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parse(argv)
-    try:
-        _demo(args)
-    except exception.ClrError as error:
-        print(error, file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    _demo(_parse(argv))
     return 0
 
 
@@ -128,4 +120,4 @@ def play(
 
 
 if __name__ == '__main__':
-    sys.exit(main())
+    commands.run(main)
