@@ -17,7 +17,7 @@ COLUMNS = ('arrival_s', 'tenant', 'vcpus', 'memory_mb', 'lifetime_s')
 HEADER_LINES = 50
 MAX_LINE_CHARACTERS = 65536
 
-_NUMBER = re.compile(r'\d{1,15}([.,]\d+)?', re.ASCII)
+_NUMBER = re.compile(r'\d{1,15}([.,]\d+)?([eE][+-]?\d\d?)?', re.ASCII)
 #: 1.350 and 1,350 are each a thousand apart in different countries.
 _AMBIGUOUS = re.compile(r'[1-9]\d{0,2}[.,]\d{3}', re.ASCII)
 

@@ -18,7 +18,7 @@ Items = Iterable[tuple[str, str]]
 def ours(items: Items) -> Iterator[tuple[str, str]]:
     """The ``clr:`` items, with their keys in the one spelling."""
     for key, value in items:
-        if (folded := key.strip().casefold()).startswith(PREFIX):
+        if (folded := lattice.fold(key)).startswith(PREFIX):
             yield folded, value
 
 

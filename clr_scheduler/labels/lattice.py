@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 import dataclasses
 import re
+import unicodedata
 
 from clr_scheduler import exception
 
@@ -66,9 +67,14 @@ class HostLabel:
         return None
 
 
+def fold(text: str) -> str:
+    """Ignore case, outer spaces, and how accents were encoded."""
+    return unicodedata.normalize('NFC', text.strip().casefold())
+
+
 def name(text: str) -> str:
     """The one spelling of a level, compartment or tier."""
-    folded = text.strip().casefold()
+    folded = fold(text)
     if not _NAME.fullmatch(folded):
         raise exception.InvalidLabel(
             f'{quote(text)} is not a name. Use up to 255 letters, digits, '
@@ -86,7 +92,7 @@ def names(text: str) -> list[str]:
 
 def level(text: str, levels: Levels) -> int:
     try:
-        return levels.index(text.strip().casefold())
+        return levels.index(fold(text))
     except ValueError:
         raise exception.InvalidLabel(
             f'{quote(text)} is not a level. Use one of {", ".join(levels)}.'

@@ -151,7 +151,7 @@ def _filter(
             )
     aggregate = None
     if 'aggregate' in fields:
-        aggregate = nodes.scalar(fields['aggregate'], str).strip().casefold()
+        aggregate = lattice.fold(nodes.scalar(fields['aggregate'], str))
         if not aggregate:
             raise nodes.error(
                 fields['aggregate'], 'name the aggregate, or drop the key.'

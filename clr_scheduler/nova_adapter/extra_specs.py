@@ -17,7 +17,7 @@ class _Validator(base.ExtraSpecValidator):  # type: ignore[misc]
         # The API lets a number through as one.
         text = str(value)
         try:
-            levels = _levels() if name.strip().casefold() == keys.LEVEL else ()
+            levels = _levels() if lattice.fold(name) == keys.LEVEL else ()
             if levels is None:
                 lattice.name(text)
             else:

@@ -52,7 +52,7 @@ def _warn_of_unmatched_names(policy: policies.Policy) -> None:
         except Exception as error:
             LOG.debug('Could not list the aggregates: %s', error)
             return
-        for name in wanted - {each.name.strip().casefold() for each in listed}:
+        for name in wanted - {lattice.fold(each.name) for each in listed}:
             LOG.warning(
                 'A task filter is limited to the aggregate %s, which does not '
                 'exist. Create it, or correct the name.',

@@ -9,6 +9,7 @@ from typing import Any
 from nova.scheduler import host_manager
 import numpy as np
 
+from clr_scheduler.labels import lattice
 from clr_scheduler.labels import vectors
 from clr_scheduler.nova_adapter import untrusted
 from clr_scheduler.nova_adapter import usage
@@ -54,10 +55,7 @@ class Columns:
                 return [host.num_instances + self.ahead for host in self.hosts]
             case 'aggregates':
                 return [
-                    sorted(
-                        each.name.strip().casefold()
-                        for each in host.aggregates
-                    )
+                    sorted(lattice.fold(each.name) for each in host.aggregates)
                     for host in self.hosts
                 ]
             case 'metadata':
@@ -111,6 +109,6 @@ def _metadata(host: host_manager.HostState) -> dict[str, list[str]]:
     merged: dict[str, list[str]] = {}
     for aggregate in host.aggregates:
         for key, value in aggregate.metadata.items():
-            parts = (part.strip().casefold() for part in value.split(','))
-            merged.setdefault(key.strip().casefold(), []).extend(parts)
+            parts = (lattice.fold(part) for part in value.split(','))
+            merged.setdefault(lattice.fold(key), []).extend(parts)
     return {key: sorted(set(parts)) for key, parts in merged.items()}

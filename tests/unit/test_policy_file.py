@@ -71,6 +71,11 @@ class FormatTest(base.TestCase):
             ('no', '1', '1.10'), parse('levels: [no, 1, 1.10]').levels
         )
 
+    def test_accents_match_however_they_were_encoded(self):
+        self.assertEqual(
+            ('\xe9lev\xe9',), parse('levels: [E\u0301leve\u0301]').levels
+        )
+
     def test_a_clearance_defaults_to_the_label_field_by_field(self):
         parsed = parse(
             'projects:\n'

@@ -31,7 +31,7 @@ class TraceTest(base.TestCase):
             CLEAN,
             '\ufeff' + CLEAN.replace('\n', '\r\n'),
             CLEAN.replace(',', ';').replace('450', '450,0'),
-            CLEAN.replace(',', '\t'),
+            CLEAN.replace(',', '\t').replace('300', '3e+02'),
             CLEAN.replace(',', ', '),
             'Launches, March\n\n' + CLEAN.replace('\n', '\n,,,,\n\n'),
             CLEAN.replace(

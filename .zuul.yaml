@@ -1,0 +1,27 @@
+- job:
+    name: clr-scheduler-devstack
+    parent: devstack
+    description: Run the harness on a DevStack of one node.
+    run: playbooks/harness.yaml
+    vars:
+      devstack_plugins:
+        clr-scheduler: https://{{ zuul.project.canonical_name }}
+      devstack_localrc:
+        CLR_OPEN_HOSTS: 2
+        CLR_HOSTS_PER_PROJECT: 1
+      clr_control: --control devstack/control
+
+- job:
+    name: clr-scheduler-devstack-two-node
+    parent: clr-scheduler-devstack
+    description: Run the harness on a controller and a second compute node.
+    nodeset: openstack-two-node-noble
+    vars:
+      # root has no ssh key for the other node.
+      clr_control: ""
+
+- project:
+    check:
+      jobs:
+        - clr-scheduler-devstack
+        - clr-scheduler-devstack-two-node

@@ -1,0 +1,1 @@
+"""Scenarios that check the plugin on any cloud, through its public APIs."""

@@ -1,0 +1,1 @@
+"""A real OpenStack cloud with QEMU guests, on one machine."""

@@ -1,0 +1,77 @@
+"""Where the local cloud keeps things, and what it is made of."""
+
+import dataclasses
+import pathlib
+
+ADDRESS = '127.0.0.1'
+PORTS = {
+    'keystone': 15000,
+    'glance': 19292,
+    'neutron': 19696,
+    'placement': 18778,
+    'nova': 18774,
+    'rabbitmq': 15673,
+    'rabbitmq-cluster': 25673,
+    'epmd': 14369,
+}
+#: Each compute node, and the MiB that it offers.
+NODES = {'node1': 768, 'node2': 1024, 'node3': 768, 'node4': 1024}
+#: Small enough that four nodes show both rules.
+OPEN_HOSTS, HOSTS_PER_PROJECT = 2, 1
+
+USER = 'nobody'
+CLOUD_NAME = 'clr-local'
+SYSTEM_PYTHON = pathlib.Path('/usr/bin/python3')
+SYSTEM_PATH = '/usr/sbin:/usr/bin:/sbin:/bin'
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    root: pathlib.Path
+
+    @property
+    def venv(self) -> pathlib.Path:
+        """The services' software. It is kept from one cloud to the next."""
+        return self.root / 'venv'
+
+    @property
+    def etc(self) -> pathlib.Path:
+        """Written by root, and read by the services."""
+        return self.root / 'etc'
+
+    @property
+    def run(self) -> pathlib.Path:
+        """Written by the services."""
+        return self.root / 'run'
+
+    @property
+    def log(self) -> pathlib.Path:
+        return self.root / 'log'
+
+    @property
+    def policy(self) -> pathlib.Path:
+        return self.etc / 'clr-policy.yaml'
+
+    @property
+    def clouds_yaml(self) -> pathlib.Path:
+        return self.etc / 'clouds.yaml'
+
+    def libvirt_uri(self, node: str) -> str:
+        socket = self.run / node / 'libvirt/libvirt-sock'
+        return f'qemu+unix:///session?socket={socket}'
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """All that the services inherit."""
+        return {
+            'PATH': f'{self.venv}/bin:{SYSTEM_PATH}',
+            'HOME': str(self.run),
+            'TMPDIR': str(self.run),
+            'LANG': 'C.UTF-8',
+            'OPENBLAS_NUM_THREADS': '1',
+            'PYTHONWARNINGS': 'ignore',
+        }
+
+
+def url(service: str) -> str:
+    return f'http://{ADDRESS}:{PORTS[service]}'

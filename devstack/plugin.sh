@@ -1,0 +1,152 @@
+# shellcheck shell=bash
+# DevStack sources this file with a mode and a phase. See docs/devstack.md.
+
+CLR_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+CLR_INSTALLED_POLICY=$NOVA_CONF_DIR/clr-policy.yaml
+CLR_FILTERS=(SecurityLabelFilter OpenServerFilter)
+CLR_FILTER_CLASSES=clr_scheduler.filters.all_filters
+CLR_WEIGHER=clr_scheduler.weights.OpenServerWeigher
+# With any of these, a scheduler hint would choose the host.
+CLR_AIMING_FILTERS=(
+    DifferentHostFilter JsonFilter SameHostFilter SimpleCIDRAffinityFilter
+)
+
+# clr_without LIST ITEM...: print the other items of a list, a line each.
+function clr_without {
+    local item items
+    read -ra items <<<"${1//,/ }"
+    shift
+    for item in "${items[@]}"; do
+        [[ " $* " == *" $item "* ]] || echo "$item"
+    done
+}
+
+# clr_set_list OPTION ITEM...
+function clr_set_list {
+    local option=$1 list
+    shift
+    list=$(IFS=,; echo "$*")
+    iniset "$NOVA_CONF" filter_scheduler "$option" "$list"
+}
+
+# Read the three lists, less the plugin's entries and the filters that aim.
+function clr_read_others {
+    local value
+    value=$(iniget_multiline "$NOVA_CONF" filter_scheduler available_filters)
+    mapfile -t clr_available < <(clr_without \
+        "${value:-nova.scheduler.filters.all_filters}" "$CLR_FILTER_CLASSES")
+
+    value=$(iniget "$NOVA_CONF" filter_scheduler enabled_filters)
+    mapfile -t clr_enabled < <(clr_without "${value:-$NOVA_FILTERS}" \
+        "${CLR_FILTERS[@]}" "${CLR_AIMING_FILTERS[@]}")
+
+    value=$(iniget "$NOVA_CONF" filter_scheduler weight_classes)
+    mapfile -t clr_weighers < <(clr_without \
+        "${value:-nova.scheduler.weights.all_weighers}" "$CLR_WEIGHER")
+}
+
+function clr_configure_scheduler {
+    local clr_available clr_enabled clr_weighers
+    clr_read_others
+    # Naming any filters replaces the default, so Nova's own must be named too.
+    mapfile -t clr_available < <(clr_without "${clr_available[*]}" \
+        nova.scheduler.filters.all_filters)
+    iniset_multiline "$NOVA_CONF" filter_scheduler available_filters \
+        nova.scheduler.filters.all_filters "${clr_available[@]}" \
+        "$CLR_FILTER_CLASSES"
+    clr_set_list enabled_filters "${clr_enabled[@]}" "${CLR_FILTERS[@]}"
+    clr_set_list weight_classes "${clr_weighers[@]}" "$CLR_WEIGHER"
+    iniset "$NOVA_CONF" filter_scheduler host_subset_size 1
+    # Tempest skips the tests of filters that are not in this.
+    NOVA_FILTERS=$(iniget "$NOVA_CONF" filter_scheduler enabled_filters)
+}
+
+function clr_configure_options {
+    iniset "$NOVA_CONF" clr_scheduler open_hosts "$CLR_OPEN_HOSTS"
+    iniset "$NOVA_CONF" clr_scheduler draw "$CLR_DRAW"
+    iniset "$NOVA_CONF" clr_scheduler hosts_per_project "$CLR_HOSTS_PER_PROJECT"
+    iniset "$NOVA_CONF" clr_scheduler policy_file "$CLR_INSTALLED_POLICY"
+}
+
+function clr_check_settings {
+    if ! [[ $CLR_OPEN_HOSTS =~ ^([2-9]|[1-9][0-9]+)$ ]]; then
+        die $LINENO "Set CLR_OPEN_HOSTS to a whole number, 2 or more."
+    elif ! [[ $CLR_HOSTS_PER_PROJECT =~ ^[1-9][0-9]*$ ]]; then
+        die $LINENO "Set CLR_HOSTS_PER_PROJECT to a whole number, 1 or more."
+    elif ! [[ ${CLR_DRAW,,} =~ ^(sharded|uniform)$ ]]; then
+        die $LINENO "Set CLR_DRAW to sharded or uniform."
+    elif [[ -n $CLR_POLICY_FILE && ! -r $CLR_POLICY_FILE ]]; then
+        die $LINENO "CLR_POLICY_FILE is $CLR_POLICY_FILE, which can't be read."
+    fi
+}
+
+function clr_install_policy {
+    local source=${CLR_POLICY_FILE:-$CLR_DIR/etc/nova/clr-policy.yaml}
+    if [[ $source -ef $CLR_INSTALLED_POLICY ]]; then
+        return
+    fi
+    if [[ -n $CLR_POLICY_FILE || ! -e $CLR_INSTALLED_POLICY ]]; then
+        install -m 644 "$source" "$CLR_INSTALLED_POLICY"
+    fi
+}
+
+# DevStack merges local.conf's post-config sections after the plugin's turn,
+# and they may have replaced the lists.
+function clr_reconfigure_scheduler {
+    local before
+    before=$(sort "$NOVA_CONF")
+    clr_configure_scheduler
+    if [[ $(sort "$NOVA_CONF") != "$before" ]]; then
+        restart_service devstack@n-sch.service
+    fi
+}
+
+function clr_clean {
+    rm -f "$CLR_INSTALLED_POLICY"
+    if [[ ! -f $NOVA_CONF ]]; then
+        return
+    fi
+    local clr_available clr_enabled clr_weighers option
+    for option in open_hosts draw hosts_per_project policy_file; do
+        inidelete "$NOVA_CONF" clr_scheduler "$option"
+    done
+    if is_service_enabled n-sch; then
+        clr_read_others
+        iniset_multiline "$NOVA_CONF" filter_scheduler available_filters \
+            "${clr_available[@]}"
+        clr_set_list enabled_filters "${clr_enabled[@]}"
+        clr_set_list weight_classes "${clr_weighers[@]}"
+    fi
+}
+
+# The API loads the plugin too, to validate extra specs.
+if is_service_enabled n-sch n-api; then
+    case "$1 ${2:-}" in
+        "stack pre-install")
+            clr_check_settings
+            ;;
+        "stack install")
+            echo_summary "Installing clr-scheduler"
+            setup_develop "$CLR_DIR"
+            ;;
+        "stack post-config")
+            echo_summary "Configuring clr-scheduler"
+            clr_install_policy
+            clr_configure_options
+            if is_service_enabled n-sch; then
+                clr_configure_scheduler
+            fi
+            ;;
+        "stack extra")
+            if is_service_enabled n-sch; then
+                clr_reconfigure_scheduler
+            fi
+            ;;
+        "clean "*)
+            clr_clean
+            # This reaches a system-wide install. clean.sh itself removes
+            # DevStack's virtual environment.
+            pip_uninstall clr-scheduler
+            ;;
+    esac
+fi

@@ -1,0 +1,194 @@
+"""The DevStack plugin's phases, on stand-ins for DevStack's functions."""
+
+import os
+import pathlib
+import re
+import subprocess
+
+import fixtures
+from oslo_config import cfg
+import yaml
+
+from clr_scheduler.cloud.embedded import cloud
+from clr_scheduler.cloud.embedded import hypervisor
+from clr_scheduler.nova_adapter import startup
+from tests import base
+
+STAND_INS = pathlib.Path(__file__).with_name('devstack_stand_ins.sh')
+NOVA_FILTERS = (
+    'ComputeFilter,SameHostFilter,ImagePropertiesFilter,DifferentHostFilter'
+)
+STOCK = (
+    f'[DEFAULT]\n[filter_scheduler]\nenabled_filters = {NOVA_FILTERS}\n[api]\n'
+)
+STACK = (
+    'stack pre-install',
+    'stack install',
+    'stack post-config',
+    'stack extra',
+)
+OURS = 'SecurityLabelFilter,OpenServerFilter'
+
+
+class PluginTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.etc = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.conf = self.etc / 'nova.conf'
+        self.conf.write_text(STOCK)
+        self.policy = self.etc / 'clr-policy.yaml'
+
+    def phases(self, *phases, **settings):
+        """Source the plugin as stack.sh does, and return what it did."""
+        script = [
+            'set -o errexit',
+            f'source {STAND_INS}',
+            'source devstack/settings',
+            *(f'source devstack/plugin.sh {phase}' for phase in phases),
+            'echo "$NOVA_FILTERS" >&2',
+        ]
+        result = subprocess.run(
+            ['bash', '-c', '\n'.join(script)],
+            cwd=base.ROOT,
+            env={
+                'PATH': os.environ['PATH'],
+                'ENABLED_SERVICES': 'n-api,n-sch,n-cpu',
+                'NOVA_CONF': self.conf,
+                'NOVA_CONF_DIR': self.etc,
+                'NOVA_FILTERS': NOVA_FILTERS,
+                **settings,
+            },
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        self.tempest_filters = result.stderr.strip()
+        return result.stdout.splitlines()
+
+    def section(self, name='filter_scheduler'):
+        sections = {}
+        cfg.ConfigParser(str(self.conf), sections).parse()
+        return {
+            key: sorted(values)
+            for key, values in sections.get(name, {}).items()
+        }
+
+    def test_the_real_scheduler_runs_on_what_it_wrote(self):
+        mine = self.etc / 'mine.yaml'
+        mine.write_text('projects: {agency: {label: {level: secret}}}')
+        done = self.phases(
+            *STACK,
+            CLR_OPEN_HOSTS='2',
+            CLR_DRAW='uniform',
+            CLR_POLICY_FILE=mine,
+        )
+        self.assertEqual([f'setup_develop {base.ROOT.resolve()}'], done)
+        self.assertEqual(
+            f'ComputeFilter,ImagePropertiesFilter,{OURS}', self.tempest_filters
+        )
+
+        running = self.useFixture(cloud.EmbeddedCloud(self.conf.read_text()))
+        for number in range(3):
+            running.add_host(f'host{number}', hypervisor.Machine())
+        running.admin.create_flavor('small', 1, 512)
+        self.assertEqual(
+            'ACTIVE', running.tenant('t').launch('small')[0]['status']
+        )
+        self.assertIn('draw=uniform open=2', running.log)
+        self.assertEqual(
+            'ERROR', running.tenant('agency').launch('small')[0]['status']
+        )
+        self.assertIn('no host takes the label secret', running.log)
+
+    def test_it_keeps_the_operators_entries_and_drops_all_that_aim(self):
+        self.conf.write_text(
+            '[filter_scheduler]\n'
+            'available_filters = site.Filter\n'
+            'enabled_filters = OpenServerFilter, Filter, '
+            f'{",".join(startup.AIMING_FILTERS)}\n'
+            'weight_classes = site.Weigher\n'
+            'host_subset_size = 5\n'
+        )
+        self.phases(*STACK)
+        self.assertEqual(
+            {
+                'available_filters': [
+                    'clr_scheduler.filters.all_filters',
+                    'nova.scheduler.filters.all_filters',
+                    'site.Filter',
+                ],
+                'enabled_filters': [f'Filter,{OURS}'],
+                'weight_classes': [f'site.Weigher,{startup.WEIGHER}'],
+                'host_subset_size': ['1'],
+            },
+            self.section(),
+        )
+
+    def test_a_second_run_changes_nothing_and_keeps_an_edited_policy(self):
+        self.phases(*STACK)
+        before = self.section(), self.section('clr_scheduler')
+        self.policy.write_text('edited')
+        self.phases('unstack', *STACK)
+        self.assertEqual(
+            before, (self.section(), self.section('clr_scheduler'))
+        )
+        self.assertEqual('edited', self.policy.read_text())
+
+    def test_it_mends_a_list_that_local_conf_replaced_afterwards(self):
+        self.phases('stack post-config')
+        self.conf.write_text(
+            self.conf.read_text().replace(OURS, 'NUMATopologyFilter')
+        )
+        self.assertEqual(
+            ['restart_service devstack@n-sch.service'],
+            self.phases('stack extra'),
+        )
+        self.assertEqual(
+            [f'ComputeFilter,ImagePropertiesFilter,NUMATopologyFilter,{OURS}'],
+            self.section()['enabled_filters'],
+        )
+
+    def test_it_does_nothing_on_a_compute_node(self):
+        done = self.phases(
+            *STACK, 'unstack', 'clean', ENABLED_SERVICES='n-cpu'
+        )
+        self.assertEqual(([], STOCK), (done, self.conf.read_text()))
+        self.assertFalse(self.policy.exists())
+
+    def test_clean_leaves_no_trace_even_twice(self):
+        self.phases(*STACK)
+        self.assertEqual(['pip_uninstall clr-scheduler'], self.phases('clean'))
+        self.assertNotRegex(str(self.section()), 'clr_|Open|Label')
+        self.assertEqual({}, self.section('clr_scheduler'))
+        self.assertFalse(self.policy.exists())
+        self.conf.unlink()
+        self.phases('clean')
+
+    def test_a_bad_setting_stops_it_before_anything_is_installed(self):
+        for name, value in (
+            ('CLR_OPEN_HOSTS', '1'),
+            ('CLR_HOSTS_PER_PROJECT', 'three'),
+            ('CLR_DRAW', 'random'),
+            ('CLR_POLICY_FILE', '/nonexistent'),
+        ):
+            error = self.assertRaises(
+                subprocess.CalledProcessError,
+                self.phases,
+                *STACK,
+                **{name: value},
+            )
+            self.assertIn(name, error.stderr)
+            self.assertEqual('', error.stdout)
+
+    def test_the_samples_and_the_jobs_use_only_settings_that_exist(self):
+        settings = (base.ROOT / 'devstack/settings').read_text()
+        job = yaml.safe_load((base.ROOT / '.zuul.yaml').read_text())[0]['job']
+        sample = (base.ROOT / 'devstack/local.conf.controller').read_text()
+        used = [
+            *job['vars']['devstack_localrc'],
+            *re.findall(r'CLR_\w+', sample),
+        ]
+        self.assertGreater(len(used), 4)
+        for name in used:
+            self.assertIn(f'\n{name}=', settings)
+        self.assertTrue((base.ROOT / job['run']).exists())
