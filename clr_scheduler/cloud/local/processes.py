@@ -86,17 +86,36 @@ class Processes:
         return self.as_service('virsh', '-c', uri, 'list', '--uuid').split()
 
     def stop_all(self) -> None:
-        if pid := self._live_pid(self._paths.log / 'supervisord.pid'):
-            # Nothing is worth a graceful end, and Nova's takes minutes.
-            for child in psutil.Process(pid).children(recursive=True):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    child.kill()
-            os.kill(pid, signal.SIGTERM)
-            self.wait('the shutdown', lambda: not self.are_up, watch=False)
-        # QEMU outlives libvirtd.
-        for path in self._paths.run.glob('*/libvirt/qemu/run/*.pid'):
-            if pid := self._live_pid(path):
-                os.kill(pid, signal.SIGKILL)
+        """Kill everything, even if supervisord has died.
+
+        The data is about to go, so nothing is worth a graceful end.
+        """
+        pid_files = [
+            self._paths.log / 'supervisord.pid',
+            # QEMU outlives libvirtd.
+            *self._paths.run.glob('*/libvirt/qemu/run/*.pid'),
+        ]
+        pids = set(filter(None, map(self._live_pid, pid_files)))
+        doomed = [
+            process
+            for process in psutil.process_iter(['username', 'cwd'])
+            if process.pid in pids
+            or (
+                process.info['username'] == layout.USER
+                and pathlib.Path(process.info['cwd'] or '/').is_relative_to(
+                    self._paths.run
+                )
+            )
+        ]
+        for process in doomed:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                doomed += [
+                    child
+                    for child in process.children()
+                    if child not in doomed
+                ]
+                process.kill()
+        psutil.wait_procs(doomed, timeout=5)
 
     def _live_pid(self, path: pathlib.Path) -> int | None:
         """The ID in a pid file, if it still is one of this cloud's."""
