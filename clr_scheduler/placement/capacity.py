@@ -44,9 +44,11 @@ def fits(hosts: model.Hosts, demand: model.Amounts) -> model.Mask:
     return known
 
 
-def closed(hosts: model.Hosts, largest_flavor: model.Amounts) -> model.Mask:
+def closed(
+    hosts: model.Hosts, largest_flavor: model.Amounts, rows: model.Indexes
+) -> model.Mask:
     """Step 3(c) of Figure 1: which hosts the largest flavor no longer fits."""
-    capacity, used = hosts.vectors(hosts.rows)
+    capacity, used = hosts.vectors(rows)
     # A host with shared CPUs alone must not close for lack of dedicated ones.
     counted = (largest_flavor > 0) & (capacity > 0)
     short = capacity - used < largest_flavor

@@ -30,9 +30,16 @@ def order(
 ) -> Order:
     fits = capacity.fits(hosts, request.demand)
     class_keys = _class_keys(hosts, fits, request)
-    preference_keys = _preference_keys(hosts, settings)
+    preference_keys = [] if hosts.score is None else [-hosts.score]
     keys = [*class_keys, *preference_keys, ~hosts.running, hosts.node]
     rows = np.lexsort(keys[::-1])
+    if settings.largest_flavor is not None:
+        wanted = settings.max_open_hosts + request.count
+        closed = _closed(hosts, rows, settings.largest_flavor, wanted)
+        preference_keys.insert(0, closed)
+        rows = rows[
+            np.lexsort([key[rows] for key in [*class_keys, closed][::-1]])
+        ]
     classes = _runs(class_keys, rows)
 
     best_class = int(np.searchsorted(classes, 1))
@@ -68,15 +75,23 @@ def _class_keys(
     return [key for key in musts + wishes if key is not None]
 
 
-def _preference_keys(
-    hosts: model.Hosts, settings: model.Settings
-) -> list[model.Column]:
-    keys: list[model.Column] = []
-    if settings.largest_flavor is not None:
-        keys.append(capacity.closed(hosts, settings.largest_flavor))
-    if hosts.score is not None:
-        keys.append(-hosts.score)
-    return keys
+def _closed(
+    hosts: model.Hosts,
+    rows: model.Indexes,
+    largest_flavor: model.Amounts,
+    wanted: int,
+) -> model.Mask:
+    """Look down ``rows`` until enough hosts are not closed.
+
+    The request can't get as far as the rest, so they count as closed unread.
+    """
+    closed = np.ones(len(hosts), dtype=bool)
+    for start in range(0, len(rows), wanted):
+        some = rows[start : start + wanted]
+        closed[some] = capacity.closed(hosts, largest_flavor, some)
+        if np.count_nonzero(~closed) >= wanted:
+            break
+    return closed
 
 
 def _runs(keys: list[model.Column], rows: model.Indexes) -> model.Indexes:

@@ -19,6 +19,7 @@ from nova.db.api import api as api_db
 from nova.db.api import models as api_models
 from nova.db.main import api as db
 from nova.db.main import models
+import oslo_messaging
 from rich import console
 from rich import progress
 from rich import table
@@ -121,6 +122,8 @@ def make_databases(folder):
         nova.CONF.set_override(
             'connection', f'sqlite:///{folder}/{group}', group
         )
+    # This registers the option transport_url, which a CellMapping reads.
+    oslo_messaging.TransportURL.parse(nova.CONF, 'fake:/')
     api_db.configure(nova.CONF)
     db.configure(nova.CONF)
     api_models.BASE.metadata.create_all(api_db.get_engine())

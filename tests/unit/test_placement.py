@@ -39,6 +39,7 @@ def random_settings(rng):
         open_hosts=int(rng.integers(2, 9)),
         draw=list(placement.Draw)[rng.integers(2)],
         hosts_per_project=int(rng.integers(1, 5)),
+        largest_flavor=DEMAND * 4 if rng.random() < 0.5 else None,
     )
 
 
@@ -46,17 +47,22 @@ def plain_open_set(hosts, settings):
     rows = range(len(hosts))
     capacity, used = hosts.vectors(hosts.rows)
     fitting = [r for r in rows if all(used[r] + DEMAND <= capacity[r])]
+    largest = settings.largest_flavor
+    merit = [
+        (
+            largest is not None and any(used[r] + largest > capacity[r]),
+            -hosts.score[r],
+        )
+        for r in rows
+    ]
     order = sorted(
         fitting or rows,
-        key=lambda r: (-hosts.score[r], not hosts.running[r], hosts.node[r]),
+        key=lambda r: (merit[r], not hosts.running[r], hosts.node[r]),
     )
     opened = order[: settings.open_hosts]
     if settings.draw == 'sharded':
         for row in order[settings.open_hosts : 3 * settings.open_hosts]:
-            if (
-                hosts.running[row]
-                and hosts.score[row] == hosts.score[opened[-1]]
-            ):
+            if hosts.running[row] and merit[row] == merit[opened[-1]]:
                 opened.append(row)
             else:
                 break
