@@ -1,5 +1,7 @@
 """The host filters that ``[filter_scheduler] available_filters`` names."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 from nova import objects

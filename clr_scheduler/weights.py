@@ -1,5 +1,7 @@
 """The weigher that ``[filter_scheduler] weight_classes`` names."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from nova import objects

@@ -1,5 +1,7 @@
 """Tell the operator when Placement's answer hides hosts from the filters."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from nova import context

@@ -1,5 +1,7 @@
 """Turn HostState and RequestSpec into the types of ``placement``."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from nova import objects

@@ -1,5 +1,7 @@
 """What is remembered during one scheduling request, and no longer."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import weakref
 

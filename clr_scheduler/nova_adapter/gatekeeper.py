@@ -1,5 +1,7 @@
 """Run labels and task filters inside Nova's filter pass."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Mapping
 import dataclasses

@@ -1,5 +1,7 @@
 """Read hosts' labels from their aggregates."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Iterable
 from collections.abc import Iterator

@@ -1,5 +1,7 @@
 """The flavor of an existing instance, which only its cell's database knows."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 from nova import context

@@ -1,5 +1,7 @@
 """Run the placement core inside Nova's filter and weigher passes."""
 
+from __future__ import annotations
+
 import itertools
 
 from nova import objects

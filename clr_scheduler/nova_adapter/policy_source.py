@@ -1,5 +1,7 @@
 """Find the policy file, and check a policy against the cloud."""
 
+from __future__ import annotations
+
 import pathlib
 
 from nova import context

@@ -4,6 +4,8 @@ HostState has only counts by project. A count would let one huge instance hide
 among many small ones, and it lags behind a resize.
 """
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Callable
 from collections.abc import Collection

@@ -14,6 +14,7 @@ from tests import base
 #: Another image in Nova's stand-in for Glance.
 OTHER_IMAGE = 'a2459075-d96c-40d5-893e-577ff92e721c'
 PLACEMENT_VERSION = '1.36'
+FINISHED = 'completed', 'confirmed', 'done', 'error', 'failed', 'reverted'
 
 
 class TestCase(base.TestCase):
@@ -175,19 +176,29 @@ class TestCase(base.TestCase):
     def confirm(self, server):
         if self.admin.show(server)['status'] == 'VERIFY_RESIZE':
             self.admin.act(server, 'confirmResize')
-            self.wait_for(
-                lambda: self.admin.show(server)['status'] == 'ACTIVE'
+        return self.moved(server)
+
+    def moved(self, server):
+        """The source goes on cleaning up after the server looks settled."""
+        path = f'os-migrations?instance_uuid={server["id"]}'
+        self.wait_for(
+            lambda: all(
+                each['status'] in FINISHED
+                for each in self.admin.call('GET', path)['migrations']
             )
+        )
         return self.admin.show(server)
 
     def live_migrate(self, server, host=None):
         body = {'host': host, 'block_migration': 'auto'}
-        return self.admin.act(server, 'os-migrateLive', body)
+        self.admin.act(server, 'os-migrateLive', body)
+        return self.moved(server)
 
     def evacuate(self, server):
         source = self.admin.show(server)['OS-EXT-SRV-ATTR:host']
         self.set_service(source, forced_down=True)
-        return self.admin.act(server, 'evacuate', {})
+        self.admin.act(server, 'evacuate', {})
+        return self.moved(server)
 
     def shelve(self, server):
         self.tenant.act(server, 'shelve')

@@ -215,6 +215,7 @@ class MoveTest(LabelTestCase):
         self.resize(server, 'secret')
         self.assertOn(self.secret, server)
         self.tenant.act(server, 'revertResize')
+        self.moved(server)
         self.assertOn(self.public, server)
         for move in self.live_migrate, self.migrate:
             source = self.node_of(server)

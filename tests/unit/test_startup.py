@@ -154,6 +154,12 @@ class OptionsTest(nova.TestCase):
         self.assertIs(placement.Draw.UNIFORM, settings.draw)
         self.assertEqual([8, 0, 20, 0], settings.largest_flavor.tolist())
 
+    def test_the_plugin_imports_before_nova_has_started(self):
+        modules = 'clr_scheduler.filters, clr_scheduler.weights'
+        self.assertEqual(
+            0, subprocess.call([sys.executable, '-c', f'import {modules}'])
+        )
+
     def test_generator_and_manual_list_every_option(self):
         sample = subprocess.check_output(
             [

@@ -62,6 +62,9 @@ class EmbeddedCloud(fixtures.Fixture):
         self._nova = env = _NovaEnvironment(self._cells)
         self.addCleanup(env.doCleanups)
         env.setUp()
+        # A test that fails then shows the services' log.
+        for name, detail in env.stdlog.logger.getDetails().items():
+            self.addDetail(name, detail)
         # The fixtures make errors of the warnings of a newer SQLAlchemy, and
         # spend most of their time on formatting debug lines.
         warnings.simplefilter('ignore')
