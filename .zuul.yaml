@@ -6,6 +6,9 @@
     vars:
       devstack_plugins:
         clr-scheduler: https://{{ zuul.project.canonical_name }}
+      devstack_source_dirs:
+        - src/opendev.org/openstack
+        - "{{ zuul.project.src_dir | dirname }}"
       devstack_localrc:
         CLR_OPEN_HOSTS: 2
         CLR_HOSTS_PER_PROJECT: 1

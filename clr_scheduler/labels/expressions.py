@@ -13,7 +13,7 @@ from clr_scheduler.labels import lattice
 from clr_scheduler.labels import vectors
 
 MAX_CHARACTERS = 2000
-_STRING = r'([\'"])(.*?)\1'
+_STRING = r"""(?:"[^"]*"|'[^']*')"""
 _RESULT_TYPES = ('BOOL', 'INT', 'UINT', 'DOUBLE')
 
 
@@ -81,19 +81,39 @@ def _check_comparisons(text: str, levels: lattice.Levels) -> None:
             'levels would be compared alphabetically. Use task.rank, which '
             'is 0 for the lowest level.'
         )
-    for _, literal in re.findall(rf'task\.level\s*[!=]=\s*{_STRING}', text):
+    for literal in _compared_with(r'task\.level', text):
         lattice.level(literal, levels)
-    if 'host.name' in text or 'matches' in text:
-        return
-    for _, literal in re.findall(_STRING, text):
-        spelling = literal.casefold()
-        if 'task.project' in text and uuidutils.is_uuid_like(spelling):
-            spelling = spelling.replace('-', '')
-        if literal != spelling:
+    spellings = {
+        literal: literal.replace('-', '').lower()
+        for literal in _compared_with(r'task\.project', text)
+        if uuidutils.is_uuid_like(literal)
+    }
+    folded = _compared_with(r'task\.(?:level|tier|project)', text)
+    if 'host.name' not in text and 'matches' not in text:
+        folded = _literals(text)
+    for literal in folded:
+        if literal != (spelling := spellings.get(literal, literal.casefold())):
             raise ValueError(
                 f'{lattice.quote(literal)} would match nothing. Write '
                 f'{lattice.quote(spelling)}.'
             )
+
+
+def _compared_with(field: str, text: str) -> list[str]:
+    """The strings that ==, != or "in" sets directly against a field."""
+    pattern = (
+        rf'{field}\s*(?:[!=]=\s*{_STRING}|in\s*\[[^]]*\])'
+        rf'|{_STRING}\s*[!=]=\s*{field}'
+    )
+    return [
+        each
+        for found in re.findall(pattern, text)
+        for each in _literals(found)
+    ]
+
+
+def _literals(text: str) -> list[str]:
+    return [quoted[1:-1] for quoted in re.findall(_STRING, text)]
 
 
 @functools.cache

@@ -1,10 +1,12 @@
 """Follow edits to the policy file, and keep the last good policy."""
 
 from collections.abc import Callable
+import contextlib
 import dataclasses
 import pathlib
 import threading
 import time
+from typing import BinaryIO
 
 from oslo_log import log as logging
 
@@ -44,7 +46,8 @@ class Watcher:
     ) -> None:
         self._path, self._on_load = path, on_load
         self._lock = threading.Lock()
-        self._seen = self._settled()
+        self._pin: BinaryIO | None = None
+        self._see(self._settled())
         self._held: tuple[bytes, policy.Policy] | None = None
         content = policy_file.read(path)
         self._adopt(content, policy_file.parse(content))
@@ -84,7 +87,16 @@ class Watcher:
                 self._path,
                 error,
             )
+        self._see(stamp)
+
+    def _see(self, stamp: _Stamp) -> None:
         self._seen = stamp
+        # While the file is open, no new one can get its inode number and so
+        # pass for an edit in place.
+        if self._pin:
+            self._pin.close()
+        with contextlib.suppress(OSError):
+            self._pin = self._path.open('rb')
 
     def _may_be_cut(self, content: bytes) -> bool:
         """The first part of a policy is often a valid policy too."""

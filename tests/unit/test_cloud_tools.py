@@ -4,6 +4,8 @@ import pathlib
 import signal
 import socket
 
+import fixtures
+
 from clr_scheduler import exception
 from clr_scheduler.cloud import commands
 from clr_scheduler.cloud.harness import hooks
@@ -37,6 +39,11 @@ class PreflightTest(base.TestCase):
         self.assertTrue(
             problem.endswith('--no-install-recommends b d'), problem
         )
+
+    def test_a_second_start_is_kept_out(self):
+        root = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        preflight.claim(root)
+        self.assertRaises(exception.ClrError, preflight.claim, root)
 
     def test_a_folder_with_other_files_is_never_used(self):
         for path, words in (

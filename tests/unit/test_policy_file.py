@@ -138,6 +138,14 @@ class FormatTest(base.TestCase):
             ('expression', 'aggregate: ""\n    expression', 9, 'name the'),
             ('[public, internal, ', '[public internal]#', 1, 'one level'),
             ('[research]', '[a\n      b]', 4, 'into one name'),
+            (expression, '0 < 1 && "secert" != task.level', 9, 'not a level'),
+            (expression, 'task.level in ["secert"]', 9, 'not a level'),
+            (
+                expression,
+                'task.level == "Secret" || host.name == ""',
+                9,
+                'Write',
+            ),
             (expression, 'host.name', 9, 'gives a STRING'),
             (expression, '! task.trusted', 9, 'in quotes'),
             (expression, '1 + ' * 600 + '1', 9, '2000 characters'),
@@ -148,6 +156,11 @@ class FormatTest(base.TestCase):
             )
             self.assertIn(f'at line {line},', str(error))
             self.assertIn(words, str(error))
+
+    def test_only_a_projects_id_must_lose_its_dashes(self):
+        rule = f'task.project != "" && "{uuid.UUID(ID)}" in host.aggregates'
+        parsed = parse(f'task_filters: [{{name: a, expression: {rule!r}}}]')
+        self.assertEqual(1, len(parsed.filters))
 
     def test_files_that_hold_no_policy(self):
         for content in (
@@ -265,7 +278,9 @@ class EditTest(base.TestCase):
         self.assertIn('as if half written', self.log.output)
 
     def test_a_removal_by_rename_takes_effect_at_once(self):
-        self.file.replace(EXAMPLE.partition('task_filters')[0])
+        # A second rename could get the inode number of the first file back.
+        for _ in range(2):
+            self.file.replace(EXAMPLE.partition('task_filters')[0])
         self.assertEqual((), self.watcher.current().filters)
 
     def test_a_request_waits_for_a_write_that_is_under_way(self):

@@ -27,6 +27,7 @@ from clr_scheduler.cloud.harness import scenarios
 from clr_scheduler.cloud.harness import workbench
 
 _API_ERRORS = sdk_exceptions.SDKException, auth_exceptions.ClientException
+_FAILURES = hooks.Failure, exception.ClrError, *_API_ERRORS
 _STYLES = {'passed': 'green', 'failed': 'red', 'skipped': 'yellow'}
 
 
@@ -149,17 +150,22 @@ def _play(name: str, admin: Any, target: hooks.Target) -> Result:
     start = time.monotonic()
     undo = contextlib.ExitStack()
     try:
-        try:
-            bench = workbench.Workbench(admin, target, undo)
-            outcome, detail = 'passed', scenarios.ALL[name](bench)
-            bench.check_guests()
-        finally:
-            with commands.uninterrupted():
-                undo.close()
+        bench = workbench.Workbench(admin, target, undo)
+        outcome, detail = 'passed', scenarios.ALL[name](bench)
+        bench.check_guests()
     except hooks.Skip as reason:
         outcome, detail = 'skipped', str(reason)
-    except (hooks.Failure, *_API_ERRORS) as error:
+    except _FAILURES as error:
         outcome, detail = 'failed', str(error)
+    finally:
+        with commands.uninterrupted():
+            try:
+                undo.close()
+            except _FAILURES as error:
+                # Raising would hide a Ctrl-C.
+                outcome = 'failed'
+                detail = f'Remove what is left of {bench.name}: {error}'
+                print(detail, file=sys.stderr)
     return Result(name, outcome, detail, round(time.monotonic() - start))
 
 

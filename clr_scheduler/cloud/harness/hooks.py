@@ -11,6 +11,7 @@ from typing import Protocol
 import yaml
 
 from clr_scheduler import exception
+from clr_scheduler.cloud import commands
 from clr_scheduler.labels import policy_file
 
 
@@ -48,7 +49,10 @@ def command(text: str) -> Control:
     def control(verb: str, host: str = '') -> str:
         words = [*shlex.split(text), verb, *([host] if host else [])]
         try:
-            return subprocess.check_output(words, text=True)
+            # In a session of its own, Ctrl-C does not stop it halfway.
+            return subprocess.check_output(
+                words, text=True, start_new_session=True
+            )
         except (OSError, subprocess.CalledProcessError) as error:
             raise exception.ClrError(f'--control failed: {error}') from None
 
@@ -97,5 +101,6 @@ class PolicyEditor:
         draft.write_bytes(content)
         os.chown(draft, status.st_uid, status.st_gid)
         draft.chmod(status.st_mode)
-        draft.replace(self._path)
-        self._written = content
+        with commands.uninterrupted():
+            draft.replace(self._path)
+            self._written = content

@@ -5,6 +5,9 @@ from collections.abc import Collection
 import dataclasses
 from typing import Any
 
+from openstack import exceptions as sdk_exceptions
+
+from clr_scheduler.cloud import commands
 from clr_scheduler.cloud.harness import fleet
 from clr_scheduler.cloud.harness import hooks
 from clr_scheduler.cloud.harness import workbench
@@ -20,7 +23,7 @@ def open_set(bench: Bench) -> str:
     if len(nodes) <= target.open_hosts:
         raise hooks.Skip(f'needs more than {target.open_hosts} nodes')
     # Filling nodes is for an idle cloud. Elsewhere small launches must do.
-    idle = not any(node.projects for node in nodes)
+    idle = not any(node.running for node in nodes)
     smallest = min(node.free_memory_mb for node in nodes)
     memory_mb = smallest // 3 if idle else workbench.SMALL_MB
     tenants = [bench.tenant() for _ in range(2)]
@@ -35,6 +38,8 @@ def open_set(bench: Bench) -> str:
             sharded=target.hosts_per_project is not None,
         )
         first = first or opened
+        if len(first) == len(nodes):
+            raise hooks.Skip('every node is open, so any placement would pass')
         server = bench.launch(tenants[count % 2], flavor)
         _expect_on(opened, server, 'a launch')
         if server.compute_host not in first:
@@ -49,18 +54,28 @@ def own_nodes(bench: Bench) -> str:
     most = bench.target.hosts_per_project
     if most is None:
         raise hooks.Skip('is for the sharded draw')
-    if len(fleet.unlabelled(bench.admin)) <= most:
-        raise hooks.Skip(f'needs more than {most} nodes')
-    tenants = [bench.tenant() for _ in range(2)]
-    flavor = bench.flavor()
-    seen = []
-    for tenant in tenants:
-        servers = [bench.launch(tenant, flavor) for _ in range(2 * most + 2)]
-        hosts = {_host_of(server, 'a launch') for server in servers}
-        if len(hosts) > most:
-            raise hooks.Failure(f'one project got {_listed(hosts)}')
-        seen.append(_listed(hosts))
-    return 'one project on {}, the other on {}'.format(*seen)
+    if (
+        min(len(fleet.unlabelled(bench.admin)), bench.target.open_hosts)
+        <= most
+    ):
+        raise hooks.Skip(f'needs more than {most} open nodes')
+
+    def nodes_of_a_new_project(launches: int) -> set[str]:
+        tenant, flavor = bench.tenant(), bench.flavor()
+        servers = [bench.launch(tenant, flavor) for _ in range(launches)]
+        bench.check_guests()
+        # Or else packing would pass too, once a node filled.
+        bench.delete_servers()
+        return {_host_of(server, 'a launch') for server in servers}
+
+    seen = own = nodes_of_a_new_project(3 * most + 3)
+    if len(own) > most:
+        raise hooks.Failure(f'one project got {_listed(own)}')
+    # By chance, this many fall on the same nodes less than once in a million.
+    for _ in range(14 * (most + 1)):
+        if len(seen := seen | nodes_of_a_new_project(1)) > most:
+            return f'one kept to {_listed(own)}; all got {_listed(seen)}'
+    raise hooks.Failure(f'every project got {_listed(seen)}')
 
 
 def uncleared(bench: Bench) -> str:
@@ -148,7 +163,11 @@ def moves(bench: Bench) -> str:
 
     admin.migrate_server(server)
     server = after('cold migration', True)
-    admin.live_migrate_server(server, block_migration='auto')
+    try:
+        admin.live_migrate_server(server, block_migration='auto')
+    except sdk_exceptions.BadRequestException as error:
+        if len(split.inside) > 1 or 'No valid host' not in str(error):
+            raise
     server = after('live migration', True)
     own.resize_server(server.id, split.plain_flavor)
     if bench.settled(server.id).status != 'ACTIVE':
@@ -179,24 +198,30 @@ def evacuation(bench: Bench) -> str:
     admin, source = bench.admin.compute, server.compute_host
     (service,) = admin.services(host=source, binary='nova-compute')
 
-    try:
-        control('kill-compute', source)
-        admin.update_service_forced_down(service, forced=True)
-        admin.evacuate_server(server)
-        server = bench.settled(server.id)
-    finally:
-        control('start-compute', source)
-        # Nova refuses this until the service has cleaned up after the move.
-        workbench.wait(
-            f'{source} to come back',
-            lambda: (
-                admin.put(
-                    f'/os-services/{service.id}',
-                    json={'forced_down': False},
-                    microversion='2.53',
-                ).ok
-            ),
-        )
+    def recover() -> None:
+        try:
+            control('start-compute', source)
+        finally:
+            # Nova refuses until the service has cleaned up after the move.
+            workbench.wait(
+                f'{source} to come back. It is still forced down',
+                lambda: (
+                    admin.put(
+                        f'/os-services/{service.id}',
+                        json={'forced_down': False},
+                        microversion='2.53',
+                    ).ok
+                ),
+            )
+
+    with commands.uninterrupted():
+        try:
+            control('kill-compute', source)
+            admin.update_service_forced_down(service, forced=True)
+            admin.evacuate_server(server)
+            server = bench.settled(server.id)
+        finally:
+            recover()
     if server.status == 'SHUTOFF':
         admin.start_server(server)
     _expect_on(split.inside - {source}, bench.settled(server.id), 'evacuation')
@@ -227,8 +252,11 @@ def scheduler_crash(bench: Bench) -> str:
     for number, (flavor, hosts) in enumerate(kinds * 4):
         burst[bench.request(split.tenant, flavor)] = hosts
         if number == 4:
-            control('kill-scheduler')
-            control('start-scheduler')
+            with commands.uninterrupted():
+                try:
+                    control('kill-scheduler')
+                finally:
+                    control('start-scheduler')
 
     # Nova may give up on a request that the dead scheduler held.
     servers = [s for s in map(bench.settled, burst) if s.status != 'ERROR']

@@ -13,6 +13,7 @@ import openstack
 from openstack import exceptions as sdk_exceptions
 import pycdlib
 
+from clr_scheduler.cloud import commands
 from clr_scheduler.cloud.harness import fleet
 from clr_scheduler.cloud.harness import hooks
 
@@ -45,10 +46,15 @@ class Workbench:
         """A connection as a plain member of a new project."""
         identity = self.admin.identity
         name, password = self._new_name(), secrets.token_hex(16)
-        project = identity.create_project(name=name)
-        self.undo.callback(identity.delete_project, project)
-        user = identity.create_user(name=name, password=password)
-        self.undo.callback(identity.delete_user, user)
+        project = self._make(
+            identity.create_project, identity.delete_project, name=name
+        )
+        user = self._make(
+            identity.create_user,
+            identity.delete_user,
+            name=name,
+            password=password,
+        )
         identity.assign_project_role_to_user(
             project, user, identity.find_role('member')
         )
@@ -58,7 +64,6 @@ class Workbench:
         )
         self._projects.append(project.id)
         return openstack.connection.Connection(
-            session=None,
             auth={
                 'auth_url': self.admin.config.get_auth_args()['auth_url'],
                 'user_id': user.id,
@@ -74,6 +79,7 @@ class Workbench:
                     'region_name',
                     'interface',
                     'cacert',
+                    'insecure',
                     'verify',
                     'cert',
                     'key',
@@ -86,14 +92,15 @@ class Workbench:
     ) -> str:
         """A private flavor for the projects that have been made so far."""
         compute = self.admin.compute
-        flavor = compute.create_flavor(
+        flavor = self._make(
+            compute.create_flavor,
+            compute.delete_flavor,
             name=self._new_name(),
             vcpus=1,
             ram=memory_mb,
             disk=1,
             is_public=False,
         )
-        self.undo.callback(compute.delete_flavor, flavor)
         if specs:
             compute.create_flavor_extra_specs(flavor, dict(specs))
         for project in self._projects:
@@ -106,15 +113,16 @@ class Workbench:
         iso, content = pycdlib.PyCdlib(), io.BytesIO()
         iso.new()
         iso.write_fp(content)
-        image = self.admin.image.create_image(
-            self._new_name(),
+        image = self._make(
+            self.admin.image.create_image,
+            self.admin.image.delete_image,
+            name=self._new_name(),
             disk_format='iso',
             container_format='bare',
             # Any project can boot it by ID, but none sees it listed.
             visibility='community',
             allow_duplicates=True,
         )
-        self.undo.callback(self.admin.image.delete_image, image)
         image.upload(self.admin.image, data=content.getvalue())
         return str(image.id)
 
@@ -135,9 +143,7 @@ class Workbench:
         allowed = [
             n for n in nodes if n.host in (self.target.hosts or [n.host])
         ]
-        spare = [
-            n.host for n in allowed if set(n.projects) <= {*self._projects}
-        ]
+        spare = [node.host for node in allowed if not node.running]
         if not spare:
             raise hooks.Skip(
                 "refusing to relabel hosts that hold other people's instances"
@@ -146,25 +152,37 @@ class Workbench:
         hosts = set(spare[-max(1, min(most, len(nodes) - 1)) :])
 
         compute = self.admin.compute
-        aggregate = compute.create_aggregate(name=self._new_name())
-        self.undo.callback(compute.delete_aggregate, aggregate)
+        aggregate = self._make(
+            compute.create_aggregate, self._unlabel, name=self._new_name()
+        )
         compute.set_aggregate_metadata(aggregate, dict(metadata))
         for host in hosts:
-            compute.add_host_to_aggregate(aggregate, host)
-            self.undo.callback(
-                compute.remove_host_from_aggregate, aggregate, host
-            )
+            with commands.uninterrupted():
+                compute.add_host_to_aggregate(aggregate, host)
         # The guests must go before the label does.
-        self.undo.callback(self._delete_servers, self._projects)
+        self.undo.callback(self.delete_servers)
         if any(
-            server.compute_host in hosts
-            and server.project_id not in self._projects
-            for server in compute.servers(all_projects=True)
+            n.running and n.host in hosts for n in fleet.working(self.admin)
         ):
-            raise hooks.Skip(
-                "someone else's instance has just landed on the host"
-            )
+            raise hooks.Skip("someone else's instance has just landed there")
         return hosts
+
+    def _unlabel(self, aggregate: Any) -> None:
+        compute = self.admin.compute
+        for host in compute.get_aggregate(aggregate.id).hosts:
+            compute.remove_host_from_aggregate(aggregate, host)
+        compute.delete_aggregate(aggregate)
+
+    def _make(
+        self,
+        create: Callable[..., Any],
+        delete: Callable[[Any], None],
+        **fields: object,
+    ) -> Any:
+        with commands.uninterrupted():
+            made = create(**fields)
+            self.undo.callback(delete, made)
+        return made
 
     # Servers
 
@@ -202,8 +220,7 @@ class Workbench:
         if self.target.control is None:
             return
         servers = [s for p in self._projects for s in self._servers(p)]
-        for each in self.admin.compute.hypervisors(details=True):
-            host = each.service_details['host']
+        for host in {node.host for node in fleet.working(self.admin)}:
             running = set(self.target.control('guests', host).split())
             for server in servers:
                 expected = (
@@ -222,14 +239,17 @@ class Workbench:
         # What is listed here gets deleted, so don't rely on the filter alone.
         return [server for server in listed if server.project_id == project]
 
-    def _delete_servers(self, projects: list[str]) -> None:
-        for project in projects:
+    def delete_servers(self) -> None:
+        for project in self._projects:
             for server in self._servers(project):
                 self.admin.compute.delete_server(server)
-        wait('the deletions', lambda: not any(map(self._servers, projects)))
+        wait(
+            'the deletions',
+            lambda: not any(map(self._servers, self._projects)),
+        )
 
     def _empty(self, project: str) -> None:
-        self._delete_servers(self._projects or [project])
+        self.delete_servers()
         self.admin.compute.revert_quota_set(project)
         for image in self.admin.image.images(owner=project):
             if image.owner == project:

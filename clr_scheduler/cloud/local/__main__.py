@@ -45,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     # The services' user must be able to read what is installed.
     os.umask(0o022)
+    os.environ['no_proxy'] = (
+        f'{layout.ADDRESS},{os.environ.get("no_proxy", "")}'
+    )
     paths = layout.Layout(args.state.resolve())
     is_up = processes.Processes(paths).are_up
     if args.verb == 'down':
@@ -61,6 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
 
     preflight.check(paths)
+    preflight.claim(paths.root)
     keep = False
     try:
         _up(paths, args)

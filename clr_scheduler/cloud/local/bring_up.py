@@ -14,7 +14,6 @@ import uv
 
 from clr_scheduler.cloud.local import configure
 from clr_scheduler.cloud.local import layout
-from clr_scheduler.cloud.local import preflight
 from clr_scheduler.cloud.local import processes as running
 
 _DATABASES = 'keystone glance neutron placement nova nova_api nova_cell0'
@@ -46,8 +45,6 @@ class Builder:
         }
 
     def _install(self) -> None:
-        self._paths.root.mkdir(parents=True, exist_ok=True)
-        (self._paths.root / preflight.MARKER).touch()
         tool, venv = uv.find_uv_bin(), self._paths.venv
         # The services' user may not be able to read another Python.
         running.run(

@@ -11,6 +11,8 @@ import jinja2
 
 from clr_scheduler.cloud.local import layout
 
+_FOR_ROOT = 'clouds.yaml', 'supervisord.conf'
+
 
 def write(paths: layout.Layout, plugin: bool) -> dict[str, str]:
     """Start the folders afresh. Returns the new passwords."""
@@ -28,7 +30,7 @@ def write(paths: layout.Layout, plugin: bool) -> dict[str, str]:
             shutil.rmtree(folder)
         folder.mkdir(mode=0o700)
         os.chown(folder, owner, user.pw_gid)
-    paths.etc.chmod(0o2750)
+    paths.etc.chmod(0o711)
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -47,8 +49,10 @@ def write(paths: layout.Layout, plugin: bool) -> dict[str, str]:
     )
 
     def render(name: str, path: pathlib.Path, **values: object) -> None:
+        path.touch(0o600)
         path.write_text(templates.get_template(f'{name}.j2').render(values))
-        path.chmod(0o640)
+        if name not in _FOR_ROOT:
+            os.chown(path, user.pw_uid, user.pw_gid)
 
     for name in (
         'clouds.yaml',
@@ -64,7 +68,6 @@ def write(paths: layout.Layout, plugin: bool) -> dict[str, str]:
         'supervisord.conf',
     ):
         render(name, paths.etc / name)
-    paths.clouds_yaml.chmod(0o600)
     shutil.copy(paths.venv / 'etc/nova/api-paste.ini', paths.etc)
 
     for node in layout.NODES:

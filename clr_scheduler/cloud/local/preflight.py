@@ -1,5 +1,7 @@
 """Check the machine before anything is started."""
 
+import fcntl
+import os
 import pathlib
 import re
 import shutil
@@ -36,6 +38,19 @@ def check(paths: layout.Layout) -> None:
         *port_problems(),
     ]:
         raise exception.ClrError('\n'.join(problems))
+
+
+def claim(root: pathlib.Path) -> None:
+    """Mark the folder as ours, and keep other starts out until we exit."""
+    root.mkdir(parents=True, exist_ok=True)
+    marker = os.open(root / MARKER, os.O_CREAT | os.O_WRONLY, 0o600)
+    try:
+        fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(marker)
+        raise exception.ClrError(
+            f'Another run is using {root}. Wait for it to end.'
+        ) from None
 
 
 def path_problems(root: pathlib.Path) -> list[str]:
