@@ -91,12 +91,16 @@ function clr_install_policy {
 }
 
 # DevStack merges local.conf's post-config sections after the plugin's turn,
-# and they may have replaced the lists.
+# and they may have replaced the lists. It also always starts nova-scheduler.
 function clr_reconfigure_scheduler {
     local before
     before=$(sort "$NOVA_CONF")
     clr_configure_scheduler
-    if [[ $(sort "$NOVA_CONF") != "$before" ]]; then
+    if [[ $CLR_FAST_SCHEDULER == True ]]; then
+        stop_process n-sch
+        run_process n-sch \
+            "$NOVA_BIN_DIR/clr-nova-scheduler --config-file $NOVA_CONF"
+    elif [[ $(sort "$NOVA_CONF") != "$before" ]]; then
         restart_service devstack@n-sch.service
     fi
 }

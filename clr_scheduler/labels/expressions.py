@@ -36,6 +36,7 @@ class Expression:
                 f'or a number.'
             )
         _check_comparisons(text, levels)
+        self.is_boolean = result == 'BOOL'
         # A word in a string counts too, which costs only time.
         words = set(re.findall(r'\w+', text))
         self._task_fields, self._host_fields = (

@@ -157,5 +157,8 @@ def _filter(
                 fields['aggregate'], 'name the aggregate, or drop the key.'
             )
     return task_filters.TaskFilter(
-        nodes.scalar(fields['name'], lattice.name), function, aggregate
+        nodes.scalar(fields['name'], lattice.name),
+        function,
+        aggregate,
+        scores=not getattr(function, 'is_boolean', False),
     )

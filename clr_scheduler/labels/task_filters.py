@@ -25,6 +25,8 @@ class TaskFilter:
     function: Function
     #: It applies only to the hosts of the aggregate with this name.
     aggregate: str | None = None
+    #: It may give numbers, and not only true or false.
+    scores: bool = True
 
 
 @dataclasses.dataclass

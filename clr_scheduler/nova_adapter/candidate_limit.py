@@ -25,13 +25,14 @@ _ADVICE = (
 
 def warn_if_fleet_exceeds(conf: cfg.ConfigOpts) -> None:
     """Warn at start-up, since a request that is hit may never reach us."""
+    if (limit := conf.scheduler.max_placement_results) is None:
+        return
     try:
         fleet = objects.HostMappingList.get_all(context.get_admin_context())
     except Exception as error:
         # This is advice, and no reason to keep the scheduler from starting.
         LOG.debug('Could not count the compute hosts: %s', error)
         return
-    limit = conf.scheduler.max_placement_results
     if len(fleet) >= _NEAR * limit:
         LOG.warning(
             'The cloud has %(count)d compute hosts, and ' + _ADVICE,
@@ -50,7 +51,8 @@ class Watch:
         )
 
     def observe(self, hosts: Sequence[host_manager.HostState]) -> None:
+        if (limit := self._conf.scheduler.max_placement_results) is None:
+            return
         count = sum(len(host.allocation_candidates) for host in hosts)
-        limit = self._conf.scheduler.max_placement_results
         if count >= _NEAR * limit:
             self._warn(count=count, limit=limit)

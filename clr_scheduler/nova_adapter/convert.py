@@ -44,6 +44,18 @@ def source_cell(spec: objects.RequestSpec) -> str | None:
     return str(cell.uuid) if cell else None
 
 
+def prefers_some_hosts(spec: objects.RequestSpec) -> bool:
+    """Whether a cell or a server group can outrank the order of the hosts."""
+    crossing = (
+        is_move(spec) and spec.requested_destination.allow_cross_cell_move
+    )
+    policy = _group_policy(spec)
+    return bool(crossing) or policy not in (
+        None,
+        placement.GroupPolicy.ANTI_AFFINITY,
+    )
+
+
 def to_request(
     spec: objects.RequestSpec, alternates: int
 ) -> placement.Request:
@@ -72,15 +84,28 @@ def to_hosts(
     nodes = [host.uuid for host in hosts]
     cell = np.array([host.cell_uuid for host in hosts], dtype=np.bytes_)
     source = source_cell(spec)
+    placed = np.array([usage.placed_by_batch(host) for host in hosts])
+    known = state.summaries
+
+    def vectors(rows: model.Indexes) -> tuple[model.Amounts, model.Amounts]:
+        if known is None:
+            return usage.vectors(
+                [hosts[row] for row in rows.tolist()], request.demand
+            )
+        capacity, used = known.vectors([nodes[row] for row in rows.tolist()])
+        return capacity, used + np.outer(placed[rows], request.demand)
+
+    if known is None:
+        running = np.array([host.num_instances > 0 for host in hosts])
+    else:
+        running = known.running(nodes) | (placed > 0)
     return placement.Hosts(
         node=np.array(nodes, dtype=np.bytes_),
-        vectors=lambda rows: usage.vectors(
-            [hosts[row] for row in rows.tolist()], request.demand
-        ),
-        running=np.array([host.num_instances > 0 for host in hosts]),
+        vectors=vectors,
+        running=running,
         offered=np.array([bool(host.allocation_candidates) for host in hosts]),
         refused=np.array([n in refused for n in nodes]) if refused else None,
-        placed=np.array([usage.placed_by_batch(host) for host in hosts]),
+        placed=placed,
         members=_members(hosts, spec),
         remote=cell != source.encode() if source else None,
         fallback=np.array([h not in reserved for h in hosts])

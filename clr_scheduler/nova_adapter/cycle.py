@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Sequence
 import weakref
 
@@ -9,6 +10,7 @@ from nova import objects
 from nova.scheduler import host_manager
 
 from clr_scheduler import placement
+from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter import untrusted
 
 
@@ -30,14 +32,30 @@ class Cycle:
         self.unweighed: Sequence[host_manager.HostState] = ()
         #: From the label filter: the hosts reserved for the instance's tier,
         #: if it has one, and the task filters' scores, if there are any.
-        self.reserved: set[host_manager.HostState] | None = None
-        self.scores: dict[host_manager.HostState, float] | None = None
+        self.reserved: set[host_manager.HostState] = set()
+        self.scores: dict[host_manager.HostState, float] = {}
         #: How many members of an affinity group they would let each host take.
-        self.allowance: dict[host_manager.HostState, int] | None = None
+        self.allowance: dict[host_manager.HostState, int] = {}
         #: The vCPUs and MiB that untrusted projects held before the batch.
         self.untrusted: untrusted.Usage = {}
         #: The instance for which the label filter last found hosts.
         self.admitted: str | None = None
+        #: The hosts that the label filter ruled out, by reason.
+        self.ruled_out: dict[str, list[host_manager.HostState]] = (
+            collections.defaultdict(list)
+        )
+        #: The label filter's last reason for passing no host...
+        self.refusal: str | None = None
+        #: ...and whether it would hold for any hosts at all.
+        self.hopeless = False
+
+        # The rest is for clr-nova-scheduler.
+        self.summaries: summaries.Summaries | None = None
+        #: The filters are seeing the hosts a piece at a time.
+        self.in_pieces = False
+        #: A host far down the order could still be preferred.
+        self.needs_every_host = False
+
         self._ranked: list[tuple[host_manager.HostState, int]] = []
 
     def record(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Mapping
 import dataclasses
 import functools
@@ -56,18 +55,22 @@ class Gatekeeper:
     ) -> HostStates:
         policy = self._watcher.current()
         project = policy.project(spec.project_id)
+        state = cycle.of(spec)
         try:
             label = _instance_label(policy, project, spec)
         except exception.Refused as reason:
-            _log_refusal(spec, str(reason))
+            state.hopeless = True
+            _refuse(spec, str(reason))
             return []
         self._candidates.observe(hosts)
+        if project.tier or any(each.scores for each in policy.filters):
+            state.needs_every_host = True
 
-        state = cycle.of(spec)
-        refusals: Refusals = collections.defaultdict(list)
+        if not state.in_pieces:
+            state.ruled_out.clear()
+        refusals = state.ruled_out
         passed, reserved = self._match(hosts, policy, label, project, refusals)
-        state.reserved = reserved if project.tier else None
-        state.scores = state.allowance = None
+        state.reserved |= reserved
         # A rebuild adds no load, and has no other host to go to.
         if policy.filters and passed and not convert.is_rebuild(spec):
             passed = self._score(passed, spec, policy, label, refusals)
@@ -76,7 +79,7 @@ class Gatekeeper:
         # After a batch, Nova filters for its last instance again, only to pick
         # alternates.
         if not passed and state.admitted != spec.instance_uuid:
-            _log_refusal(
+            _refuse(
                 spec,
                 f'no host takes the label {label.describe(policy.levels)}'
                 + (f' in tier {project.tier}' if project.tier else '')
@@ -146,14 +149,16 @@ class Gatekeeper:
             refusals[reason].append(hosts[row])
         for reason in result.errors:
             self._warn_failed(host=refusals[reason][0].host, reason=reason)
-        state.scores = {
+        state.scores |= {
             hosts[row]: score for row, score in result.scores.items()
         }
+
+        passed = [hosts[row] for row in result.scores]
 
         if request.group in placement.TOGETHER:
             # Packing would pick a host just short of a veto, and strand the
             # group there.
-            state.allowance = dict.fromkeys(hosts, 1)
+            state.allowance |= dict.fromkeys(hosts, 1)
             for members in sorted({request.count, request.headroom} - {1}):
                 ahead = dataclasses.replace(columns, ahead=members - 1)
                 result = task_filters.apply(
@@ -162,7 +167,7 @@ class Gatekeeper:
                 state.allowance |= {
                     hosts[row]: members for row in result.scores
                 }
-        return list(state.scores)
+        return passed
 
 
 def _instance_label(
@@ -188,7 +193,15 @@ def _instance_label(
     )
 
 
-def _log_refusal(spec: objects.RequestSpec, reason: str) -> None:
+def _refuse(spec: objects.RequestSpec, reason: str) -> None:
+    state = cycle.of(spec)
+    state.refusal = reason
+    # A later piece may still have a host.
+    if not state.in_pieces:
+        log_refusal(spec, reason)
+
+
+def log_refusal(spec: objects.RequestSpec, reason: str) -> None:
     # The tenant gets only Nova's "No valid host".
     LOG.info(
         'Refused instance=%s project=%s: %s',

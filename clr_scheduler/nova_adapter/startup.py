@@ -8,6 +8,7 @@ from clr_scheduler import exception
 from clr_scheduler.nova_adapter import options
 
 FILTER = 'OpenServerFilter'
+LABEL_FILTER = 'SecurityLabelFilter'
 WEIGHER = 'clr_scheduler.weights.OpenServerWeigher'
 #: With any of these, a scheduler hint chooses the host.
 AIMING_FILTERS = (

@@ -1,5 +1,6 @@
 """Tests on the embedded cloud."""
 
+import os
 import time
 import uuid
 
@@ -18,13 +19,18 @@ FINISHED = 'completed', 'confirmed', 'done', 'error', 'failed', 'reverted'
 
 
 class TestCase(base.TestCase):
+    #: Run clr-nova-scheduler in place of nova-scheduler.
+    FAST = os.environ.get('CLR_TEST_SCHEDULER') == 'fast'
+
     def start(
         self, hosts, extra='', cells=1, slots=16, policy=None, **options
     ):
         """Start a cloud whose hosts each hold ``slots`` of flavor "small"."""
         self.policy = policy and self.useFixture(base.PolicyFile(policy))
         self.cloud = self.useFixture(
-            cloud.EmbeddedCloud(self.nova_conf(extra, **options), cells)
+            cloud.EmbeddedCloud(
+                self.nova_conf(extra, **options), cells, self.FAST
+            )
         )
         self.admin = self.cloud.admin
         self.tenant = self.cloud.tenant('tenant')
@@ -84,13 +90,19 @@ class TestCase(base.TestCase):
         )
 
     def before_filters(self, hook):
-        """Call hook(spec) between Placement's answer and the filters."""
+        """Call hook(spec) once Nova has its view of the hosts."""
         manager = self.cloud.scheduler.manager
         original = manager._get_all_host_states
 
+        seen = set()
+
         def hooked(context, spec, summaries):
             hosts = original(context, spec, summaries)
-            hook(spec)
+            hosts = iter(list(hosts))
+            # The fast scheduler comes back here if it loses every claim.
+            if context.request_id not in seen:
+                seen.add(context.request_id)
+                hook(spec)
             return hosts
 
         self.useFixture(

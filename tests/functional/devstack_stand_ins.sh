@@ -8,6 +8,9 @@ die() { echo "$2" >&2; exit 1; }
 setup_develop() { echo "setup_develop $*"; }
 pip_uninstall() { echo "pip_uninstall $*"; }
 restart_service() { echo "restart_service $*"; }
+stop_process() { echo "stop_process $*"; }
+run_process() { echo "run_process $*"; }
+trueorfalse() { echo "${!2:-$1}"; }
 
 is_service_enabled() {
     local service

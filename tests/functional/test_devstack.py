@@ -148,6 +148,15 @@ class PluginTest(base.TestCase):
             self.section()['enabled_filters'],
         )
 
+    def test_the_switch_swaps_in_the_fast_scheduler(self):
+        done = self.phases(
+            *STACK, CLR_FAST_SCHEDULER='True', NOVA_BIN_DIR='/bin'
+        )
+        command = f'/bin/clr-nova-scheduler --config-file {self.conf}'
+        self.assertEqual(
+            ['stop_process n-sch', f'run_process n-sch {command}'], done[1:]
+        )
+
     def test_it_does_nothing_on_a_compute_node(self):
         done = self.phases(
             *STACK, 'unstack', 'clean', ENABLED_SERVICES='n-cpu'

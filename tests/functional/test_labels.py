@@ -129,6 +129,9 @@ class LaunchTest(LabelTestCase):
 
     def test_a_named_host_is_checked_but_a_forced_one_is_not(self):
         self.assertNoValidHost(tenant=self.admin, host='host2')
+        if self.FAST:
+            # test_fast_scheduler shows that it checks forced hosts too.
+            return
         forced = self.launch(tenant=self.admin, availability_zone='nova:host2')
         self.assertEqual(['host2'], forced)
 

@@ -72,6 +72,8 @@ class OpenSetTest(base.TestCase):
             self.assertRegex(line, 'host=({}|{}) '.format(*self.order))
 
     def test_the_operator_hears_of_the_candidate_limit_at_start(self):
+        # The fast scheduler has no such limit.
+        self.FAST = False
         self.start(4)
         self.assertNotIn('max_placement_results', self.cloud.log)
         self.cloud.restart_scheduler(

@@ -20,7 +20,7 @@ class ProcessTest(base.TestCase):
         super().setUp()
         self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
 
-    def test_nova_scheduler_exits_on_an_unsafe_setting(self):
+    def test_both_schedulers_exit_on_an_unsafe_setting(self):
         path = self.folder / 'nova.conf'
         path.write_text(
             base.nova_conf(
@@ -36,13 +36,27 @@ class ProcessTest(base.TestCase):
         )
         self.assertEqual(0, sync.returncode, sync.stderr)
 
-        result = run(BIN / 'nova-scheduler', '--config-file', path)
-        output = result.stdout + result.stderr
-        self.assertNotEqual(0, result.returncode)
-        (message,) = (x for x in output.splitlines() if 'CRITICAL' in x)
-        self.assertIn('host_subset_size is 10', message)
-        self.assertIn('Set it to 1', message)
-        self.assertNotIn('hunter2', output)
+        for program in 'nova-scheduler', 'clr-nova-scheduler':
+            result = run(BIN / program, '--config-file', path)
+            output = result.stdout + result.stderr
+            self.assertNotEqual(0, result.returncode)
+            (message,) = (x for x in output.splitlines() if 'CRITICAL' in x)
+            self.assertIn('host_subset_size is 10', message)
+            self.assertIn('Set it to 1', message)
+            self.assertNotIn('hunter2', output)
+
+    def test_the_fast_scheduler_refuses_an_unknown_nova(self):
+        info = self.folder / 'nova-99.0.0.dist-info'
+        info.mkdir()
+        (info / 'METADATA').write_text('Name: nova\nVersion: 99.0.0\n')
+        self.useFixture(
+            fixtures.EnvironmentVariable('PYTHONPATH', str(self.folder))
+        )
+        result = run(BIN / 'clr-nova-scheduler')
+        self.assertEqual(1, result.returncode)
+        self.assertIn(
+            'this is Nova 99.0.0. Run plain nova-scheduler', result.stderr
+        )
 
     def test_demo_refuses_a_bad_trace_before_it_starts_a_cloud(self):
         path = self.folder / 'trace.csv'

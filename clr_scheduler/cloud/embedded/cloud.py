@@ -16,6 +16,7 @@ from oslo_config import cfg
 from clr_scheduler.cloud.embedded import client
 from clr_scheduler.cloud.embedded import databases
 from clr_scheduler.cloud.embedded import hypervisor
+from clr_scheduler.nova_adapter.fast import launcher
 
 _API_PASTE = pathlib.Path(sysconfig.get_path('data'), 'etc/nova/api-paste.ini')
 _OVERRIDES: dict[str | None, dict[str, object]] = {
@@ -50,8 +51,11 @@ class EmbeddedCloud(fixtures.Fixture):
     globals, so a process can hold one cloud at a time.
     """
 
-    def __init__(self, nova_conf: str = '', cells: int = 1) -> None:
+    def __init__(
+        self, nova_conf: str = '', cells: int = 1, fast: bool = False
+    ) -> None:
         super().__init__()
+        self._fast = fast
         self._nova_conf = nova_conf
         self._cells = cells
         self.computes: dict[str, Any] = {}
@@ -97,7 +101,7 @@ class EmbeddedCloud(fixtures.Fixture):
             'get_allocations_for_provider_tree',
             lambda *_: {},
         )
-        self._url = env.useFixture(nova_fixtures.OSAPIFixture()).base_url
+        self._url = env.useFixture(nova_fixtures.OSAPIFixture('v2.1')).base_url
         env.flags(debug=False)
         self.admin = client.Client(self._url, 'admin', admin=True)
         env.start_service('conductor')
@@ -116,6 +120,12 @@ class EmbeddedCloud(fixtures.Fixture):
         if self.scheduler is not None:
             self.scheduler.stop()
             self.scheduler = None
+        self.configure(nova_conf)
+        self.scheduler = self._nova.start_service(
+            'scheduler', manager=launcher.MANAGER if self._fast else None
+        )
+
+    def configure(self, nova_conf: str) -> None:
         folder = self.useFixture(fixtures.TempDir()).path
         path = pathlib.Path(folder, 'nova.conf')
         path.write_text(nova_conf)
@@ -125,7 +135,6 @@ class EmbeddedCloud(fixtures.Fixture):
             default_config_files=[str(path)],
             default_config_dirs=[],
         )
-        self.scheduler = self._nova.start_service('scheduler')
 
     def add_host(
         self,

@@ -59,6 +59,12 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
                 inventory[name] = {'total': total, 'max_unit': total}
         provider_tree.update_inventory(nodename, inventory)
 
+    def post_live_migration(
+        self, context: Any, instance: Any, *_: Any, **__: Any
+    ) -> None:
+        # The parent keeps the guest, which then can't come back.
+        self.destroy(context, instance, network_info=None)
+
     def spawn(self, *args: Any, **kwargs: Any) -> None:
         if self.broken:
             raise exception.ComputeResourcesUnavailable(reason='broken host')

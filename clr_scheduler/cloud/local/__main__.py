@@ -7,6 +7,7 @@ import pathlib
 import shutil
 import sys
 import time
+import typing
 
 from clr_scheduler import exception
 from clr_scheduler.cloud import commands
@@ -110,7 +111,10 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         help='the checkout or wheel of the plugin (default: this folder)',
     )
     parser.add_argument(
-        '--stock', action='store_true', help='leave the plugin turned off'
+        '--scheduler',
+        choices=typing.get_args(layout.Scheduler),
+        default='plugin',
+        help='stock leaves the plugin off, and fast runs clr-nova-scheduler',
     )
     harness.add_report_arguments(parser)
     return parser.parse_args(argv)
@@ -118,7 +122,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _up(paths: layout.Layout, args: argparse.Namespace) -> None:
     start = time.monotonic()
-    builder = bring_up.Builder(paths, args.source.resolve(), not args.stock)
+    builder = bring_up.Builder(paths, args.source.resolve(), args.scheduler)
     for title, stage in builder.stages.items():
         print(f'[{time.monotonic() - start:3.0f} s] {title}', file=sys.stderr)
         stage()

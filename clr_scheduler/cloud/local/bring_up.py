@@ -27,9 +27,12 @@ _CATALOG = {
 
 class Builder:
     def __init__(
-        self, paths: layout.Layout, source: pathlib.Path, plugin: bool
+        self,
+        paths: layout.Layout,
+        source: pathlib.Path,
+        scheduler: layout.Scheduler,
     ) -> None:
-        self._paths, self._source, self._plugin = paths, source, plugin
+        self._paths, self._source, self._scheduler = paths, source, scheduler
         self._processes = running.Processes(paths)
         self._passwords: dict[str, str] = {}
 
@@ -58,7 +61,7 @@ class Builder:
         )
 
     def _start_backends(self) -> None:
-        self._passwords = configure.write(self._paths, self._plugin)
+        self._passwords = configure.write(self._paths, self._scheduler)
         self._processes.supervise()
         self._processes.start('epmd', 'rabbitmq')
         self._processes.as_service(

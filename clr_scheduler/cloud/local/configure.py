@@ -14,7 +14,7 @@ from clr_scheduler.cloud.local import layout
 _FOR_ROOT = 'clouds.yaml', 'supervisord.conf'
 
 
-def write(paths: layout.Layout, plugin: bool) -> dict[str, str]:
+def write(paths: layout.Layout, scheduler: layout.Scheduler) -> dict[str, str]:
     """Start the folders afresh. Returns the new passwords."""
     passwords = {
         name: secrets.token_hex(16)
@@ -43,7 +43,7 @@ def write(paths: layout.Layout, plugin: bool) -> dict[str, str]:
         cloud=layout,
         paths=paths,
         passwords=passwords,
-        plugin=plugin,
+        scheduler=scheduler,
         memory_mb=memory,
         group=user.pw_gid,
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pathlib
+from typing import Literal
 
 ADDRESS = '127.0.0.1'
 PORTS = {
@@ -18,6 +19,9 @@ PORTS = {
 NODES = {'node1': 768, 'node2': 1024, 'node3': 768, 'node4': 1024}
 #: Small enough that four nodes show both rules.
 OPEN_HOSTS, HOSTS_PER_PROJECT = 2, 1
+
+#: Nova alone, Nova with the plugin, or clr-nova-scheduler.
+Scheduler = Literal['stock', 'plugin', 'fast']
 
 USER = 'nobody'
 CLOUD_NAME = 'clr-local'

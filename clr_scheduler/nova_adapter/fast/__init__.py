@@ -1,0 +1,1 @@
+"""clr-nova-scheduler: it builds only the HostStates that a request needs."""

@@ -1,0 +1,33 @@
+"""The ``clr-nova-scheduler`` command."""
+
+import importlib.metadata
+import pathlib
+import sys
+
+#: The releases whose scheduler internals the manager was tested against.
+KNOWN_NOVA = range(31, 35)
+MANAGER = 'clr_scheduler.nova_adapter.fast.manager.FastSchedulerManager'
+
+
+def main() -> None:
+    try:
+        version = importlib.metadata.version('nova')
+    except importlib.metadata.PackageNotFoundError:
+        sys.exit(
+            "Nova is missing. Install clr-scheduler in Nova's environment."
+        )
+    if int(version.partition('.')[0]) not in KNOWN_NOVA:
+        sys.exit(
+            f'clr-nova-scheduler knows the internals of Nova {KNOWN_NOVA[0]} '
+            f'to {KNOWN_NOVA[-1]}, but this is Nova {version}. Run plain '
+            f'nova-scheduler instead: the plugin works in it with the same '
+            f'nova.conf.'
+        )
+    # oslo.config finds nova-scheduler.conf by the name of the program.
+    sys.argv[0] = str(pathlib.Path(sys.argv[0]).with_name('nova-scheduler'))
+
+    # This does Nova's monkey-patching, so nothing else may come before it.
+    from nova.cmd import scheduler
+
+    scheduler.service.SERVICE_MANAGERS['nova-scheduler'] = MANAGER
+    scheduler.main()

@@ -1,0 +1,171 @@
+"""Nova's scheduler manager, made to go only as far down the order as it must.
+
+Placement's summaries give the order before any HostState exists. Filters can
+only take hosts out of that order. So once more hosts have passed than the open
+set and the batch can use, the rest can't change the decision.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from collections.abc import Iterator
+import copy
+import itertools
+from typing import Any
+import weakref
+
+from nova import context as nova_context
+from nova import exception as nova_exception
+from nova import objects
+from nova.scheduler import host_manager
+from nova.scheduler import manager
+from oslo_config import cfg
+
+from clr_scheduler import exception
+from clr_scheduler.nova_adapter import convert
+from clr_scheduler.nova_adapter import cycle
+from clr_scheduler.nova_adapter import gatekeeper
+from clr_scheduler.nova_adapter import options
+from clr_scheduler.nova_adapter import startup
+from clr_scheduler.nova_adapter import summaries
+from clr_scheduler.nova_adapter.fast import frontier
+from clr_scheduler.nova_adapter.fast import records
+
+CONF = cfg.CONF
+
+HostStates = list[host_manager.HostState]
+
+#: Each request's walk, which goes away with its RequestSpec.
+_WALKS: weakref.WeakKeyDictionary[objects.RequestSpec, frontier.Walk] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if startup.FILTER not in CONF.filter_scheduler.enabled_filters:
+            raise exception.InvalidConfiguration(
+                [
+                    f'[filter_scheduler] enabled_filters lacks '
+                    f'{startup.FILTER}, which clr-nova-scheduler needs. '
+                    f'Add it, or run nova-scheduler.'
+                ]
+            )
+        # The limit only bounds the HostStates, and it would cut the order.
+        CONF.set_override('max_placement_results', None, 'scheduler')
+        super().__init__(*args, **kwargs)
+        self._settings = options.settings(CONF)
+        self.host_manager._get_computes_for_cells = records.computes_for_cells
+        *others, self._open_filter = self.host_manager.enabled_filters
+        self._label_filter = self.host_manager.filter_obj_map.get(
+            startup.LABEL_FILTER
+        )
+        # This copy only filters, so its caches may go stale.
+        self._other_filters = copy.copy(self.host_manager)
+        self._other_filters.enabled_filters = others
+
+    def _schedule(
+        self,
+        context: nova_context.RequestContext,
+        spec_obj: objects.RequestSpec,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        # Scheduling changes the spec, so a second try needs one from before.
+        untouched = spec_obj.obj_clone()
+        try:
+            return super()._schedule(context, spec_obj, *args, **kwargs)
+        except nova_exception.NoValidHost:
+            if not ((walk := _WALKS.get(spec_obj)) and walk.stopped_early):
+                raise
+        # Every claim was lost, but hosts further down may have room.
+        cycle.of(untouched).needs_every_host = True
+        return super()._schedule(context, untouched, *args, **kwargs)
+
+    def _get_all_host_states(
+        self,
+        context: nova_context.RequestContext,
+        spec_obj: objects.RequestSpec,
+        provider_summaries: dict[str, Any] | None,
+    ) -> Iterable[host_manager.HostState]:
+        def build(nodes: list[str] | None) -> HostStates:
+            return list(
+                self.host_manager.get_host_states_by_uuids(
+                    context, nodes, spec_obj
+                )
+            )
+
+        if provider_summaries is None:
+            # A rebuild does not ask Placement.
+            return build(None)
+        state = cycle.of(spec_obj)
+        state.summaries = summaries.Summaries(provider_summaries)
+        walk = _WALKS[spec_obj] = frontier.Walk(
+            state.summaries,
+            convert.to_request(spec_obj, CONF.scheduler.max_attempts - 1),
+            self._settings,
+        )
+        return walk.host_states(build)
+
+    def _get_sorted_hosts(
+        self,
+        spec_obj: objects.RequestSpec,
+        host_states: Iterable[host_manager.HostState],
+        index: int,
+    ) -> HostStates:
+        if index == 0 and (walk := _WALKS.get(spec_obj)):
+            passed = self._filter_enough(iter(host_states), spec_obj, walk)
+        else:
+            passed = self._filter(host_states, spec_obj, index)
+        # No weigher could change this order, so none is run.
+        return list(self._open_filter.filter_all(passed, spec_obj))
+
+    def _filter_enough(
+        self,
+        hosts: Iterator[host_manager.HostState],
+        spec: objects.RequestSpec,
+        walk: frontier.Walk,
+    ) -> HostStates:
+        state = cycle.of(spec)
+        state.needs_every_host |= convert.prefers_some_hosts(spec)
+        state.in_pieces = True
+        passed: HostStates = []
+        size = walk.shortfall(passed)
+        while piece := list(itertools.islice(hosts, size)):
+            found = self._filter(piece, spec, 0)
+            passed += found
+            if state.hopeless:
+                break
+            if (
+                not (shortfall := walk.shortfall(passed))
+                and not state.needs_every_host
+            ):
+                walk.stopped_early = True
+                break
+            # Guess that as many will fail again, and double after a blank.
+            size = (
+                max(shortfall * size // len(found), 8)
+                if found and shortfall
+                else 2 * size
+            )
+        state.in_pieces = False
+        if not passed and state.refusal:
+            gatekeeper.log_refusal(spec, state.refusal)
+        return passed
+
+    def _filter(
+        self,
+        hosts: Iterable[host_manager.HostState],
+        spec: objects.RequestSpec,
+        index: int,
+    ) -> HostStates:
+        passed = list(
+            self._other_filters.get_filtered_hosts(hosts, spec, index) or ()
+        )
+        forced = (
+            spec.force_hosts or spec.force_nodes
+        ) and not convert.is_rebuild(spec)
+        if forced and passed and self._label_filter:
+            # Nova runs no filter for a forced host.
+            passed = self._label_filter.filter_all(passed, spec)
+        return passed

@@ -1,0 +1,65 @@
+"""Read hosts' capacity and usage from Placement's provider summaries."""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clr_scheduler import placement
+from clr_scheduler.placement import model
+
+#: If a host was offered despite lacking a class, another provider gives it.
+_NONE = {'capacity': np.inf, 'used': 0}
+
+
+class Summaries:
+    """They are current, and carry the ratios that Placement really applies."""
+
+    def __init__(self, by_provider: Mapping[str, Any]) -> None:
+        self._by_provider = by_provider
+
+    def running(self, nodes: Sequence[str]) -> model.Mask:
+        return np.array(
+            [
+                any(
+                    each['used']
+                    for each in self._by_provider[node]['resources'].values()
+                )
+                for node in nodes
+            ],
+            dtype=bool,
+        )
+
+    def vectors(
+        self, nodes: Sequence[str]
+    ) -> tuple[model.Amounts, model.Amounts]:
+        """Capacity and usage, as they were before the batch."""
+        numbers = [
+            self._by_provider[node]['resources'].get(name, _NONE)[field]
+            for node in nodes
+            for field in ('capacity', 'used')
+            for name in placement.RESOURCES
+        ]
+        table = np.array(numbers, dtype=float).reshape(
+            -1, 2, len(placement.RESOURCES)
+        )
+        return table[:, 0], table[:, 1]
+
+    def roots(self) -> list[str]:
+        return [
+            provider
+            for provider, summary in self._by_provider.items()
+            if summary['parent_provider_uuid'] is None
+        ]
+
+    def hosts(self, nodes: Sequence[str]) -> placement.Hosts:
+        """All that is known of these nodes without their HostStates."""
+        return placement.Hosts(
+            node=np.array(nodes, dtype=np.bytes_),
+            vectors=lambda rows: self.vectors(
+                [nodes[row] for row in rows.tolist()]
+            ),
+            running=self.running(nodes),
+            offered=np.ones(len(nodes), dtype=bool),
+        )

@@ -1,0 +1,190 @@
+"""Time select_destinations: stock Nova, the plugin, and the fast scheduler."""
+
+# Nova must choose threads before anything else is imported.
+from nova import monkey_patch  # isort: skip
+
+monkey_patch.patch(backend='threading')
+
+# ruff: noqa: E402
+import argparse
+import dataclasses
+import gc
+import itertools
+import json
+import logging
+import pathlib
+import random
+import statistics
+
+from rich import box
+from rich import console
+from rich import progress
+from rich import table
+
+from tests import base
+from tests import fleet
+from tests.bench import backend as backends
+from tests.bench import contestants
+from tests.unit import nova_objects as nova
+
+#: The least and the most of its 16 slots that a host has in use.
+FILLS = {'empty': (0, 0), 'half': (1, 15), 'nearly full': (13, 16)}
+BATCH = 50
+STOCK = 'stock', None, False
+
+
+def parse():
+    parser = argparse.ArgumentParser(
+        prog='tox -e bench --', description=__doc__
+    )
+    add = parser.add_argument
+    add(
+        '--quick',
+        action='store_true',
+        help='only 1,000 half-full NUMA hosts, with the defaults',
+    )
+    add('--hosts', type=int, nargs='+', default=[100, 1000, 5000])
+    add('--fills', choices=FILLS, nargs='+', default=list(FILLS))
+    add('--mariadb', action='store_true', help='in place of SQLite')
+    add('--json', type=pathlib.Path, metavar='FILE')
+    return parser.parse_args()
+
+
+def enter(backend, quick):
+    """The contestants, by scheduler, draw and whether labels are on."""
+    policy = backend.enter_context(base.PolicyFile({'projects': {}}))
+    field = {STOCK: contestants.Contestant(backend, '')}
+    setups = itertools.product(['sharded', 'uniform'], [False, True])
+    for draw, labels in itertools.islice(setups, 1 if quick else None):
+        # The same filters of Nova's own in every case.
+        nova_conf = base.nova_conf(draw=draw, policy_file=policy.path)
+        if labels:
+            nova_conf = nova_conf.replace(
+                ',OpenServer', ',SecurityLabelFilter,OpenServer'
+            )
+        for name in 'plugin', 'fast':
+            field[name, draw, labels] = contestants.Contestant(
+                backend, nova_conf, name == 'fast'
+            )
+    return field
+
+
+def build(backend, field, count, fill, numa):
+    rng = random.Random(count)
+    hosts = [
+        fleet.Host(f'host{n}', rng.randint(*FILLS[fill])) for n in range(count)
+    ]
+    backend.write_fleet(hosts, numa)
+    # The label filter refuses one host in five.
+    secret = nova.aggregate({'clr:level': 'secret'})
+    secret.id, secret.hosts = 1, [host.name for host in hosts[::5]]
+    instances = contestants.instances_by_host(hosts)
+    for each in field.values():
+        each.meet(instances, [secret])
+    gc.collect()
+
+
+def race(field, repeats):
+    """Interleaved medians for each contestant and size of request."""
+    samples = {}
+    for count, times in zip((1, BATCH), repeats, strict=True):
+        for _ in range(times):
+            for key, each in field.items():
+                samples.setdefault((key, count), []).append(
+                    dataclasses.asdict(each.sample(count))
+                )
+    return {
+        key: {
+            name: statistics.median(s[name] for s in some) for name in some[0]
+        }
+        for key, some in samples.items()
+    }
+
+
+def measure(field, cloud, headline, quick):
+    for each in field.values():
+        each.sample(1)
+    medians = race(field, (9, 3) if headline else (3, 1))
+    for (key, count), figures in medians.items():
+        row = cloud | dict(
+            zip(('scheduler', 'draw', 'labels'), key, strict=True)
+        )
+        row |= {'instances': count, **figures}
+        row['speedup'] = (
+            medians[STOCK, count]['latency_ms'] / figures['latency_ms']
+        )
+        if (
+            count == 1
+            and cloud['fill'] == 'half'
+            and cloud['numa']
+            and not quick
+            and not key[2]
+        ):
+            row['launches_per_s'] = field[key].launches_a_second(2)
+            row['peak_mib'] = field[key].peak_mib()
+        yield row
+
+
+def show(rows):
+    columns = list(max(rows, key=len))
+    grid = table.Table(
+        *(name.replace('_', '\n') for name in columns), box=box.SIMPLE_HEAD
+    )
+    for row in rows:
+        cells = (row.get(name) for name in columns)
+        grid.add_row(
+            *(
+                f'{c:.{2 if c < 20 else 0}f}'
+                if isinstance(c, float)
+                else ''
+                if c is None
+                else str(c)
+                for c in cells
+            )
+        )
+    console.Console(width=150).print(grid)
+
+
+def main():
+    args = parse()
+    logging.disable(logging.WARNING)
+    headline = {'hosts': 1000, 'fill': 'half', 'numa': True}
+    clouds = (
+        [headline]
+        if args.quick
+        else [
+            dict(zip(headline, values, strict=True))
+            for values in itertools.product(
+                args.hosts, args.fills, (False, True)
+            )
+        ]
+    )
+    rows = []
+    with backends.Backend() as backend:
+        backend.start(args.mariadb)
+        field = enter(backend, args.quick)
+        status = console.Console(stderr=True)
+        for cloud in progress.track(clouds, 'Timing', console=status):
+            status.print('{hosts} hosts, {fill}, NUMA {numa}'.format(**cloud))
+            build(backend, field, *cloud.values())
+            rows += measure(field, cloud, cloud == headline, args.quick)
+    show(rows)
+
+    if args.json:
+        wanted = headline | {
+            'scheduler': 'fast',
+            'draw': 'sharded',
+            'labels': False,
+        }
+        speedup = {
+            'single' if row['instances'] == 1 else 'batch': row['speedup']
+            for row in rows
+            if wanted.items() <= row.items()
+        }
+        args.json.write_text(
+            json.dumps({'speedup': speedup, 'rows': rows}, indent=1)
+        )
+
+
+if __name__ == '__main__':
+    main()

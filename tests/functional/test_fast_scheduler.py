@@ -1,0 +1,237 @@
+"""clr-nova-scheduler, against nova-scheduler with the plugin."""
+
+import random
+import uuid
+
+import fixtures
+from nova import context
+from nova import exception as nova_exception
+from nova import objects
+from nova.db.api import api as api_db
+from nova.db.main import api as db
+from nova.scheduler import manager
+import oslo_messaging
+from placement import db_api as placement_db
+
+from clr_scheduler import exception
+from clr_scheduler import placement
+from clr_scheduler.nova_adapter.fast import manager as fast_manager
+from tests import base as common
+from tests import fleet
+from tests.functional import base
+from tests.unit import nova_objects as nova
+
+PROJECTS = {
+    'plain': {},
+    'secret': {'label': {'level': 'secret'}},
+    'gold': {'label': {'tier': 'gold'}},
+    'internal': {'label': {'level': 'internal'}},
+}
+FILTERS = [
+    [],
+    [{'name': 'veto', 'expression': 'host.instances % 3 == 0'}],
+    [{'name': 'score', 'expression': 'host.name.endsWith("7") ? 2 : 1'}],
+]
+
+
+class FleetTestCase(base.TestCase):
+    def write(self, hosts):
+        cell = objects.CellMappingList.get_all(context.get_admin_context())[1]
+        with context.target_cell(
+            context.get_admin_context(), cell
+        ) as targeted:
+            main = db.get_engine(context=targeted)
+        fleet.write(
+            hosts,
+            False,
+            main,
+            api_db.get_engine(),
+            placement_db.get_placement_engine(),
+        )
+
+    def select(self, scheduler, spec, instances=None):
+        """Each instance's node, or None. The claims are given back."""
+        admin = context.get_admin_context()
+        instances = instances or [
+            nova.new_uuid() for _ in range(spec.num_instances)
+        ]
+        try:
+            chosen = scheduler.select_destinations(
+                admin,
+                spec_obj=spec.obj_clone(),
+                instance_uuids=instances,
+                return_objects=True,
+                return_alternates=True,
+            )
+        except oslo_messaging.ExpectedException as error:
+            self.assertIs(nova_exception.NoValidHost, error.exc_info[0])
+            return None
+        scheduler._cleanup_allocations(admin, instances)
+        return [each[0].nodename for each in chosen]
+
+
+class DifferentialTest(FleetTestCase):
+    def test_same_open_sets_and_refusals(self):
+        rng = random.Random(5)
+        self.start(
+            0,
+            '[filter_scheduler]\ntrack_instance_changes = false',
+            policy={'projects': {}},
+        )
+        rank, open_sets = placement.rank, []
+
+        def recording(hosts, *args):
+            ranking = rank(hosts, *args)
+            open_sets.append(sorted(hosts.node[ranking.open_rows].tolist()))
+            return ranking
+
+        self.patch(placement, 'rank', recording)
+        outcomes = []
+        for cloud in range(12):
+            self.policy.replace(
+                {'projects': PROJECTS, 'task_filters': FILTERS[cloud % 3]}
+            )
+            stock, fast = self.random_cloud(rng)
+            for _ in range(6):
+                spec, instances = self.random_request(rng)
+                seen = []
+                for scheduler in stock, fast:
+                    open_sets.clear()
+                    placed = (
+                        self.select(scheduler, spec, instances) is not None
+                    )
+                    seen.append((placed, open_sets[:1]))
+                self.assertEqual(*seen)
+                outcomes.append(placed)
+        self.assertTrue(30 < sum(outcomes) < 68, sum(outcomes))
+
+    def random_cloud(self, rng):
+        down, running = rng.choice([0, 0.5, 0.85]), rng.random()
+        hosts = [
+            fleet.Host(
+                f'host{n}',
+                instances=rng.randint(1, 16) * (rng.random() < running),
+                down=rng.random() < down,
+                uuid=str(uuid.UUID(int=rng.getrandbits(128))),
+            )
+            for n in range(rng.randint(30, 90))
+        ]
+        self.write(hosts)
+        options = {
+            'open_hosts': rng.randint(2, 5),
+            'draw': rng.choice(['uniform', 'sharded']),
+        }
+        if rng.random() < 0.4:
+            options['largest_flavor'] = 'VCPU:32'
+        self.cloud.configure(self.nova_conf(**options))
+        schedulers = (
+            manager.SchedulerManager(),
+            fast_manager.FastSchedulerManager(),
+        )
+        for number, metadata in enumerate(
+            [{'clr:level': 'secret'}, {'clr:tiers': 'gold'}]
+        ):
+            aggregate = nova.aggregate(metadata)
+            aggregate.id = number
+            aggregate.hosts = [
+                host.name for host in hosts if rng.random() < 0.15
+            ]
+            for scheduler in schedulers:
+                scheduler.update_aggregates(None, aggregate)
+        return schedulers
+
+    def random_request(self, rng):
+        instances = [nova.new_uuid() for _ in range(rng.choice([1, 1, 4]))]
+        policy = rng.choice([None] * 4 + list(placement.GroupPolicy))
+        spec = fleet.request(
+            len(instances),
+            (rng.choice([1, 4, 40]), 512, 1),
+            project=rng.choices(list(PROJECTS), [4, 2, 2, 1])[0],
+            instance_group=policy and nova.group(policy.value, instances),
+        )
+        return spec, instances
+
+
+class FastTest(FleetTestCase):
+    FAST = True
+
+    def start_fleet(self, count, extra='', **options):
+        self.start(0, extra, **options)
+        self.hosts = sorted(
+            (fleet.Host(f'host{n}') for n in range(count)),
+            key=lambda h: h.uuid,
+        )
+        self.write(self.hosts)
+        self.manager = self.cloud.scheduler.manager
+
+    def test_it_builds_few_host_states(self):
+        self.start_fleet(200, open_hosts=4)
+        hosts = self.manager.host_manager
+        built = self.useFixture(
+            fixtures.MockPatchObject(
+                hosts, 'host_state_cls', wraps=hosts.host_state_cls
+            )
+        ).mock
+        (node,) = self.select(self.manager, fleet.request())
+        self.assertIn(node, [host.name for host in self.hosts[:4]])
+        self.assertLess(built.call_count, 16)
+
+    def test_it_sees_past_the_candidate_limit(self):
+        self.start_fleet(
+            60, '[scheduler]\nmax_placement_results = 5', open_hosts=2
+        )
+        # Placement lists providers in the order in which they were made.
+        self.write(self.hosts[::-1])
+        chosen = self.select(self.manager, fleet.request(8))
+        self.assertLessEqual(
+            set(chosen), {host.name for host in self.hosts[:2]}
+        )
+        self.assertNotIn('max_placement_results', self.cloud.log)
+
+    def test_lost_claims_reach_the_last_host(self):
+        self.start_fleet(30, open_hosts=2)
+        rivals = self.hosts[:-1]
+
+        def claim(_):
+            while rivals:
+                self.allocate(rivals.pop().uuid, VCPU=fleet.HOST[0])
+
+        self.before_filters(claim)
+        self.assertEqual(
+            [self.hosts[-1].name] * 2,
+            self.select(self.manager, fleet.request(2)),
+        )
+
+    def test_a_refusal_is_logged_once_for_all_hosts(self):
+        self.start_fleet(60, policy={'projects': PROJECTS}, open_hosts=2)
+        for spec in (
+            fleet.request(project='secret'),
+            fleet.request(extra_specs={'clr:x': '1'}),
+        ):
+            self.assertIsNone(self.select(self.manager, spec))
+        no_host, bad_key = self.refusals()
+        self.assertIn('and 59 more', no_host)
+        self.assertIn('is not a key', bad_key)
+
+    def test_labels_hold_on_a_forced_host(self):
+        self.start(2, policy={'projects': {}})
+        self.admin.create_aggregate(
+            'secret', ['host1'], {'clr:level': 'secret'}
+        )
+        self.assertNoValidHost(
+            tenant=self.admin, availability_zone='nova:host1'
+        )
+        self.set_service('host0', forced_down=True)
+        self.assertEqual(
+            ['host0'],
+            self.launch(tenant=self.admin, availability_zone='nova:host0'),
+        )
+
+    def test_it_needs_the_placement_pair(self):
+        self.start(0, policy={'projects': {}})
+        error = self.assertRaises(
+            exception.InvalidConfiguration,
+            self.cloud.restart_scheduler,
+            self.nova_conf(common.LABELS_ALONE),
+        )
+        self.assertIn('or run nova-scheduler', str(error))
