@@ -7,6 +7,7 @@ monkey_patch.patch(backend='threading')
 
 # ruff: noqa: E402
 import argparse
+import collections
 import dataclasses
 import gc
 import itertools
@@ -54,6 +55,11 @@ def enter(backend, quick):
     """The contestants, by scheduler, draw and whether labels are on."""
     policy = backend.enter_context(base.PolicyFile({'projects': {}}))
     field = {STOCK: contestants.Contestant(backend, '')}
+    if not quick:
+        # Nova's own way to go faster, at the price of never seeing most hosts.
+        field['stock, limit 100', None, False] = contestants.Contestant(
+            backend, '', limit=100
+        )
     setups = itertools.product(['sharded', 'uniform'], [False, True])
     for draw, labels in itertools.islice(setups, 1 if quick else None):
         # The same filters of Nova's own in every case.
@@ -84,15 +90,14 @@ def build(backend, field, count, fill, numa):
     gc.collect()
 
 
-def race(field, repeats):
-    """Interleaved medians for each contestant and size of request."""
-    samples = {}
-    for count, times in zip((1, BATCH), repeats, strict=True):
-        for _ in range(times):
-            for key, each in field.items():
-                samples.setdefault((key, count), []).append(
-                    dataclasses.asdict(each.sample(count))
-                )
+def race(field, requests):
+    """Interleaved medians for each contestant and kind of request."""
+    samples = collections.defaultdict(list)
+    for request, times in requests.items():
+        for _, (key, each) in itertools.product(range(times), field.items()):
+            samples[key, request].append(
+                dataclasses.asdict(each.sample(*request))
+            )
     return {
         key: {
             name: statistics.median(s[name] for s in some) for name in some[0]
@@ -104,22 +109,28 @@ def race(field, repeats):
 def measure(field, cloud, headline, quick):
     for each in field.values():
         each.sample(1)
-    medians = race(field, (9, 3) if headline else (3, 1))
-    for (key, count), figures in medians.items():
+    # For a number of instances, in a server group or not: how many samples.
+    singles, batches = (9, 3) if headline else (3, 1)
+    requests = {
+        (1, False): 15 if cloud['hosts'] <= 100 else singles,
+        (BATCH, False): batches,
+    }
+    if headline and not quick:
+        # With such a group, the fast scheduler must look at every host.
+        requests[1, True] = 3
+    medians = race(field, requests)
+    for (key, request), figures in medians.items():
         row = cloud | dict(
             zip(('scheduler', 'draw', 'labels'), key, strict=True)
         )
-        row |= {'instances': count, **figures}
+        row |= {'instances': request[0], 'group': request[1], **figures}
         row['speedup'] = (
-            medians[STOCK, count]['latency_ms'] / figures['latency_ms']
+            medians[STOCK, request]['latency_ms'] / figures['latency_ms']
         )
-        if (
-            count == 1
-            and cloud['fill'] == 'half'
-            and cloud['numa']
-            and not quick
-            and not key[2]
-        ):
+        typical = (
+            cloud['fill'] == 'half' and cloud['numa'] and not row['labels']
+        )
+        if typical and request == (1, False) and not quick:
             row['launches_per_s'] = field[key].launches_a_second(2)
             row['peak_mib'] = field[key].peak_mib()
         yield row
@@ -142,7 +153,7 @@ def show(rows):
                 for c in cells
             )
         )
-    console.Console(width=150).print(grid)
+    console.Console(width=170).print(grid)
 
 
 def main():
@@ -175,6 +186,7 @@ def main():
             'scheduler': 'fast',
             'draw': 'sharded',
             'labels': False,
+            'group': False,
         }
         speedup = {
             'single' if row['instances'] == 1 else 'batch': row['speedup']
@@ -182,7 +194,7 @@ def main():
             if wanted.items() <= row.items()
         }
         args.json.write_text(
-            json.dumps({'speedup': speedup, 'rows': rows}, indent=1)
+            json.dumps({'speedup': speedup or None, 'rows': rows}, indent=1)
         )
 
 

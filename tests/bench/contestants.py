@@ -25,8 +25,8 @@ class Sample:
 
 
 class Contestant:
-    def __init__(self, backend, nova_conf, fast=False):
-        self._backend, self._fast = backend, fast
+    def __init__(self, backend, nova_conf, fast=False, limit=1000):
+        self._backend, self._limit = backend, None if fast else limit
         backend.configure(nova_conf)
         kind = (
             fast_manager.FastSchedulerManager
@@ -46,9 +46,9 @@ class Contestant:
         hosts.host_aggregates_map.clear()
         hosts.update_aggregates(aggregates)
 
-    def sample(self, count):
+    def sample(self, count, grouped=False):
         self._take_turn()
-        spec, instances = self._request(count)
+        spec, instances = self._request(count, grouped)
         clocks = (
             time.perf_counter,
             time.process_time,
@@ -85,13 +85,19 @@ class Contestant:
     def _take_turn(self):
         # The schedulers share one configuration, and this option differs.
         nova.CONF.set_override(
-            'max_placement_results', None if self._fast else 1000, 'scheduler'
+            'max_placement_results', self._limit, 'scheduler'
         )
         gc.collect()
 
-    def _request(self, count):
-        spec = fleet.request(count, project=nova.new_uuid())
-        return spec, [nova.new_uuid() for _ in range(count)]
+    def _request(self, count, grouped=False):
+        instances = [nova.new_uuid() for _ in range(count)]
+        group = (
+            nova.group('soft-anti-affinity', instances) if grouped else None
+        )
+        spec = fleet.request(
+            count, project=nova.new_uuid(), instance_group=group
+        )
+        return spec, instances
 
     def _select(self, spec, instances):
         self._manager.select_destinations(

@@ -16,6 +16,7 @@ from placement import db_api as placement_db
 from clr_scheduler import exception
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
+from clr_scheduler.nova_adapter.fast import records
 from tests import base as common
 from tests import fleet
 from tests.functional import base
@@ -67,6 +68,7 @@ class FleetTestCase(base.TestCase):
             self.assertIs(nova_exception.NoValidHost, error.exc_info[0])
             return None
         scheduler._cleanup_allocations(admin, instances)
+        self.alternates = [len(each) - 1 for each in chosen]
         return [each[0].nodename for each in chosen]
 
 
@@ -78,10 +80,11 @@ class DifferentialTest(FleetTestCase):
             '[filter_scheduler]\ntrack_instance_changes = false',
             policy={'projects': {}},
         )
-        rank, open_sets = placement.rank, []
+        rank, open_sets, entropy = placement.rank, [], None
 
         def recording(hosts, *args):
-            ranking = rank(hosts, *args)
+            # The same draws keep the two batches in the same state.
+            ranking = rank(hosts, *args, entropy.randbytes)
             open_sets.append(sorted(hosts.node[ranking.open_rows].tolist()))
             return ranking
 
@@ -97,10 +100,19 @@ class DifferentialTest(FleetTestCase):
                 seen = []
                 for scheduler in stock, fast:
                     open_sets.clear()
+                    entropy = random.Random(cloud)
+                    logged = len(self.refusals())
                     placed = (
                         self.select(scheduler, spec, instances) is not None
                     )
-                    seen.append((placed, open_sets[:1]))
+                    reasons = [
+                        x.split(': ', 1)[1].split(':')[0]
+                        for x in self.refusals()[logged:]
+                    ]
+                    # A refusal may take the fast scheduler a second try.
+                    seen.append(
+                        (placed, list(open_sets) if placed else reasons[:1])
+                    )
                 self.assertEqual(*seen)
                 outcomes.append(placed)
         self.assertTrue(30 < sum(outcomes) < 68, sum(outcomes))
@@ -175,6 +187,9 @@ class FastTest(FleetTestCase):
         (node,) = self.select(self.manager, fleet.request())
         self.assertIn(node, [host.name for host in self.hosts[:4]])
         self.assertLess(built.call_count, 16)
+        self.select(self.manager, fleet.request(3 * fleet.SLOTS))
+        self.assertEqual({2}, set(self.alternates))
+        self.assertLess(built.call_count, 16 + 64)
 
     def test_it_sees_past_the_candidate_limit(self):
         self.start_fleet(
@@ -200,6 +215,74 @@ class FastTest(FleetTestCase):
         self.assertEqual(
             [self.hosts[-1].name] * 2,
             self.select(self.manager, fleet.request(2)),
+        )
+
+    def test_a_second_try_forgets_the_first_ones_group_members(self):
+        self.start_fleet(20, open_hosts=2)
+        self.manager.host_manager._instance_info = {
+            host.name: {'instances': {}, 'updated': True}
+            for host in self.hosts
+        }
+        self.before_filters(
+            lambda _: [
+                self.allocate(h.uuid, VCPU=fleet.HOST[0])
+                for h in self.hosts[2:-1]
+            ]
+        )
+        members = [nova.new_uuid() for _ in range(3)]
+        spec = fleet.request(
+            3, instance_group=nova.group('anti-affinity', members)
+        )
+        self.assertEqual(
+            {self.hosts[n].name for n in (0, 1, -1)},
+            set(self.select(self.manager, spec, members)),
+        )
+
+    def test_a_batch_that_closes_hosts_widens_the_open_set(self):
+        self.start_fleet(40, open_hosts=8, largest_flavor='VCPU:32')
+        for number, host in enumerate(self.hosts):
+            host.instances = 8 if number < 8 else 9
+        self.write(self.hosts)
+        self.select(self.manager, fleet.request(2))
+        self.assertEqual(
+            ['open=8', 'open=24'], [x.split()[-1] for x in self.decisions()]
+        )
+
+    def test_a_cell_that_fails_is_asked_once(self):
+        self.start_fleet(60, open_hosts=2)
+        load = self.useFixture(
+            fixtures.MockPatchObject(
+                records, '_load', side_effect=TimeoutError
+            )
+        ).mock
+        self.assertIsNone(self.select(self.manager, fleet.request()))
+        self.assertEqual(1, load.call_count)
+
+    def test_a_move_finds_its_own_cell_far_down_the_order(self):
+        self.start_fleet(40, cells=2, open_hosts=2)
+        for host in self.hosts:
+            host.instances = 1
+        self.write(self.hosts)
+        self.add_host('home', cell=2, vcpus=64)
+        home = objects.HostMapping.get_by_host(
+            context.get_admin_context(), 'home'
+        )
+        move = objects.Destination(
+            cell=home.cell_mapping, allow_cross_cell_move=True
+        )
+        spec = fleet.request(requested_destination=move)
+        self.assertEqual(['home'], self.select(self.manager, spec))
+
+    def test_it_refuses_a_nova_whose_methods_have_changed(self):
+        self.start(0)
+        self.patch(
+            manager.SchedulerManager, '_get_sorted_hosts', lambda self, x: x
+        )
+        error = self.assertRaises(
+            exception.InvalidConfiguration, fast_manager.FastSchedulerManager
+        )
+        self.assertIn(
+            '_get_sorted_hosts. Run plain nova-scheduler', str(error)
         )
 
     def test_a_refusal_is_logged_once_for_all_hosts(self):

@@ -32,7 +32,12 @@ class Walk:
         )
         order = self._order(roots)
         self._nodes = [roots[row] for row in order.rows.tolist()]
-        self._wanted = order.open_count + self._beyond_open_set
+        # A batch that closes hosts can widen the open set as it goes.
+        widens = request.count > 1 and settings.largest_flavor is not None
+        least_open = settings.max_open_hosts if widens else 0
+        self._wanted = (
+            max(order.open_count, least_open) + self._beyond_open_set
+        )
         #: Hosts were left unseen.
         self.stopped_early = False
 
@@ -51,7 +56,7 @@ class Walk:
         wanted = self._wanted
         if len(passed) >= wanted:
             order = self._order([host.uuid for host in passed])
-            wanted = order.open_count + self._beyond_open_set
+            wanted = max(wanted, order.open_count + self._beyond_open_set)
         return max(wanted - len(passed), 0)
 
     def _order(self, nodes: Sequence[str]) -> open_set.Order:

@@ -8,6 +8,11 @@ import sys
 KNOWN_NOVA = range(31, 35)
 MANAGER = 'clr_scheduler.nova_adapter.fast.manager.FastSchedulerManager'
 
+REMEDY = (
+    'Run plain nova-scheduler instead: the plugin works in it with the same '
+    'nova.conf.'
+)
+
 
 def main() -> None:
     try:
@@ -19,9 +24,7 @@ def main() -> None:
     if int(version.partition('.')[0]) not in KNOWN_NOVA:
         sys.exit(
             f'clr-nova-scheduler knows the internals of Nova {KNOWN_NOVA[0]} '
-            f'to {KNOWN_NOVA[-1]}, but this is Nova {version}. Run plain '
-            f'nova-scheduler instead: the plugin works in it with the same '
-            f'nova.conf.'
+            f'to {KNOWN_NOVA[-1]}, but this is Nova {version}. {REMEDY}'
         )
     # oslo.config finds nova-scheduler.conf by the name of the program.
     sys.argv[0] = str(pathlib.Path(sys.argv[0]).with_name('nova-scheduler'))

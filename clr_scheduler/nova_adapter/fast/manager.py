@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from collections.abc import Iterator
 import copy
+import inspect
 import itertools
 from typing import Any
 import weakref
@@ -29,6 +30,7 @@ from clr_scheduler.nova_adapter import options
 from clr_scheduler.nova_adapter import startup
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter.fast import frontier
+from clr_scheduler.nova_adapter.fast import launcher
 from clr_scheduler.nova_adapter.fast import records
 
 CONF = cfg.CONF
@@ -41,8 +43,41 @@ _WALKS: weakref.WeakKeyDictionary[objects.RequestSpec, frontier.Walk] = (
 )
 
 
+def _check_nova() -> None:
+    """A Nova from Git has the last release's number, whatever has changed."""
+    for owner, name, parameters in (
+        (manager.SchedulerManager, '_schedule', 'context spec_obj'),
+        (
+            manager.SchedulerManager,
+            '_get_all_host_states',
+            'context spec_obj provider_summaries',
+        ),
+        (
+            manager.SchedulerManager,
+            '_get_sorted_hosts',
+            'spec_obj host_states index',
+        ),
+        (
+            host_manager.HostManager,
+            '_get_computes_for_cells',
+            'context cells compute_uuids',
+        ),
+    ):
+        method = getattr(owner, name, lambda: None)
+        found = list(inspect.signature(method).parameters)[1:]
+        # The rest of _schedule's arguments are passed on untouched.
+        if (found[:2] if name == '_schedule' else found) != parameters.split():
+            raise exception.InvalidConfiguration(
+                [
+                    f'This Nova has changed {owner.__name__}.{name}.',
+                    launcher.REMEDY,
+                ]
+            )
+
+
 class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        _check_nova()
         if startup.FILTER not in CONF.filter_scheduler.enabled_filters:
             raise exception.InvalidConfiguration(
                 [
@@ -78,7 +113,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         except nova_exception.NoValidHost:
             if not ((walk := _WALKS.get(spec_obj)) and walk.stopped_early):
                 raise
-        # Every claim was lost, but hosts further down may have room.
+        # Other requests won the claims, but hosts further down may have room.
         cycle.of(untouched).needs_every_host = True
         return super()._schedule(context, untouched, *args, **kwargs)
 
@@ -89,11 +124,16 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         provider_summaries: dict[str, Any] | None,
     ) -> Iterable[host_manager.HostState]:
         def build(nodes: list[str] | None) -> HostStates:
-            return list(
+            hosts = list(
                 self.host_manager.get_host_states_by_uuids(
                     context, nodes, spec_obj
                 )
             )
+            for host in hosts:
+                # Nova adds a group's members to this dict, which it shares
+                # between requests. A second try must not find them there.
+                host.instances = dict(host.instances)
+            return hosts
 
         if provider_summaries is None:
             # A rebuild does not ask Placement.
@@ -149,7 +189,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
                 else 2 * size
             )
         state.in_pieces = False
-        if not passed and state.refusal:
+        if state.refusal and state.admitted is None:
             gatekeeper.log_refusal(spec, state.refusal)
         return passed
 

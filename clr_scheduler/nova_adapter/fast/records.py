@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from collections.abc import Iterable
 from typing import Any
+import weakref
 
 from nova import context as nova_context
 from nova import objects
@@ -16,6 +17,11 @@ import sqlalchemy
 
 LOG = logging.getLogger(__name__)
 
+#: A request loads nodes in several lots, and waits for a hung cell only once.
+_FAILED_CELLS: weakref.WeakKeyDictionary[
+    nova_context.RequestContext, set[str]
+] = weakref.WeakKeyDictionary()
+
 
 def computes_for_cells(
     context: nova_context.RequestContext,
@@ -23,6 +29,8 @@ def computes_for_cells(
     compute_uuids: Collection[str] | None,
 ) -> tuple[dict[str, Any], dict[str, objects.Service]]:
     """Takes the place of ``HostManager._get_computes_for_cells``."""
+    failed = _FAILED_CELLS.setdefault(context, set())
+    cells = [cell for cell in cells if cell.uuid not in failed]
     results = nova_context.scatter_gather_cells(
         context, cells, nova_context.CELL_TIMEOUT, _load, compute_uuids
     )
@@ -30,6 +38,7 @@ def computes_for_cells(
     services: dict[str, objects.Service] = {}
     for cell, result in results.items():
         if nova_context.is_cell_failure_sentinel(result):
+            failed.add(cell)
             LOG.warning('Cell %s did not give its compute nodes', cell)
         else:
             nodes[cell] = result[0]
