@@ -133,8 +133,12 @@ class TestCase(base.TestCase):
     def assertNoValidHost(
         self, flavor='small', count=1, tenant=None, **kwargs
     ):
-        for server in (tenant or self.tenant).launch(flavor, count, **kwargs):
+        tenant = tenant or self.tenant
+        for server in tenant.launch(flavor, count, **kwargs):
             self.assertEqual('ERROR', server['status'])
+            # The fault is saved after the status, and old Novas list none.
+            self.wait_for(lambda each=server: 'fault' in tenant.show(each))
+            server = tenant.show(server)
             self.assertIn('No valid host', server['fault']['message'])
         return server
 
