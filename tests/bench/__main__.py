@@ -31,6 +31,7 @@ from tests.unit import nova_objects as nova
 #: The least and the most of its 16 slots that a host has in use.
 FILLS = {'empty': (0, 0), 'half': (1, 15), 'nearly full': (13, 16)}
 BATCH = 50
+HEADLINE = {'hosts': 1000, 'fill': 'half', 'numa': True}
 STOCK = 'stock', None, False
 
 
@@ -46,6 +47,7 @@ def parse():
     )
     add('--hosts', type=int, nargs='+', default=[100, 1000, 5000])
     add('--fills', choices=FILLS, nargs='+', default=list(FILLS))
+    add('--numa-only', action='store_true', help='leave out plain hosts')
     add('--mariadb', action='store_true', help='in place of SQLite')
     add('--json', type=pathlib.Path, metavar='FILE')
     return parser.parse_args()
@@ -156,17 +158,35 @@ def show(rows):
     console.Console(width=170).print(grid)
 
 
+def save(path, rows):
+    wanted = HEADLINE | {
+        'scheduler': 'fast',
+        'draw': 'sharded',
+        'labels': False,
+        'group': False,
+    }
+    speedup = {
+        'single' if row['instances'] == 1 else 'batch': row['speedup']
+        for row in rows
+        if wanted.items() <= row.items()
+    }
+    path.write_text(
+        json.dumps({'speedup': speedup or None, 'rows': rows}, indent=1)
+    )
+
+
 def main():
     args = parse()
     logging.disable(logging.WARNING)
-    headline = {'hosts': 1000, 'fill': 'half', 'numa': True}
     clouds = (
-        [headline]
+        [HEADLINE]
         if args.quick
         else [
-            dict(zip(headline, values, strict=True))
+            dict(zip(HEADLINE, values, strict=True))
             for values in itertools.product(
-                args.hosts, args.fills, (False, True)
+                args.hosts,
+                args.fills,
+                [True] if args.numa_only else [False, True],
             )
         ]
     )
@@ -178,24 +198,11 @@ def main():
         for cloud in progress.track(clouds, 'Timing', console=status):
             status.print('{hosts} hosts, {fill}, NUMA {numa}'.format(**cloud))
             build(backend, field, *cloud.values())
-            rows += measure(field, cloud, cloud == headline, args.quick)
+            rows += measure(field, cloud, cloud == HEADLINE, args.quick)
+            if args.json:
+                # After each cloud, since the whole run is long.
+                save(args.json, rows)
     show(rows)
-
-    if args.json:
-        wanted = headline | {
-            'scheduler': 'fast',
-            'draw': 'sharded',
-            'labels': False,
-            'group': False,
-        }
-        speedup = {
-            'single' if row['instances'] == 1 else 'batch': row['speedup']
-            for row in rows
-            if wanted.items() <= row.items()
-        }
-        args.json.write_text(
-            json.dumps({'speedup': speedup or None, 'rows': rows}, indent=1)
-        )
 
 
 if __name__ == '__main__':
