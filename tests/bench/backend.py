@@ -13,8 +13,7 @@ import time
 from nova import config
 from nova import context
 from nova import objects
-from nova.db.api import models as api_models
-from nova.db.main import models
+from nova.db import migration
 import psutil
 import requests
 import sqlalchemy
@@ -39,8 +38,6 @@ class Backend(contextlib.ExitStack):
         self._engines = {
             name: sqlalchemy.create_engine(url) for name, url in urls.items()
         }
-        models.BASE.metadata.create_all(self._engines['main'])
-        api_models.BASE.metadata.create_all(self._engines['api'])
         endpoint = self._start_placement(urls['placement'])
 
         self._nova_conf = f"""
@@ -60,6 +57,8 @@ endpoint_override = {endpoint}
 track_instance_changes = false
 """
         config.parse_args([], default_config_files=[self._write('')])
+        for name in 'main', 'api':
+            migration.db_sync(database=name)
         objects.CellMapping(
             context.get_admin_context(),
             uuid=fleet.nova_objects.CELLS[0],
