@@ -30,8 +30,6 @@ from clr_scheduler.nova_adapter import throttle
 LOG = logging.getLogger(__name__)
 
 HostStates = list[host_manager.HostState]
-#: For each reason, the hosts that it ruled out.
-Refusals = dict[str, HostStates]
 
 _REASONS_SHOWN = 8
 
@@ -68,12 +66,10 @@ class Gatekeeper:
 
         if not state.in_pieces:
             state.ruled_out.clear()
-        refusals = state.ruled_out
-        passed, reserved = self._match(hosts, policy, label, project, refusals)
-        state.reserved |= reserved
+        passed = self._match(hosts, policy, label, project, state)
         # A rebuild adds no load, and has no other host to go to.
         if policy.filters and passed and not convert.is_rebuild(spec):
-            passed = self._score(passed, spec, policy, label, refusals)
+            passed = self._score(passed, spec, policy, label, project)
         if passed:
             state.admitted = spec.instance_uuid
         # After a batch, Nova filters for its last instance again, only to pick
@@ -83,10 +79,10 @@ class Gatekeeper:
                 spec,
                 f'no host takes the label {label.describe(policy.levels)}'
                 + (f' in tier {project.tier}' if project.tier else '')
-                + f': {_summary(refusals)}',
+                + f': {_summary(state.ruled_out)}',
             )
-        elif refusals and LOG.isEnabledFor(logging.DEBUG):
-            LOG.debug('Ruled out: %s', _summary(refusals))
+        elif state.ruled_out and LOG.isEnabledFor(logging.DEBUG):
+            LOG.debug('Ruled out: %s', _summary(state.ruled_out))
         return passed
 
     def _match(
@@ -95,22 +91,21 @@ class Gatekeeper:
         policy: policies.Policy,
         label: lattice.Label,
         project: policies.Project,
-        refusals: Refusals,
-    ) -> tuple[HostStates, set[host_manager.HostState]]:
-        """The hosts whose labels match, and those of them that have a tier."""
+        state: cycle.Cycle,
+    ) -> HostStates:
+        """Pass the hosts whose labels match, and note those with a tier."""
         passed: HostStates = []
-        reserved = set()
         for host_label, group in host_labels.group(hosts, policy.levels):
             if isinstance(host_label, str):
                 self._warn_unreadable(host=group[0].host, reason=host_label)
-                refusals[host_label] += group
+                state.ruled_out[host_label] += group
             elif reason := host_label.refusal(label, project.tier):
-                refusals[reason] += group
+                state.ruled_out[reason] += group
             else:
                 passed += group
                 if host_label.tiers:
-                    reserved.update(group)
-        return passed, reserved
+                    state.reserved.update(group)
+        return passed
 
     def _score(
         self,
@@ -118,12 +113,11 @@ class Gatekeeper:
         spec: objects.RequestSpec,
         policy: policies.Policy,
         label: lattice.Label,
-        refusals: Refusals,
+        project: policies.Project,
     ) -> HostStates:
         """Apply the vetoes, and leave the scores for placement."""
         state = cycle.of(spec)
         request = convert.to_request(spec, alternates=0)
-        project = policy.project(request.project)
         task = vectors.Task(
             **system_vector.amounts(request.demand),
             count=request.count,
@@ -146,9 +140,11 @@ class Gatekeeper:
             policy.filters, task, columns, range(len(hosts))
         )
         for row, reason in result.vetoes.items():
-            refusals[reason].append(hosts[row])
+            state.ruled_out[reason].append(hosts[row])
         for reason in result.errors:
-            self._warn_failed(host=refusals[reason][0].host, reason=reason)
+            self._warn_failed(
+                host=state.ruled_out[reason][0].host, reason=reason
+            )
         state.scores |= {
             hosts[row]: score for row, score in result.scores.items()
         }
@@ -211,7 +207,7 @@ def log_refusal(spec: objects.RequestSpec, reason: str) -> None:
     )
 
 
-def _summary(refusals: Refusals) -> str:
+def _summary(refusals: Mapping[str, HostStates]) -> str:
     commonest = sorted(refusals.items(), key=lambda item: -len(item[1]))
     parts = [
         f'{reason} ({hosts[0].host}'
