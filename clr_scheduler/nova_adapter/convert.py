@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+import itertools
 
 from nova import objects
 from nova.scheduler import host_manager
@@ -45,15 +46,20 @@ def source_cell(spec: objects.RequestSpec) -> str | None:
 
 
 def prefers_some_hosts(spec: objects.RequestSpec) -> bool:
-    """Whether a cell or a server group can outrank the order of the hosts."""
+    """Whether a cell or an affinity group can outrank the hosts' order."""
     crossing = (
         is_move(spec) and spec.requested_destination.allow_cross_cell_move
     )
-    policy = _group_policy(spec)
-    return bool(crossing) or policy not in (
-        None,
-        placement.GroupPolicy.ANTI_AFFINITY,
-    )
+    return bool(crossing) or _group_policy(spec) in placement.TOGETHER
+
+
+def without_members(
+    hosts: Sequence[host_manager.HostState], spec: objects.RequestSpec
+) -> list[host_manager.HostState]:
+    """The hosts that a soft anti-affinity group likes best."""
+    if _group_policy(spec) is not placement.GroupPolicy.SOFT_ANTI_AFFINITY:
+        return list(hosts)
+    return list(itertools.compress(hosts, _members(hosts, spec) == 0))
 
 
 def to_request(
@@ -69,6 +75,7 @@ def to_request(
         count=1 if is_move(spec) else spec.num_instances,
         group=policy,
         group_id=group.uuid if policy and 'uuid' in group else '',
+        follows=bool(policy and group.hosts),
         alternates=alternates,
     )
 
@@ -90,11 +97,16 @@ def to_hosts(
     def vectors(rows: model.Indexes) -> tuple[model.Amounts, model.Amounts]:
         if known is None:
             return usage.vectors(
-                [hosts[row] for row in rows.tolist()], request.demand
+                [hosts[row] for row in rows.tolist()],
+                request.demand,
+                state.vectors,
             )
         capacity, used = known.vectors([nodes[row] for row in rows.tolist()])
         return capacity, used + np.outer(placed[rows], request.demand)
 
+    own = usage.hold(hosts, request.project)
+    if state.taken:
+        own |= [node in state.taken for node in nodes]
     if known is None:
         running = np.array([host.num_instances > 0 for host in hosts])
     else:
@@ -106,7 +118,8 @@ def to_hosts(
         offered=np.array([bool(host.allocation_candidates) for host in hosts]),
         refused=np.array([n in refused for n in nodes]) if refused else None,
         placed=placed,
-        members=_members(hosts, spec),
+        own=own,
+        members=_members(hosts, spec) if spec.instance_group else None,
         remote=cell != source.encode() if source else None,
         fallback=np.array([h not in reserved for h in hosts])
         if reserved
@@ -129,8 +142,6 @@ def _group_policy(spec: objects.RequestSpec) -> placement.GroupPolicy | None:
 
 def _members(
     hosts: Sequence[host_manager.HostState], spec: objects.RequestSpec
-) -> model.Column | None:
-    if not spec.instance_group:
-        return None
+) -> model.Column:
     others = set(spec.instance_group.members or ()) - {spec.instance_uuid}
     return np.array([len(host.instances.keys() & others) for host in hosts])

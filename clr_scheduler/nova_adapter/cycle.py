@@ -12,6 +12,7 @@ from nova.scheduler import host_manager
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter import untrusted
+from clr_scheduler.nova_adapter import usage
 
 
 class Cycle:
@@ -28,6 +29,12 @@ class Cycle:
         self.instance: str | None = None
         #: The UUIDs of the nodes that turned down a claim by this batch.
         self.refused: set[str] = set()
+        #: How many claims each node accepted.
+        self.taken: collections.Counter[str] = collections.Counter()
+        #: The filter is dropping the hosts that the batch can't need.
+        self.narrowed = False
+        #: The capacity vectors read so far. Reading them is slow.
+        self.vectors: usage.Known = {}
         #: The filter's ranking, until the weigher takes it.
         self.unweighed: Sequence[host_manager.HostState] = ()
         #: From the label filter: the hosts reserved for the instance's tier,
@@ -77,10 +84,14 @@ class Cycle:
         for place, (host, instances) in enumerate(self._ranked):
             if host.num_instances > instances:
                 self.refused.update(h.uuid for h, _ in self._ranked[:place])
+                self.taken[host.uuid] += 1
+                self.vectors.pop(host, None)
                 return
         # Nothing was claimed, so no batch is under way.
         self.request = self.instance = None
         self.refused.clear()
+        self.taken.clear()
+        self.vectors.clear()
 
 
 _CYCLES: weakref.WeakKeyDictionary[objects.RequestSpec, Cycle] = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 
 from nova import objects
@@ -69,21 +70,29 @@ class Placer:
     ) -> HostStates:
         state = cycle.of(spec)
         state.advance()
-        request = state.request or convert.to_request(
-            spec, alternates=self._conf.scheduler.max_attempts - 1
-        )
+        if state.request is None:
+            request = convert.to_request(
+                spec, alternates=self._conf.scheduler.max_attempts - 1
+            )
+        else:
+            request = dataclasses.replace(state.request, follows=True)
         columns = convert.to_hosts(hosts, spec, request, state)
         ranking = placement.rank(columns, request, self._settings)
 
         ranked = [hosts[row] for row in ranking.rows.tolist()]
-        # Only once: the first pass keeps all that the later ones need.
         if narrow and state.request is None:
             self._candidates.observe(hosts)
-            kept = placement.needed(columns, request, self._settings, ranking)
+        # Each instance of a batch leaves one host fewer to keep in reserve.
+        if narrow and (state.request is None or state.narrowed):
+            kept = placement.needed(
+                columns, request, self._settings, ranking, state.taken.total()
+            )
             needed = list(
                 itertools.compress(ranked, kept[ranking.rows].tolist())
             )
-            if usage.tells_all(needed):
+            if state.request is None:
+                state.narrowed = not kept.all() and usage.tells_all(needed)
+            if state.narrowed:
                 ranked = needed
 
         # After a batch, Nova ranks for its last instance again, only to pick

@@ -12,36 +12,58 @@ from clr_scheduler.placement import model
 _COUNTED = frozenset(placement.RESOURCES)
 _DISK = placement.RESOURCES.index('DISK_GB')
 
+Known = dict[host_manager.HostState, tuple[float, ...]]
+
 
 def vectors(
-    hosts: Sequence[host_manager.HostState], demand: model.Amounts
+    hosts: Sequence[host_manager.HostState],
+    demand: model.Amounts,
+    known: Known | None = None,
 ) -> tuple[model.Amounts, model.Amounts]:
-    """Capacity and usage, during a batch whose instances take ``demand``."""
+    """Capacity and usage, during a batch whose instances take ``demand``.
+
+    A host that is in ``known`` is not read again, and the others are added.
+    """
+    known = {} if known is None else known
     disk = float(demand[_DISK])
     numbers: list[float] = []
     for host in hosts:
-        dedicated = pinned = 0
-        if host.numa_topology is not None:
-            for cell in host.numa_topology.cells:
-                if pcpus := cell.pcpuset:
-                    dedicated += len(pcpus)
-                    pinned += len(cell.pinned_cpus)
-        numbers += (
-            # A node that has not reported yet has no ratios.
-            host.vcpus_total * (host.cpu_allocation_ratio or 0),
-            host.total_usable_ram_mb * (host.ram_allocation_ratio or 0),
-            host.total_usable_disk_gb * (host.disk_allocation_ratio or 0),
-            dedicated,
-            # vcpus_total counts shared CPUs alone, but vcpus_used counts both.
-            host.vcpus_used - pinned,
-            host.total_usable_ram_mb - host.free_ram_mb,
-            # A batch changes only free_disk_mb, which is no use: it counts
-            # root volumes, and is capped by the filesystem's free space.
-            host.disk_mb_used / 1024 + placed_by_batch(host) * disk,
-            pinned,
-        )
+        if host not in known:
+            known[host] = _read(host, disk)
+        numbers += known[host]
     table = np.array(numbers, dtype=float).reshape(-1, 2, len(demand))
     return table[:, 0], np.maximum(table[:, 1], 0)
+
+
+def _read(host: host_manager.HostState, disk: float) -> tuple[float, ...]:
+    dedicated = pinned = 0
+    if host.numa_topology is not None:
+        for cell in host.numa_topology.cells:
+            if pcpus := cell.pcpuset:
+                dedicated += len(pcpus)
+                pinned += len(cell.pinned_cpus)
+    return (
+        # A node that has not reported yet has no ratios.
+        host.vcpus_total * (host.cpu_allocation_ratio or 0),
+        host.total_usable_ram_mb * (host.ram_allocation_ratio or 0),
+        host.total_usable_disk_gb * (host.disk_allocation_ratio or 0),
+        dedicated,
+        # vcpus_total counts shared CPUs alone, but vcpus_used counts both.
+        host.vcpus_used - pinned,
+        host.total_usable_ram_mb - host.free_ram_mb,
+        # A batch changes only free_disk_mb, which is no use: it counts root
+        # volumes, and is capped by the filesystem's free space.
+        host.disk_mb_used / 1024 + placed_by_batch(host) * disk,
+        pinned,
+    )
+
+
+def hold(hosts: Iterable[host_manager.HostState], project: str) -> model.Mask:
+    """Which hosts last reported an instance of the project."""
+    key = f'num_proj_{project}'
+    return np.array(
+        [int(getattr(host, 'stats', {}).get(key, 0)) > 0 for host in hosts]
+    )
 
 
 def placed_by_batch(host: host_manager.HostState) -> int:

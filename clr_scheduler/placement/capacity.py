@@ -44,6 +44,18 @@ def fits(hosts: model.Hosts, demand: model.Amounts) -> model.Mask:
     return known
 
 
+def free_part(
+    hosts: model.Hosts, demand: model.Amounts, rows: model.Indexes
+) -> model.Amounts:
+    """How much of each host is free, in the scarcest resource asked for."""
+    capacity, used = hosts.vectors(rows)
+    asked = demand > 0
+    taken = used[:, asked] / np.maximum(capacity[:, asked], 1)
+    free: model.Amounts = 1 - taken.max(axis=1, initial=0)
+    # Never 0: Placement may offer a host that the vector shows as full.
+    return np.maximum(free, 0.01)
+
+
 def closed(
     hosts: model.Hosts, largest_flavor: model.Amounts, rows: model.Indexes
 ) -> model.Mask:

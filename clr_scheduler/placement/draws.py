@@ -1,51 +1,66 @@
-"""The two ways to choose among the open hosts."""
+"""The ways to choose among the open hosts."""
 
 from collections.abc import Callable
-import hmac
 
 import numpy as np
-import numpy.typing as npt
 
 from clr_scheduler.placement import model
+from clr_scheduler.placement import open_set
+from clr_scheduler.placement import shards
 
 #: Returns that many random bytes.
 Entropy = Callable[[int], bytes]
 
 
 def draw(
-    nodes: npt.NDArray[np.bytes_],
+    hosts: model.Hosts,
+    order: open_set.Order,
     request: model.Request,
     settings: model.Settings,
     entropy: Entropy,
 ) -> model.Indexes:
-    """Order the open nodes: the drawn one, then those to fall back on."""
-    ranked, count = np.arange(len(nodes)), len(nodes)
-    if settings.draw is model.Draw.SHARDED:
-        ranked = shard_order(nodes, request.project, settings.secret)
-        count = settings.hosts_per_project
-    pool = ranked[:count]
+    """Reorder the head of the order: the drawn row, then its fallbacks."""
+    opened = order.rows[: order.open_count]
     if request.group in model.TOGETHER and request.group_id:
-        # Members that are launched at once must draw alike. Nova made the
-        # group's UUID at random, so over groups this is still uniform.
-        key = f'{request.project} {request.group_id}'
-        pool[:] = pool[shard_order(nodes[pool], key, settings.secret)]
-    else:
-        pool[:] = pool[_permutation(len(pool), entropy)]
+        return _draw_alike(hosts, opened, request, settings)
+    if settings.draw is model.Draw.UNIFORM:
+        return opened[np.argsort(_uniform(len(opened), entropy))]
+    return shards.order(
+        hosts,
+        order.rows[: order.open_count + order.has_spare],
+        order.open_count,
+        request,
+        settings,
+        _uniform(min(settings.hosts_per_project, len(opened)), entropy),
+    )
+
+
+def _draw_alike(
+    hosts: model.Hosts,
+    opened: model.Indexes,
+    request: model.Request,
+    settings: model.Settings,
+) -> model.Indexes:
+    """Members of an affinity group that launch at once must get one host.
+
+    So nothing counts here that the first of them changes. Nova made the
+    group's UUID at random, so over groups the draw is still uniform.
+    """
+
+    def by_lot(rows: model.Indexes, key: str) -> model.Indexes:
+        lots = shards.lots(hosts.node[rows], key, settings.secret)
+        return rows[np.argsort(lots)]
+
+    key = f'{request.project} {request.group_id}'
+    if settings.draw is model.Draw.UNIFORM:
+        return by_lot(opened, key)
+    ranked = by_lot(opened, request.project)
+    pool = ranked[: settings.hosts_per_project]
+    pool[:] = by_lot(pool, key)
     return ranked
 
 
-def shard_order(
-    nodes: npt.NDArray[np.bytes_], project: str, secret: bytes
-) -> model.Indexes:
-    """Rank nodes for a project by rendezvous hashing.
-
-    Two nodes compare the same way whichever others are open, so a host that
-    opens or closes changes at most one host of a project's shard.
-    """
-    key = hmac.digest(secret, project.encode(), 'sha256')
-    digests = [hmac.digest(key, node, 'sha256') for node in nodes.tolist()]
-    return np.argsort(np.array(digests))
-
-
-def _permutation(count: int, entropy: Entropy) -> model.Indexes:
-    return np.argsort(np.frombuffer(entropy(8 * count), dtype='<u8'))
+def _uniform(count: int, entropy: Entropy) -> model.Amounts:
+    # A double holds 53 bits, so this stays below 1.
+    bits = np.frombuffer(entropy(8 * count), dtype='<u8') >> 11
+    return np.asarray(bits / 2**53)

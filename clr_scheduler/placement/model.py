@@ -47,7 +47,7 @@ class Settings:
     open_hosts: int = 32
     draw: Draw = Draw.SHARDED
     #: k
-    hosts_per_project: int = 3
+    hosts_per_project: int = 2
     secret: bytes = dataclasses.field(default=b'', repr=False)
     #: The paper's unit vector. A host closes once it no longer fits.
     largest_flavor: Amounts | None = None
@@ -68,6 +68,8 @@ class Request:
     count: int = 1
     group: GroupPolicy | None = None
     group_id: str = ''
+    #: Other instances of the batch or the server group already have hosts.
+    follows: bool = False
     #: How many hosts a failed build may go on to.
     alternates: int = 0
 
@@ -97,6 +99,8 @@ class Hosts:
     refused: Mask | None = None
     #: How many instances of this batch the host has taken.
     placed: Column | None = None
+    #: It holds an instance of the request's project, this batch included.
+    own: Mask | None = None
     #: How many other members of the request's server group it holds.
     members: Column | None = None
     #: How many members the task filters would let it take.

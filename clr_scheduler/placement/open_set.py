@@ -23,6 +23,8 @@ class Order:
     open_count: int
     #: How many hosts with room the best class has.
     eligible_count: int
+    #: The host just behind the open set is empty, and otherwise as good.
+    has_spare: bool
 
 
 def order(
@@ -45,10 +47,17 @@ def order(
     best_class = int(np.searchsorted(classes, 1))
     open_count = min(settings.open_hosts, best_class)
     # These hosts are powered anyway, so a wider open set costs nothing.
-    reach = rows[open_count - 1 : min(settings.max_open_hosts, best_class)]
-    as_good = _runs(preference_keys, reach) == 0
-    open_count += int(np.count_nonzero((as_good & hosts.running[reach])[1:]))
-    return Order(rows, classes, open_count, best_class if fits[rows[0]] else 0)
+    reach = rows[open_count - 1 : min(settings.max_open_hosts + 1, best_class)]
+    as_good = reach[_runs(preference_keys, reach) == 0][1:]
+    running = int(np.count_nonzero(hosts.running[as_good]))
+    wider = min(running, settings.max_open_hosts - open_count)
+    return Order(
+        rows,
+        classes,
+        open_count + wider,
+        eligible_count=best_class if fits[rows[0]] else 0,
+        has_spare=wider == running < len(as_good),
+    )
 
 
 def _class_keys(

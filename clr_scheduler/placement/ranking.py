@@ -36,10 +36,8 @@ def rank(
     order = open_set.order(hosts, request, settings)
 
     rows = order.rows.copy()
-    opened = rows[: order.open_count]
-    opened[:] = opened[
-        draws.draw(hosts.node[opened], request, settings, entropy)
-    ]
+    drawn = draws.draw(hosts, order, request, settings, entropy)
+    rows[: len(drawn)] = drawn
     if hosts.failed_builds is not None:
         # A tenant can fail builds at will. If that moved the first choice, he
         # could herd the whole cloud onto the hosts that he spared.

@@ -23,15 +23,20 @@ def needed(
     request: model.Request,
     settings: model.Settings,
     ranked: ranking.Ranking,
+    done: int = 0,
 ) -> model.Mask:
-    """Mark the hosts for the batch, its claim retries and its alternates."""
+    """Mark the hosts for the batch, its claim retries and its alternates.
+
+    ``done`` of its instances already have hosts.
+    """
+    count = max(request.count - done, 1)
     # An instance closes at most one host, so the open set moves at most one
     # place down the order for each. Placement vouches for one instance on
     # each host, so these hold the batch even if the vectors are wrong.
-    head = max(settings.max_open_hosts, RACE_HOSTS) + request.count
+    head = max(settings.max_open_hosts, RACE_HOSTS) + count
     order = ranked.order.rows
     end, claims = 0, 0.0
-    while end < len(order) and claims < RACE_CLAIMS + request.count:
+    while end < len(order) and claims < RACE_CLAIMS + count:
         start, end = end, max(head, end + RACE_HOSTS)
         claims += capacity.room(hosts, request.demand, order[start:end]).sum()
     kept = np.zeros(len(hosts), dtype=bool)
@@ -39,7 +44,9 @@ def needed(
 
     # An alternate is in the chosen host's cell and took none of the batch.
     cell = np.zeros(len(hosts)) if hosts.cell is None else hosts.cell
-    rest = ranked.rows[~kept[ranked.rows]]
-    for value in np.unique(cell[kept]):
+    used = kept if hosts.placed is None else kept | (hosts.placed > 0)
+    rest = ranked.rows[~used[ranked.rows]]
+    # The batch may have a host in any cell that an earlier pass kept.
+    for value in np.unique(cell if done else cell[kept]):
         kept[rest[cell[rest] == value][: request.alternates]] = True
     return kept

@@ -82,7 +82,7 @@ class ShardedTest(nova.TestCase):
 
     def test_a_project_keeps_to_k_hosts(self):
         scheduler = self.scheduler(open_hosts=10)
-        shard = scheduler.rank(self.hosts, nova.spec())[:3]
+        shard = scheduler.rank(self.hosts, nova.spec())[:2]
         self.assertUniform(
             shard,
             [scheduler.choose(self.hosts, nova.spec()) for _ in range(400)],
@@ -119,7 +119,7 @@ class ShardedTest(nova.TestCase):
         def shards(secret):
             scheduler = self.scheduler(secret=secret)
             return [
-                set(scheduler.rank(self.hosts, nova.spec(project=name))[:3])
+                set(scheduler.rank(self.hosts, nova.spec(project=name))[:2])
                 for name in 'abcdef'
             ]
 

@@ -39,7 +39,7 @@ class AffinityTest(nova.TestCase):
     def test_members_launched_at_once_draw_alike_but_groups_differ(self):
         hosts = [nova.host(n) for n in range(3)]
         for draw in 'uniform', 'sharded':
-            scheduler = self.scheduler(draw=draw)
+            scheduler = self.scheduler(draw=draw, hosts_per_project=3)
             chosen = []
             for policy in ['affinity', 'soft-affinity'] * 100:
                 group = nova.group(policy)
@@ -127,7 +127,9 @@ class AntiAffinityTest(nova.TestCase):
         hosts[1] = nova.running(1, instances=members[:1])
         hosts[4] = nova.running(4, instances=members[1:])
         for draw in 'uniform', 'sharded':
-            scheduler = self.scheduler(draw=draw, open_hosts=3)
+            scheduler = self.scheduler(
+                draw=draw, open_hosts=3, hosts_per_project=3
+            )
             hard, soft = (
                 {
                     scheduler.choose(

@@ -1,14 +1,10 @@
 """The placement core, against plain statements of its rules."""
 
-import dataclasses
-import hashlib
-import hmac
 import uuid
 
 import numpy as np
 
 from clr_scheduler import placement
-from clr_scheduler.placement import draws
 from tests import base
 
 DEMAND = placement.vector({'VCPU': 2, 'MEMORY_MB': 4})
@@ -28,6 +24,7 @@ def random_hosts(rng, count):
         node=nodes(rng, count),
         vectors=lambda rows: (capacity[rows], used[rows]),
         running=running,
+        own=running & (rng.random(count) < rng.random() / 4),
         score=rng.integers(1, rng.integers(2, 5), count),
         failed_builds=rng.integers(0, 2, count),
         cell=rng.integers(0, 3, count),
@@ -87,7 +84,13 @@ class RankTest(base.TestCase):
             ranking = placement.rank(hosts, request, settings)
             expected = plain_open_set(hosts, settings)
             self.assertEqual(expected, ranking.open_rows.tolist())
-            self.assertIn(ranking.rows[0], expected)
+            if ranking.rows[0] not in expected:
+                # Only a later host of a project may be the next empty one.
+                self.assertEqual(
+                    ranking.order.rows[len(expected)], ranking.rows[0]
+                )
+                self.assertTrue(hosts.own[expected].any())
+                self.assertFalse(hosts.running[ranking.rows[0]])
             self.assertEqual(list(range(len(hosts))), sorted(ranking.rows))
 
     def test_order_of_the_input_does_not_matter(self):
@@ -127,48 +130,8 @@ class RankTest(base.TestCase):
         self.assertGreater(dropped, 1000)
 
 
-class DrawTest(base.TestCase):
-    def setUp(self):
-        super().setUp()
-        self.rng = np.random.default_rng(7)
-        self.nodes = nodes(self.rng, 32)
-
-    def shard(self, among, project='p', secret=b''):
-        return among[draws.shard_order(among, project, secret)[:3]].tolist()
-
-    def test_hash_is_the_documented_one(self):
-        # A change would give every project new hosts at an upgrade.
-        key = hmac.new(b'key', b'p', hashlib.sha256).digest()
-        expected = sorted(
-            self.nodes.tolist(),
-            key=lambda node: hmac.new(key, node, hashlib.sha256).digest(),
-        )
-        self.assertEqual(expected[:3], self.shard(self.nodes, secret=b'key'))
-
-    def test_closing_a_host_changes_at_most_that_host_of_a_shard(self):
-        before = self.shard(self.nodes)
-        for node in self.nodes:
-            after = self.shard(self.nodes[self.nodes != node])
-            self.assertLessEqual(set(before) - set(after), {node})
-
-    def test_draws_are_the_same_on_k_hosts(self):
-        request = placement.Request(project='p', demand=DEMAND)
-        sharded = placement.Settings()
-        for settings in (
-            sharded,
-            dataclasses.replace(sharded, draw=placement.Draw.UNIFORM),
-        ):
-            self.assertUniform(
-                range(3),
-                [
-                    draws.draw(
-                        self.nodes[:3], request, settings, self.rng.bytes
-                    )[0]
-                    for _ in range(900)
-                ],
-            )
-
-    def test_settings_do_not_show_the_secret(self):
+class SettingsTest(base.TestCase):
+    def test_the_secret_is_not_shown(self):
         self.assertNotIn(
             'hunter2', repr(placement.Settings(secret=b'hunter2'))
         )

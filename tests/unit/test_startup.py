@@ -144,7 +144,7 @@ class OptionsTest(nova.TestCase):
         nova.Scheduler(base.FRAGMENT.partition('[clr_scheduler]')[0])
         settings = options.settings(nova.CONF)
         self.assertEqual(
-            (32, 'sharded', 3),
+            (32, 'sharded', 2),
             (settings.open_hosts, settings.draw, settings.hosts_per_project),
         )
 
