@@ -27,6 +27,8 @@ class Host:
     name: str
     instances: int = 0
     down: bool = False
+    #: Whose the instances are.
+    project: str = 'resident'
     uuid: str = dataclasses.field(default_factory=nova_objects.new_uuid)
 
 
@@ -94,7 +96,12 @@ def _write_cell(engine, hosts, guests, numa):
             'cpu_info': '{}',
             'supported_instances': '[["x86_64", "kvm", "hvm"]]',
             'numa_topology': topology,
-            'stats': json.dumps({'num_instances': str(host.instances)}),
+            'stats': json.dumps(
+                dict.fromkeys(
+                    ['num_instances', f'num_proj_{host.project}'],
+                    str(host.instances),
+                )
+            ),
             'metrics': '[]',
             'vcpus': HOST[0],
             'memory_mb': HOST[1],
@@ -116,7 +123,7 @@ def _write_cell(engine, hosts, guests, numa):
             'uuid': guest,
             'host': host.name,
             'node': host.name,
-            'project_id': 'resident',
+            'project_id': host.project,
             'vcpus': INSTANCE[0],
             'memory_mb': INSTANCE[1],
         }

@@ -62,6 +62,14 @@ def enter(backend, quick):
         field['stock, limit 100', None, False] = contestants.Contestant(
             backend, '', limit=100
         )
+        field['plugin, sole weigher', 'sharded', False] = (
+            contestants.Contestant(
+                backend,
+                base.nova_conf().replace(
+                    'nova.scheduler.weights.all_weighers,', ''
+                ),
+            )
+        )
     setups = itertools.product(['sharded', 'uniform'], [False, True])
     for draw, labels in itertools.islice(setups, 1 if quick else None):
         # The same filters of Nova's own in every case.
@@ -115,10 +123,10 @@ def measure(field, cloud, headline, quick):
     singles, batches = (9, 3) if headline else (3, 1)
     requests = {
         (1, False): 15 if cloud['hosts'] <= 100 else singles,
-        (BATCH, False): batches,
+        (BATCH, False): 5 if cloud['hosts'] <= 100 else batches,
     }
     if headline and not quick:
-        # With such a group, the fast scheduler must look at every host.
+        # With an affinity group, the fast scheduler must look at every host.
         requests[1, True] = 3
     medians = race(field, requests)
     for (key, request), figures in medians.items():

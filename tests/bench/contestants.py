@@ -91,9 +91,7 @@ class Contestant:
 
     def _request(self, count, grouped=False):
         instances = [nova.new_uuid() for _ in range(count)]
-        group = (
-            nova.group('soft-anti-affinity', instances) if grouped else None
-        )
+        group = nova.group('affinity', instances) if grouped else None
         spec = fleet.request(
             count, project=nova.new_uuid(), instance_group=group
         )

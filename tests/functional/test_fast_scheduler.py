@@ -36,7 +36,7 @@ FILTERS = [
 
 
 class FleetTestCase(base.TestCase):
-    def write(self, hosts):
+    def write(self, hosts, numa=False):
         cell = objects.CellMappingList.get_all(context.get_admin_context())[1]
         with context.target_cell(
             context.get_admin_context(), cell
@@ -44,7 +44,7 @@ class FleetTestCase(base.TestCase):
             main = db.get_engine(context=targeted)
         fleet.write(
             hosts,
-            False,
+            numa,
             main,
             api_db.get_engine(),
             placement_db.get_placement_engine(),
@@ -85,7 +85,8 @@ class DifferentialTest(FleetTestCase):
         def recording(hosts, *args):
             # The same draws keep the two batches in the same state.
             ranking = rank(hosts, *args, entropy.randbytes)
-            open_sets.append(sorted(hosts.node[ranking.open_rows].tolist()))
+            opened = sorted(hosts.node[ranking.open_rows].tolist())
+            open_sets.append((hosts.node[ranking.rows[0]], opened))
             return ranking
 
         self.patch(placement, 'rank', recording)
@@ -124,13 +125,25 @@ class DifferentialTest(FleetTestCase):
                 f'host{n}',
                 instances=rng.randint(1, 16) * (rng.random() < running),
                 down=rng.random() < down,
+                project=rng.choices(['plain', 'other'], [1, 9])[0],
                 uuid=str(uuid.UUID(int=rng.getrandbits(128))),
             )
             for n in range(rng.randint(30, 90))
         ]
-        self.write(hosts)
+        self.write(hosts, numa=rng.random() < 0.5)
+        self.names = [host.name for host in hosts]
+        admin = context.get_admin_context()
+        cell = objects.CellMappingList.get_all(admin)[1]
+        with context.target_cell(admin, cell) as targeted:
+            # One on each running host.
+            self.residents = [
+                members[0]
+                for members in objects.InstanceList.get_uuids_by_hosts(
+                    targeted, self.names
+                ).values()
+            ]
         options = {
-            'open_hosts': rng.randint(2, 5),
+            'open_hosts': rng.randint(2, 9),
             'draw': rng.choice(['uniform', 'sharded']),
         }
         if rng.random() < 0.4:
@@ -161,6 +174,10 @@ class DifferentialTest(FleetTestCase):
             project=rng.choices(list(PROJECTS), [4, 2, 2, 1])[0],
             instance_group=policy and nova.group(policy.value, instances),
         )
+        if policy == 'soft-anti-affinity':
+            spec.instance_group.members += self.residents[::2]
+        if len(instances) == 1 and rng.random() < 0.3:
+            spec.ignore_hosts = rng.sample(self.names, 5)
         return spec, instances
 
 
@@ -190,6 +207,40 @@ class FastTest(FleetTestCase):
         self.select(self.manager, fleet.request(3 * fleet.SLOTS))
         self.assertEqual({2}, set(self.alternates))
         self.assertLess(built.call_count, 16 + 64)
+
+    def test_a_soft_group_looks_only_as_far_as_hosts_without_members(self):
+        self.start_fleet(200, open_hosts=2)
+        members = {host.name: nova.new_uuid() for host in self.hosts[:30]}
+        hosts = self.manager.host_manager
+        hosts._instance_info = {
+            name: {'instances': {member: None}, 'updated': True}
+            for name, member in members.items()
+        }
+        built = self.useFixture(
+            fixtures.MockPatchObject(
+                hosts, 'host_state_cls', wraps=hosts.host_state_cls
+            )
+        ).mock
+        group = nova.group('soft-anti-affinity', members.values())
+        (node,) = self.select(
+            self.manager, fleet.request(instance_group=group)
+        )
+        self.assertIn(node, [host.name for host in self.hosts[30:32]])
+        self.assertLess(built.call_count, 100)
+
+    def test_numa_is_there_for_a_filter_that_reads_it(self):
+        self.start_fleet(
+            4,
+            '[filter_scheduler]\n'
+            'enabled_filters = NUMATopologyFilter,OpenServerFilter',
+        )
+        self.write(self.hosts, numa=True)
+        # Each host has two cells of 32 CPUs.
+        for vcpus, nodes, fits in (40, '2', True), (40, '1', False):
+            spec = fleet.request(
+                size=(vcpus, 1024, 1), extra_specs={'hw:numa_nodes': nodes}
+            )
+            self.assertEqual(fits, bool(self.select(self.manager, spec)))
 
     def test_it_sees_past_the_candidate_limit(self):
         self.start_fleet(

@@ -1,6 +1,9 @@
 """The programs that people run, each in a process of its own."""
 
 import pathlib
+import re
+import signal
+import socket
 import subprocess
 import sys
 
@@ -20,14 +23,14 @@ class ProcessTest(base.TestCase):
         super().setUp()
         self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
 
-    def test_both_schedulers_exit_on_an_unsafe_setting(self):
+    def configure(self, extra):
         path = self.folder / 'nova.conf'
         path.write_text(
             base.nova_conf(
                 f'[DEFAULT]\ntransport_url = fake:/\ndebug = true\n'
                 f'[api_database]\nconnection = sqlite:///{self.folder}/api\n'
                 f'[database]\nconnection = sqlite:///{self.folder}/main\n'
-                f'[filter_scheduler]\nhost_subset_size = 10',
+                + extra,
                 secret='hunter2',
             )
         )
@@ -35,7 +38,10 @@ class ProcessTest(base.TestCase):
             BIN / 'nova-manage', '--config-file', path, 'api_db', 'sync'
         )
         self.assertEqual(0, sync.returncode, sync.stderr)
+        return path
 
+    def test_both_schedulers_exit_on_an_unsafe_setting(self):
+        path = self.configure('[filter_scheduler]\nhost_subset_size = 10')
         for program in 'nova-scheduler', 'clr-nova-scheduler':
             result = run(BIN / program, '--config-file', path)
             output = result.stdout + result.stderr
@@ -44,6 +50,41 @@ class ProcessTest(base.TestCase):
             self.assertIn('host_subset_size is 10', message)
             self.assertIn('Set it to 1', message)
             self.assertNotIn('hunter2', output)
+
+    def test_the_fast_scheduler_takes_novas_signals(self):
+        # Nova starts, with a warning, while Placement is out of reach.
+        closed = self.enterContext(socket.socket())
+        closed.bind(('127.0.0.1', 0))
+        path = self.configure(
+            '[scheduler]\nworkers = 1\n'
+            '[placement]\nauth_type = admin_token\ntoken = x\n'
+            'endpoint = http://127.0.0.1:{1}'.format(*closed.getsockname())
+        )
+        run(
+            BIN / 'nova-manage',
+            '--config-file',
+            path,
+            'db',
+            'sync',
+            '--local_cell',
+        )
+        scheduler = subprocess.Popen(
+            [BIN / 'clr-nova-scheduler', '--config-file', path],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        self.addCleanup(scheduler.kill)
+        self.useFixture(fixtures.Timeout(120, gentle=True))
+        for words, then in (
+            ('join new ServiceGroup member', signal.SIGHUP),
+            # Threads restart the worker, and eventlet reloads in place.
+            ('join new ServiceGroup member|Caught SIGHUP', signal.SIGTERM),
+        ):
+            self.assertTrue(any(re.search(words, x) for x in scheduler.stdout))
+            scheduler.send_signal(then)
+        scheduler.communicate()
+        self.assertEqual(0, scheduler.returncode)
 
     def test_the_fast_scheduler_refuses_an_unknown_nova(self):
         info = self.folder / 'nova-99.0.0.dist-info'

@@ -30,6 +30,7 @@ from clr_scheduler.nova_adapter import options
 from clr_scheduler.nova_adapter import startup
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter.fast import frontier
+from clr_scheduler.nova_adapter.fast import host_state
 from clr_scheduler.nova_adapter.fast import launcher
 from clr_scheduler.nova_adapter.fast import records
 
@@ -62,6 +63,7 @@ def _check_nova() -> None:
             '_get_computes_for_cells',
             'context cells compute_uuids',
         ),
+        (host_manager.HostState, '_update_from_compute_node', 'compute'),
     ):
         method = getattr(owner, name, lambda: None)
         found = list(inspect.signature(method).parameters)[1:]
@@ -91,6 +93,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         super().__init__(*args, **kwargs)
         self._settings = options.settings(CONF)
         self.host_manager._get_computes_for_cells = records.computes_for_cells
+        self.host_manager.host_state_cls = host_state.LazyHostState
         *others, self._open_filter = self.host_manager.enabled_filters
         self._label_filter = self.host_manager.filter_obj_map.get(
             startup.LABEL_FILTER
@@ -170,14 +173,17 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         state.needs_every_host |= convert.prefers_some_hosts(spec)
         state.in_pieces = True
         passed: HostStates = []
-        size = walk.shortfall(passed)
+        # Only these can be open, if there are enough of them.
+        best: HostStates = []
+        size = walk.shortfall(best)
         while piece := list(itertools.islice(hosts, size)):
             found = self._filter(piece, spec, 0)
             passed += found
+            best += (found := convert.without_members(found, spec))
             if state.hopeless:
                 break
             if (
-                not (shortfall := walk.shortfall(passed))
+                not (shortfall := walk.shortfall(best))
                 and not state.needs_every_host
             ):
                 walk.stopped_early = True
