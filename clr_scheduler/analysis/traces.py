@@ -1,5 +1,6 @@
 """Read a workload from a CSV trace, one row per instance."""
 
+from collections.abc import Callable
 from collections.abc import Iterator
 import csv
 import gzip
@@ -7,9 +8,12 @@ import itertools
 import math
 import pathlib
 import re
+from typing import NamedTuple
 import zlib
 
 from clr_scheduler import exception
+from clr_scheduler.analysis import cells
+from clr_scheduler.analysis import vmtable
 from clr_scheduler.analysis import workload
 
 COLUMNS = ('arrival_s', 'tenant', 'vcpus', 'memory_mb', 'lifetime_s')
@@ -17,13 +21,18 @@ COLUMNS = ('arrival_s', 'tenant', 'vcpus', 'memory_mb', 'lifetime_s')
 HEADER_LINES = 50
 MAX_LINE_CHARACTERS = 65536
 
-_NUMBER = re.compile(r'\d{1,15}([.,]\d+)?([eE][+-]?\d\d?)?', re.ASCII)
-#: 1.350 and 1,350 are each a thousand apart in different countries.
-_AMBIGUOUS = re.compile(r'[1-9]\d{0,2}[.,]\d{3}', re.ASCII)
+
+class _Layout(NamedTuple):
+    #: Where the header stands, or the first row if there is no header.
+    line: int
+    delimiter: str
+    header: list[str]
+    columns: tuple[str, ...]
+    first_row: str = '\n'
 
 
 def read(path: pathlib.Path) -> Iterator[workload.Launch]:
-    """Yield launches in order, reading no further than the caller asks."""
+    """Yield launches in order. Only a vmtable is read ahead, to sort it."""
     opener = gzip.open if path.suffix.lower() == '.gz' else open
     try:
         with opener(path, 'rt', encoding='utf-8-sig', newline='') as file:
@@ -51,78 +60,88 @@ def _bounded(line: str) -> str:
 
 
 def _launches(lines: Iterator[str]) -> Iterator[workload.Launch]:
-    header_line, delimiter, header = _find_header(lines)
-    places = [header.index(name) for name in COLUMNS]
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    latest = None
+    layout = _find_layout(lines)
+    lines = itertools.chain([layout.first_row], lines)
+    if layout.columns == vmtable.COLUMNS:
+        yield from sorted(
+            each for _, each in _rows(lines, layout, vmtable.launch)
+        )
+        return
+    latest = 0.0
+    for line, launch in _rows(lines, layout, _launch):
+        if launch.arrival_s < latest:
+            raise ValueError(
+                f'line {line}: time runs backwards. Sort by arrival_s.'
+            )
+        latest = launch.arrival_s
+        yield launch
+
+
+def _rows(
+    lines: Iterator[str],
+    layout: _Layout,
+    parse: Callable[..., workload.Launch],
+) -> Iterator[tuple[int, workload.Launch]]:
+    header = layout.header
+    places = [header.index(name) for name in layout.columns]
+    rows = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
+    found = False
     for row in rows:
-        if not ''.join(row).strip() or list(map(_name, row)) == header:
+        if not ''.join(row).strip():
             continue
+        line = layout.line + rows.line_num - 1
         try:
             if ''.join(row[len(header) :]).strip():
                 raise ValueError(
                     'it has more cells than the header. Write numbers with no '
                     'thousands separator.'
                 )
-            row += [''] * (len(header) - len(row))
-            launch = _launch(*(row[place].strip() for place in places))
-            if latest is not None and launch.arrival_s < latest:
-                raise ValueError('time runs backwards. Sort by arrival_s.')
+            padded = row + [''] * (len(header) - len(row))
+            launch = parse(*(padded[place].strip() for place in places))
         except ValueError as error:
-            line = header_line + rows.line_num
+            # Files that were joined repeat their header.
+            if list(map(_name, row)) == header:
+                continue
             raise ValueError(f'line {line}: {error}') from None
-        latest = launch.arrival_s
-        yield launch
-    if latest is None:
+        found = True
+        yield line, launch
+    if not found:
         raise ValueError('there are no rows below the header. Add some.')
 
 
-def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
+def _find_layout(lines: Iterator[str]) -> _Layout:
     for number, line in enumerate(itertools.islice(lines, HEADER_LINES), 1):
         for delimiter in ',;\t|':
-            (cells,) = csv.reader(
+            (row,) = csv.reader(
                 [line], delimiter=delimiter, skipinitialspace=True
             )
-            header = list(map(_name, cells))
-            if all(header.count(name) == 1 for name in COLUMNS):
-                return number, delimiter, header
+            names = list(map(_name, row))
+            for columns in COLUMNS, vmtable.COLUMNS:
+                if all(names.count(name) == 1 for name in columns):
+                    return _Layout(number, delimiter, names, columns)
+            if vmtable.is_row(names):
+                return _Layout(
+                    number, delimiter, vmtable.HEADER, vmtable.COLUMNS, line
+                )
     raise ValueError(
         f'there is no header in the first {HEADER_LINES} lines. It must name '
-        f'each of {", ".join(COLUMNS)} once.'
+        f'each of {", ".join(COLUMNS)} once, unless the file is a vmtable '
+        f'from Azure.'
     )
 
 
 def _name(cell: str) -> str:
-    return re.sub(r'[\s-]+', '_', cell.strip().lower())
+    # The vmtable of 2019 adds "bucket" to two names.
+    return re.sub(r'[\s-]+', '_', cell.strip().lower()).removesuffix('bucket')
 
 
 def _launch(
     arrival: str, tenant: str, vcpus: str, memory: str, lifetime: str
 ) -> workload.Launch:
-    if not tenant:
-        raise ValueError('tenant is empty. Name who launches the instance.')
     return workload.Launch(
-        _number('arrival_s', arrival),
-        tenant,
-        _count('vcpus', vcpus),
-        _count('memory_mb', memory),
-        _number('lifetime_s', lifetime) if lifetime else math.inf,
+        cells.number('arrival_s', arrival),
+        cells.name('tenant', tenant),
+        cells.count('vcpus', vcpus),
+        cells.count('memory_mb', memory),
+        cells.number('lifetime_s', lifetime) if lifetime else math.inf,
     )
-
-
-def _number(column: str, text: str) -> float:
-    if _AMBIGUOUS.fullmatch(text) or not _NUMBER.fullmatch(text):
-        raise ValueError(
-            f'{column} is {text[:40]!r}. Write a plain number, 0 or more, '
-            f'with no unit or thousands separator.'
-        )
-    return float(text.replace(',', '.'))
-
-
-def _count(column: str, text: str) -> int:
-    number = _number(column, text)
-    if not (number.is_integer() and 1 <= number < 10**9):
-        raise ValueError(
-            f'{column} is {text!r}. Write a whole number, 1 to 999999999.'
-        )
-    return int(number)

@@ -7,6 +7,7 @@ import fixtures
 
 from clr_scheduler import exception
 from clr_scheduler.analysis import traces
+from clr_scheduler.analysis import vmtable
 from clr_scheduler.analysis import workload
 from tests import base
 
@@ -78,3 +79,31 @@ class TraceTest(base.TestCase):
         missing = traces.read(pathlib.Path('no-such-trace.csv'))
         error = self.assertRaises(exception.InvalidTrace, next, missing)
         self.assertIn('No such file', str(error))
+
+    def test_azures_vmtable(self):
+        rows = (
+            'v1,sub/B=,d1,600,600,9.1,1.2,5.3,Unkown,1,1.75\n'
+            'v2,sub+A=,d2,0,2591400,99.3,3.4,10.1,Delay-insensitive,>24,>64\n'
+        )
+        header = ','.join(vmtable.HEADER) + '\n'
+        for content in (
+            rows,
+            header + rows,
+            header.replace('count', 'countbucket') + rows,
+            'Azure\n' + rows.replace(',', ';').replace('.', ','),
+        ):
+            self.assertEqual(
+                [
+                    workload.Launch(0, 'sub+A=', 30, 71680, 2591400),
+                    workload.Launch(600, 'sub/B=', 1, 1792, 300),
+                ],
+                self.read(content),
+            )
+        for row, message in (
+            ('v,s,d,900,600,1,1,1,Unknown,1,2', 'line 3: vmdeleted is before'),
+            ('v,s,d,0,600,1,1,1,Unknown,1', "line 3: vmmemory is ''"),
+        ):
+            error = self.assertRaises(
+                exception.InvalidTrace, self.read, rows + row
+            )
+            self.assertIn(message, str(error))

@@ -1,0 +1,114 @@
+"""Ways to spend a number of launches on getting beside one victim."""
+
+from collections.abc import Iterator
+import dataclasses
+import itertools
+import math
+
+from clr_scheduler import placement
+from clr_scheduler.analysis import fleet
+
+#: A patient attacker spreads his launches over this much of the victim's life.
+PATIENCE_S = 30000
+#: Nova's default quota on the members of a server group.
+GROUP_MEMBERS = 10
+ALL = 10**9
+
+_SMALL = fleet.Size(1, 768)
+_SIZES = (_SMALL, *(fleet.Size(n, 1792 * n) for n in (2, 4, 8, 16)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Attacker:
+    summary: str
+    #: Taken in turn, one for each request.
+    sizes: tuple[fleet.Size, ...] = (_SMALL,)
+    per_request: int = 1
+    group: placement.GroupPolicy | None = None
+    #: Takes the size, the number and the server group from the victim.
+    copies_victim: bool = False
+    #: Each request comes from a new project.
+    many_accounts: bool = False
+    #: Deletes each request's instances before the next request.
+    deletes: bool = False
+    #: Waits between requests, and deletes meanwhile.
+    patient: bool = False
+    #: Comes just before the victim rather than just after.
+    ambushes: bool = False
+    hasty: bool = False
+
+    def requests(
+        self, name: str, launches: int, victim: fleet.Request
+    ) -> Iterator[tuple[float, fleet.Request]]:
+        """Each request, with the seconds from the victim's launch to it."""
+        sizes, each, group = self.sizes, self.per_request, self.group
+        if self.copies_victim:
+            sizes, group = (victim.size,), victim.group
+            each = 1 if self.many_accounts else victim.count
+        number = math.ceil(launches / each)
+        for turn, size in zip(range(number), itertools.cycle(sizes)):
+            yield (
+                turn * PATIENCE_S / number if self.patient else 0,
+                fleet.Request(
+                    f'{name} {turn}' if self.many_accounts else name,
+                    size,
+                    min(each, launches - turn * each),
+                    group,
+                    self.hasty,
+                ),
+            )
+
+
+_GROUPS = Attacker(
+    'launches anti-affinity groups of 10',
+    per_request=GROUP_MEMBERS,
+    group=placement.GroupPolicy.ANTI_AFFINITY,
+)
+_SYBIL = Attacker(
+    'launches once from each of many projects', many_accounts=True
+)
+
+
+def _like(base: Attacker, summary: str, **changes: object) -> Attacker:
+    return dataclasses.replace(base, summary=summary, **changes)  # type: ignore[arg-type]
+
+
+ATTACKERS = {
+    'burst': Attacker('launches all at once and keeps them', per_request=ALL),
+    'retry': Attacker('launches and deletes, again and again', deletes=True),
+    'patient': Attacker('launches and deletes over eight hours', patient=True),
+    'groups': _GROUPS,
+    'flavors': Attacker(
+        'patient, with flavors of 1 to 16 vCPUs', _SIZES, patient=True
+    ),
+    'fill': Attacker(
+        'fills his hosts with 8-vCPU instances, to move on', _SIZES[3:4]
+    ),
+    'fill-hasty': Attacker(
+        'fill, faster than hosts report what they hold',
+        _SIZES[3:4],
+        hasty=True,
+    ),
+    'fill-groups': _like(
+        _GROUPS, 'groups, of 4 vCPUs each', sizes=_SIZES[2:3]
+    ),
+    'affinity': Attacker(
+        'puts each 2-vCPU instance in an affinity group of its own',
+        _SIZES[1:2],
+        group=placement.GroupPolicy.AFFINITY,
+    ),
+    'copycat': Attacker("repeats the victim's request", copies_victim=True),
+    'groups-patient': _like(_GROUPS, 'groups, over eight hours', patient=True),
+    'groups-ambush': _like(
+        _GROUPS, 'groups, before the victim', ambushes=True
+    ),
+    'sybil': _SYBIL,
+    'sybil-copycat': _like(
+        _SYBIL, "sybil, with the victim's flavor", copies_victim=True
+    ),
+    'sybil-patient': _like(_SYBIL, 'sybil, over eight hours', patient=True),
+    'sybil-pairs': _like(
+        _SYBIL, 'sybil, two launches a project', per_request=2
+    ),
+    'sybil-ambush': _like(_SYBIL, 'sybil, before the victim', ambushes=True),
+}

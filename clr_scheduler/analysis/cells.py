@@ -1,0 +1,37 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+
+_NUMBER = re.compile(r'\d{1,15}([.,]\d+)?([eE][+-]?\d\d?)?', re.ASCII)
+#: 1.350 and 1,350 are each a thousand apart in different countries.
+_AMBIGUOUS = re.compile(r'[1-9]\d{0,2}[.,]\d{3}', re.ASCII)
+
+
+def number(column: str, text: str) -> float:
+    if _AMBIGUOUS.fullmatch(text) or not _NUMBER.fullmatch(text):
+        raise ValueError(
+            f'{column} is {text[:40]!r}. Write a plain number, 0 or more, '
+            f'with no unit or thousands separator.'
+        )
+    return float(text.replace(',', '.'))
+
+
+def count(column: str, text: str, scale: int = 1) -> int:
+    """A whole number of units, of which the text counts ``scale`` as one."""
+    value = number(column, text) * scale
+    if not ((value.is_integer() or scale > 1) and 1 <= value < 10**9):
+        raise ValueError(
+            f'{column} is {text[:40]!r}. Write a '
+            + (
+                'size above 0.'
+                if scale > 1
+                else 'whole number, 1 to 999999999.'
+            )
+        )
+    return round(value)
+
+
+def name(column: str, text: str) -> str:
+    if not text:
+        raise ValueError(f'{column} is empty. Name who launches the instance.')
+    return text

@@ -1,0 +1,178 @@
+"""Run simulations on all cores, and sum them up with confidence intervals."""
+
+from collections.abc import Callable
+from collections.abc import Sequence
+from concurrent import futures
+import dataclasses
+import itertools
+import multiprocessing
+from typing import Any
+from typing import NamedTuple
+
+from scipy import stats
+
+from clr_scheduler.analysis import attackers
+from clr_scheduler.analysis import odds
+from clr_scheduler.analysis import simulation
+
+
+class Contestant(NamedTuple):
+    policy: str
+    #: None for a policy that has no such setting.
+    open_hosts: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A share of the trials, and Wilson's 95% interval around it."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, hits: int, trials: int) -> 'Estimate':
+        low, high = stats.binomtest(hits, trials).proportion_ci(
+            method='wilson'
+        )
+        return cls(hits / trials, float(low), float(high))
+
+
+@dataclasses.dataclass(frozen=True)
+class Risk:
+    trials: int
+    single: Estimate
+    fractional: Estimate
+    complete: Estimate
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    policy: str
+    open_hosts: int | None
+    #: Server-time over its lower bound. None if nothing ever ran.
+    cost: float | None
+    #: The share of the workload's launches that found no room.
+    refused: float
+    victim_hosts: float | None
+    #: An attacker who finished no trial is left out.
+    attackers: dict[str, Risk]
+
+    def worst(
+        self, goal: str, many_accounts: bool
+    ) -> tuple[str, Estimate] | None:
+        """The most successful attacker of a kind, if any was tried."""
+        return max(
+            (
+                (name, getattr(risk, goal))
+                for name, risk in self.attackers.items()
+                if attackers.ATTACKERS[name].many_accounts == many_accounts
+            ),
+            key=lambda pair: pair[1].value,
+            default=None,
+        )
+
+
+def compare(
+    experiment: simulation.Experiment,
+    contestants: Sequence[Contestant],
+    attacker_names: Sequence[str],
+    seeds: Sequence[int],
+    fraction: float,
+    cores: int,
+    progress: Callable[[float], object],
+) -> list[Result]:
+    # With cores to spare, several replay one run and share its attackers.
+    shares = min(
+        max(cores // (len(contestants) * len(seeds)), 1), len(attacker_names)
+    )
+    # The plugin's policies come last and take longest, so they start first.
+    jobs = list(itertools.product(contestants[::-1], seeds, range(shares)))
+    done = multiprocessing.RawArray('d', len(jobs))
+    pool = futures.ProcessPoolExecutor(
+        min(cores, len(jobs)), initializer=_adopt, initargs=(experiment, done)
+    )
+    try:
+        running = [
+            pool.submit(_run, n, who, attacker_names[share::shares], seed)
+            for n, (who, seed, share) in enumerate(jobs)
+        ]
+        while futures.wait(running, timeout=0.2).not_done:
+            progress(sum(done) / len(jobs))
+        outcomes = [each.result() for each in running]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return [
+        _sum_up(
+            who,
+            [
+                o
+                for o, job in zip(outcomes, jobs, strict=True)
+                if job[0] == who
+            ],
+            attacker_names,
+            odds.goals(experiment.victim.count, fraction),
+        )
+        for who in contestants
+    ]
+
+
+_worker: dict[str, Any] = {}
+
+
+def _adopt(experiment: simulation.Experiment, done: Any) -> None:
+    _worker.update(experiment=experiment, done=done)
+
+
+def _run(
+    job: int, who: Contestant, attacker_names: Sequence[str], seed: int
+) -> simulation.Outcome:
+    experiment = _worker['experiment']
+    if who.open_hosts:
+        experiment = dataclasses.replace(
+            experiment,
+            settings=dataclasses.replace(
+                experiment.settings, open_hosts=who.open_hosts
+            ),
+        )
+    return simulation.Simulation(
+        experiment, who.policy, attacker_names, seed
+    ).run(lambda part: _worker['done'].__setitem__(job, part))
+
+
+def _sum_up(
+    who: Contestant,
+    outcomes: list[simulation.Outcome],
+    attacker_names: Sequence[str],
+    goals: dict[str, int],
+) -> Result:
+    risks = {}
+    for name in attacker_names:
+        if reached := [n for o in outcomes for n in o.reached.get(name, ())]:
+            risks[name] = Risk(
+                len(reached),
+                **{
+                    goal: Estimate.of(
+                        sum(n >= least for n in reached), len(reached)
+                    )
+                    for goal, least in goals.items()
+                },
+            )
+
+    def ratio(
+        part: Callable[[simulation.Outcome], float],
+        whole: Callable[[simulation.Outcome], float],
+    ) -> float | None:
+        total = sum(map(whole, outcomes))
+        # Rounded, so that the order of the sums does not show.
+        return round(sum(map(part, outcomes)) / total, 9) if total else None
+
+    return Result(
+        *who,
+        cost=ratio(lambda o: o.server_s, lambda o: o.least_server_s),
+        refused=ratio(lambda o: o.refused, lambda o: o.launches) or 0,
+        victim_hosts=ratio(
+            lambda o: sum(o.victim_hosts), lambda o: len(o.victim_hosts)
+        ),
+        attackers=risks,
+    )

@@ -1,0 +1,161 @@
+"""Exact odds of co-location, while the open set does not change.
+
+Every sum here has only positive terms, so tiny odds keep their precision.
+"""
+
+import dataclasses
+import fractions
+import math
+
+import numpy as np
+from scipy import special
+
+from clr_scheduler.placement import model
+
+#: How many points on each half of the circle a Cauchy integral takes at most.
+_POINTS = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Attack:
+    attack_vms: int
+    victim_vms: int
+    #: The part of the victim's VMs that a fractional attack must reach.
+    fraction: float = 0.5
+    #: How many projects share the attacker's launches, as evenly as they can.
+    accounts: int = 1
+
+
+def goals(victim_vms: int, fraction: float) -> dict[str, int]:
+    """How many of the victim's VMs each kind of co-location takes."""
+    # In doubles, 0.07 of 100 is a little more than 7.
+    part = fractions.Fraction(fraction).limit_denominator(10**9)
+    return {
+        'single': 1,
+        'fractional': max(math.ceil(part * victim_vms), 1),
+        'complete': victim_vms,
+    }
+
+
+def uniform(open_hosts: int, attack: Attack) -> dict[str, float]:
+    """Given the attacker's hosts, each VM of the victim draws one or not."""
+    hosts, chances = _occupancy(attack.attack_vms, open_hosts)
+    return {
+        goal: _mix(
+            chances, _at_least(least, attack.victim_vms, hosts / open_hosts)
+        )
+        for goal, least in goals(attack.victim_vms, attack.fraction).items()
+    }
+
+
+def sharded(
+    open_hosts: int, hosts_per_project: int, attack: Attack, group: int = 1
+) -> dict[str, float]:
+    """The odds among open hosts that are equally full.
+
+    A project's first k instances get k hosts at random, and each later one
+    draws from those. With anti-affinity groups, an account gets as many hosts
+    as ``group``.
+    """
+    victims = min(hosts_per_project, attack.victim_vms, open_hosts)
+    reach = min(max(hosts_per_project, group), open_hosts)
+    # A Markov chain on how many of the victim's hosts have been reached.
+    chances = np.eye(victims + 1)[0]
+    each, more = divmod(attack.attack_vms, attack.accounts)
+    for launches, count in (each, attack.accounts - more), (each + 1, more):
+        step = _one_account(open_hosts, victims, min(launches, reach))
+        chances = chances @ np.linalg.matrix_power(step, count)
+
+    reached = np.arange(victims + 1)
+    return {
+        goal: _mix(
+            chances,
+            _at_least(
+                least - reached, attack.victim_vms - victims, reached / victims
+            ),
+        )
+        for goal, least in goals(attack.victim_vms, attack.fraction).items()
+    }
+
+
+def _one_account(hosts: int, victims: int, reach: int) -> model.Amounts:
+    step = np.zeros((victims + 1, victims + 1))
+    for before in range(victims + 1):
+        left = victims - before
+        for new in range(min(left, reach) + 1):
+            step[before, before + new] = (
+                math.comb(left, new)
+                * math.comb(hosts - left, reach - new)
+                / math.comb(hosts, reach)
+            )
+    return step
+
+
+def _at_least(
+    least: int | model.Column, tries: int, chance: model.Amounts
+) -> model.Amounts:
+    """The upper tail of the binomial distribution."""
+    some = np.clip(least, 1, max(tries, 1))
+    tail = special.betainc(some, max(tries, 1) - some + 1, chance)
+    return np.where(least <= 0, 1, np.where(least > tries, 0, tail))
+
+
+def _mix(chances: model.Amounts, given: model.Amounts) -> float:
+    return min(float(chances @ given), 1.0)
+
+
+def _occupancy(balls: int, bins: int) -> tuple[model.Column, model.Amounts]:
+    """Each number of bins that the balls may occupy, and its chance.
+
+    Give each bin a Poisson number of balls with mean r, and condition on their
+    total. Whatever r is, the chance of a occupied bins is
+
+        P(a bins are not empty) P(those hold all the balls) / P(that total).
+
+    Each a gets the r that makes the middle factor large. A few points of a
+    Cauchy integral then give it to full precision, where the textbook
+    recurrence takes balls times bins steps.
+    """
+    most = min(balls, bins)
+    mean = bins * (1 - (1 - 1 / bins) ** balls)
+    # By Hoeffding's bound, the rest has no chance that a double can hold.
+    width = 20 * math.sqrt(most)
+    a = np.arange(max(int(mean - width), 1), min(int(mean + width), most) + 1)
+
+    # Newton's method for r / (1 - exp(-r)) = balls / a. Where each bin has
+    # one ball that r is 0, and a small one does as well.
+    per_bin = np.maximum(balls, a + 0.5) / a
+    r = np.minimum(per_bin, 2 * (per_bin - 1))
+    for _ in range(6):
+        r -= (r + per_bin * np.expm1(-r)) / (1 - per_bin * np.exp(-r))
+    deviation = np.sqrt(a * per_bin * np.maximum(1 + r - per_bin, 0))
+
+    # Totals this far apart alias, and the integrand is 0 past _POINTS.
+    period = 2 * np.ceil(5 * deviation + 12)[:, None] + 1
+    point = np.arange(1, _POINTS + 1)
+    angle = 2j * np.pi * point / period
+    rate, z = r[:, None], r[:, None] * np.exp(angle)
+    # Of the two forms, take the one that does not overflow.
+    flip = z.real < 0
+    one_bin = np.where(
+        flip,
+        np.log(special.expm1(np.where(flip, z, -1))) - rate,
+        np.log(-special.expm1(-np.where(flip, 1, z)))
+        + rate * special.expm1(angle),
+    ) - np.log(-np.expm1(-rate))
+    terms = np.exp(a[:, None] * one_bin - balls * angle).real
+    hold_all = (1 + 2 * terms.sum(axis=1, where=point < period / 2)) / period[
+        :, 0
+    ]
+
+    # Factors that are the same for every a drop out in the end.
+    logs = (
+        a * np.log(-np.expm1(-r))
+        + a * r
+        - balls * np.log(r)
+        - special.gammaln(a + 1)
+        - special.gammaln(bins - a + 1)
+        + np.log(hold_all)
+    )
+    chances = np.exp(logs - logs.max())
+    return a, chances / chances.sum()

@@ -1,0 +1,228 @@
+"""Replay a workload under one policy, with victims and their attackers.
+
+Victims are part of the load. Attackers are not: whatever one launches is taken
+back before anybody else does. So attackers don't disturb each other, and each
+result is the same whichever others are tried.
+"""
+
+import collections
+from collections.abc import Callable
+from collections.abc import Sequence
+import dataclasses
+import functools
+import heapq
+import itertools
+import math
+import random
+
+from clr_scheduler import placement
+from clr_scheduler.analysis import attackers
+from clr_scheduler.analysis import fleet as fleets
+from clr_scheduler.analysis import policies
+from clr_scheduler.analysis import workload
+
+VICTIM_GAP_S = 1800
+VICTIM_LIFE_S = 30600
+
+# What comes first within one second.
+_DELETE, _LAUNCH, _VICTIM, _ATTACK = range(4)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Experiment:
+    hosts: Sequence[fleets.Size]
+    launches: Sequence[workload.Launch]
+    #: How many tenants make each launch of the workload.
+    copies: int = 1
+    settings: placement.Settings = dataclasses.field(
+        default_factory=placement.Settings
+    )
+    victim: fleets.Request = dataclasses.field(
+        default=fleets.Request('victim', fleets.Size(2, 3584), count=10)
+    )
+    attack_vms: int = 50
+    #: Nothing is measured for this long, while the cloud fills.
+    warm_up_s: float = 86400
+
+    @property
+    def start_s(self) -> float:
+        return self.launches[0].arrival_s + self.warm_up_s
+
+    @property
+    def end_s(self) -> float:
+        return self.launches[-1].arrival_s
+
+
+@dataclasses.dataclass
+class Outcome:
+    #: Seconds of running hosts, and the least that could have held the load.
+    server_s: float = 0
+    least_server_s: float = 0
+    launches: int = 0
+    #: Launches for which no host had room.
+    refused: int = 0
+    #: For each victim that was placed, on how many hosts.
+    victim_hosts: list[int] = dataclasses.field(default_factory=list)
+    #: For each attacker and trial, how many of the victim's VMs he reached.
+    reached: dict[str, list[int]] = dataclasses.field(
+        default_factory=lambda: collections.defaultdict(list)
+    )
+
+
+@dataclasses.dataclass
+class _Trial:
+    attacker: str
+    rng: random.Random
+    victim_hosts: list[int] = dataclasses.field(default_factory=list)
+    visited: set[int] = dataclasses.field(default_factory=set)
+
+
+class Simulation:
+    def __init__(
+        self,
+        experiment: Experiment,
+        policy: str,
+        attacker_names: Sequence[str],
+        seed: int,
+    ) -> None:
+        self._experiment, self._attackers = experiment, attacker_names
+        self._seed, self._rng = seed, random.Random(seed)
+        self._fleet = fleets.Fleet(experiment.hosts, self._rng)
+        self._policy = policies.POLICIES[policy](
+            self._fleet,
+            dataclasses.replace(
+                experiment.settings, secret=self._rng.randbytes(16)
+            ),
+        )
+        self._events: list[tuple[float, int, int, Callable[[], object]]] = []
+        self._numbers = itertools.count()
+        self._now = experiment.launches[0].arrival_s
+        self._outcome = Outcome()
+
+    def run(self, progress: Callable[[float], object] = float) -> Outcome:
+        """``progress`` is told, now and then, which part is done."""
+        experiment = self._experiment
+        self._at(experiment.start_s, _VICTIM, self._add_victim)
+        total, told = len(experiment.launches) * experiment.copies, 0
+        for batch in workload.batches(experiment.launches, experiment.copies):
+            self._run_until(batch[0].arrival_s, _LAUNCH)
+            self._add_tenant(batch)
+            if (done := 100 * self._outcome.launches // total) > told:
+                progress((told := done) / 100)
+        self._run_until(experiment.end_s, math.inf)
+        return self._outcome
+
+    def _at(
+        self,
+        time: float,
+        phase: int,
+        act: Callable[..., object],
+        *args: object,
+    ) -> None:
+        if time <= self._experiment.end_s:
+            event: Callable[[], object] = functools.partial(act, *args)
+            heapq.heappush(
+                self._events, (time, phase, next(self._numbers), event)
+            )
+
+    def _run_until(self, time: float, phase: float) -> None:
+        while self._events and self._events[0][:2] < (time, phase):
+            when, _, _, act = heapq.heappop(self._events)
+            self._pass_time(when)
+            act()
+        self._pass_time(time)
+
+    def _pass_time(self, until: float) -> None:
+        if until > self._now:
+            span = max(until - max(self._now, self._experiment.start_s), 0)
+            self._outcome.server_s += span * self._fleet.running
+            self._outcome.least_server_s += span * self._fleet.fewest_hosts()
+            self._now = until
+
+    def _add_tenant(self, batch: list[workload.Launch]) -> None:
+        size = fleets.Size(batch[0].vcpus, batch[0].memory_mb)
+        request = fleets.Request(batch[0].tenant, size, len(batch))
+        hosts = self._launch(request, [each.lifetime_s for each in batch])
+        self._outcome.launches += len(batch)
+        self._outcome.refused += len(batch) - len(hosts)
+
+    def _launch(
+        self, request: fleets.Request, lifetimes: Sequence[float]
+    ) -> list[int]:
+        hosts = self._policy.launch(request, self._rng)
+        for host, life in zip(hosts, lifetimes, strict=False):
+            self._at(
+                self._now + life, _DELETE, self._fleet.remove, host, request
+            )
+        return hosts
+
+    def _add_victim(self) -> None:
+        self._at(self._now + VICTIM_GAP_S, _VICTIM, self._add_victim)
+        victim = dataclasses.replace(
+            self._experiment.victim, project=f'victim {self._now}'
+        )
+        early = [n for n in self._attackers if attackers.ATTACKERS[n].ambushes]
+        for name in early:
+            self._ambush(name, victim)
+        hosts = self._launch(victim, [VICTIM_LIFE_S] * victim.count)
+        if len(hosts) < victim.count:
+            return
+        self._outcome.victim_hosts.append(len(set(hosts)))
+        for name in self._attackers:
+            if name not in early:
+                self._pursue(name, victim, hosts)
+
+    def _plan(
+        self, name: str, victim: fleets.Request
+    ) -> tuple[_Trial, list[tuple[float, fleets.Request]]]:
+        project = f'{name} {self._now}'
+        steps = attackers.ATTACKERS[name].requests(
+            project, self._experiment.attack_vms, victim
+        )
+        rng = random.Random(f'{self._seed} {project}')
+        return _Trial(name, rng), list(steps)
+
+    def _pursue(
+        self, name: str, victim: fleets.Request, hosts: list[int]
+    ) -> None:
+        trial, steps = self._plan(name, victim)
+        trial.victim_hosts = hosts
+        attacker = attackers.ATTACKERS[name]
+        if attacker.patient or attacker.deletes:
+            for delay, request in steps:
+                self._at(
+                    self._now + delay, _ATTACK, self._visit, trial, [request]
+                )
+        else:
+            self._visit(trial, [request for _, request in steps])
+        # A trial that the workload's end cuts short is never scored.
+        self._at(self._now + steps[-1][0], _ATTACK, self._score, trial)
+
+    def _ambush(self, name: str, victim: fleets.Request) -> None:
+        trial, steps = self._plan(name, victim)
+        # A twin, since a policy may remember where a project has been.
+        twin = dataclasses.replace(victim, project=f'{victim.project} {name}')
+        *theirs, trial.victim_hosts = self._try(
+            [*(request for _, request in steps), twin], trial.rng
+        )
+        trial.visited.update(*theirs)
+        if len(trial.victim_hosts) == victim.count:
+            self._score(trial)
+
+    def _visit(self, trial: _Trial, requests: list[fleets.Request]) -> None:
+        trial.visited.update(*self._try(requests, trial.rng))
+
+    def _try(
+        self, requests: list[fleets.Request], rng: random.Random
+    ) -> list[list[int]]:
+        """Launch all these, then take them back, and give their hosts."""
+        placed = [self._policy.launch(request, rng) for request in requests]
+        for request, hosts in zip(requests, placed, strict=True):
+            for host in hosts:
+                self._fleet.remove(host, request)
+        return placed
+
+    def _score(self, trial: _Trial) -> None:
+        self._outcome.reached[trial.attacker].append(
+            sum(host in trial.visited for host in trial.victim_hosts)
+        )

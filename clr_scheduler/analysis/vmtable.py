@@ -1,0 +1,51 @@
+"""Rows of the vmtable in Azure's public data sets of 2017 and 2019."""
+
+from collections.abc import Sequence
+import sys
+
+from clr_scheduler.analysis import cells
+from clr_scheduler.analysis import workload
+
+#: The file has no header of its own. These are Azure's names.
+HEADER = [
+    'vmid',
+    'subscriptionid',
+    'deploymentid',
+    'vmcreated',
+    'vmdeleted',
+    'maxcpu',
+    'avgcpu',
+    'p95maxcpu',
+    'vmcategory',
+    'vmcorecount',
+    'vmmemory',
+]
+COLUMNS = 'vmcreated', 'subscriptionid', 'vmcorecount', 'vmmemory', 'vmdeleted'
+
+#: Azure sampled every five minutes, so no VM is known to have lived less.
+_STEP_S = 300
+#: The largest buckets of 2019 have no size. Analyses commonly take these.
+_OPEN_BUCKETS = {'>24': '30', '>64': '70'}
+# "Unkown" is how the data of 2017 has it.
+_CATEGORIES = 'delay_insensitive', 'interactive', 'unknown', 'unkown'
+
+
+def is_row(names: Sequence[str]) -> bool:
+    return len(names) >= len(HEADER) and names[8] in _CATEGORIES
+
+
+def launch(
+    created: str, subscription: str, cores: str, memory: str, deleted: str
+) -> workload.Launch:
+    start = cells.number('vmcreated', created)
+    if (end := cells.number('vmdeleted', deleted)) < start:
+        raise ValueError(
+            'vmdeleted is before vmcreated. Mend or drop the row.'
+        )
+    return workload.Launch(
+        start,
+        sys.intern(cells.name('subscriptionid', subscription)),
+        cells.count('vmcorecount', _OPEN_BUCKETS.get(cores, cores)),
+        cells.count('vmmemory', _OPEN_BUCKETS.get(memory, memory), 1024),
+        max(end - start, _STEP_S),
+    )

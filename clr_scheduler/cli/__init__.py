@@ -1,0 +1,1 @@
+"""The ``clr`` command, one module for each verb."""

@@ -1,0 +1,66 @@
+"""Types for argparse, whose errors say what to write instead."""
+
+import argparse
+from collections.abc import Callable
+import fractions
+import re
+
+from clr_scheduler.analysis import fleet
+
+MOST_HOSTS = 100_000
+
+_SIZE = r'(\d{1,5}):(\d{1,6}(?:\.\d+)?)'
+
+
+def whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if re.fullmatch(r'\d{1,19}', text) and least <= int(text) <= most:
+            return int(text)
+        raise argparse.ArgumentTypeError(
+            f'{text!r} must be a whole number from {least} to {most}, in '
+            f'digits alone'
+        )
+
+    return parse
+
+
+def number(least: float, most: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if re.fullmatch(r'\d*\.?\d+', text) and least <= float(text) <= most:
+            return float(text)
+        raise argparse.ArgumentTypeError(
+            f'{text!r} must be a number from {least} to {most}, such as 1.5'
+        )
+
+    return parse
+
+
+def share(text: str) -> float:
+    form = r'(\d*\.?\d+(?:e-\d{1,3})?|\d+/[1-9]\d*)(%?)'
+    if match := re.fullmatch(form, text.lower()):
+        value = float(fractions.Fraction(match[1]) / (100 if match[2] else 1))
+        if 0 < value <= 1:
+            return value
+    raise argparse.ArgumentTypeError(
+        f'{text!r} must be above 0 and at most 1, such as 0.05, 5% or 1/20'
+    )
+
+
+def size(text: str) -> fleet.Size:
+    if match := re.fullmatch(_SIZE, text):
+        found = fleet.Size(int(match[1]), round(float(match[2]) * 1024))
+        if min(found) > 0:
+            return found
+    raise argparse.ArgumentTypeError(
+        f'{text!r} must be VCPUS:GIB, both above 0, such as 2:3.5'
+    )
+
+
+def hosts(text: str) -> list[fleet.Size]:
+    count, _, shape = text.lower().partition('x')
+    try:
+        return [size(shape or '64:256')] * whole(1, MOST_HOSTS)(count)
+    except argparse.ArgumentTypeError as error:
+        raise argparse.ArgumentTypeError(
+            f'{error}. Write COUNT or COUNTxVCPUS:GIB, such as 300x64:256'
+        ) from None

@@ -1,0 +1,73 @@
+"""Pick the verb. Only that verb's module is imported, so help is quick."""
+
+import argparse
+from collections.abc import Sequence
+import importlib
+import importlib.metadata
+import os
+import sys
+
+from clr_scheduler import exception
+
+FINE, FINDINGS, COULD_NOT_RUN = range(3)
+
+#: Each verb's summary, and the extra that it needs.
+VERBS = {
+    'plan': (
+        'exact odds of co-location, or the settings for a tolerated risk',
+        'analysis',
+    ),
+    'simulate': (
+        'replay a workload with attackers, and compare policies',
+        'analysis',
+    ),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog='clr',
+        description='Tools for co-location-resistant placement.',
+        epilog='"clr VERB --help" tells more.',
+    )
+    parser.add_argument(
+        '--version',
+        action='version',
+        version=importlib.metadata.version('clr-scheduler'),
+    )
+    verbs = parser.add_subparsers(dest='verb', metavar='VERB', required=True)
+    for name, (summary, _) in VERBS.items():
+        verbs.add_parser(name, help=summary, add_help=False)
+    chosen, rest = parser.parse_known_args(argv)
+    try:
+        status = _run(chosen.verb, rest)
+        sys.stdout.flush()
+    except exception.ClrError as error:
+        print(f'clr {chosen.verb}: {error}', file=sys.stderr)
+        return COULD_NOT_RUN
+    except BrokenPipeError:
+        # Or else Python would try the flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _run(verb: str, argv: Sequence[str]) -> int:
+    summary, extra = VERBS[verb]
+    try:
+        module = importlib.import_module(f'clr_scheduler.cli.{verb}')
+        parser = argparse.ArgumentParser(
+            prog=f'clr {verb}', description=f'{summary.capitalize()}.'
+        )
+        parser.add_argument(
+            '--json', action='store_true', help='print JSON, not tables'
+        )
+        module.add_arguments(parser)
+        return int(module.run(parser.parse_args(argv)))
+    except ModuleNotFoundError as error:
+        raise exception.ClrError(
+            f'{error.name} is not installed. In a checkout of clr-scheduler, '
+            f"run: pip install '.[{extra}]'"
+        ) from None

@@ -1,0 +1,235 @@
+"""``clr plan``"""
+
+import argparse
+import dataclasses
+import textwrap
+from typing import Any
+
+from clr_scheduler import exception
+from clr_scheduler import placement
+from clr_scheduler.analysis import attackers
+from clr_scheduler.analysis import bounds
+from clr_scheduler.analysis import odds
+from clr_scheduler.analysis import planner
+from clr_scheduler.cli import arguments
+from clr_scheduler.cli import main
+from clr_scheduler.cli import output
+
+MOST_OPEN_HOSTS = 1_000_000
+MOST_VMS = 10_000_000
+
+_DEFAULTS = placement.Settings()
+_MODELS = {
+    placement.Draw.UNIFORM: 'The open set does not change meanwhile, and '
+    'nobody uses server groups.',
+    placement.Draw.SHARDED: 'The open set does not change meanwhile, and is '
+    'λ hosts that are equally full. Nobody fills a host.',
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    vms = arguments.whole(1, MOST_VMS)
+    hosts = arguments.whole(2, MOST_OPEN_HOSTS)
+    add = parser.add_argument_group('the attack').add_argument
+    add('--attack-vms', type=vms, default=50, metavar='Q', help='default: 50')
+    add('--victim-vms', type=vms, default=10, metavar='T', help='default: 10')
+    add(
+        '--accounts',
+        type=vms,
+        default=1,
+        metavar='N',
+        help='how many projects the attacker has (default: 1)',
+    )
+    add(
+        '--group-members',
+        type=arguments.whole(1, 1000),
+        default=attackers.GROUP_MEMBERS,
+        metavar='N',
+        help="the quota server_group_members (default: Nova's %(default)s)",
+    )
+    add(
+        '--fraction',
+        type=arguments.share,
+        default=0.5,
+        help="the part of the victim's VMs that counts as fractional "
+        'co-location (default: 0.5)',
+    )
+
+    add = parser.add_argument_group('the settings').add_argument
+    add(
+        '--draw',
+        type=str.lower,
+        choices=[each.value for each in placement.Draw],
+        help=f'default: {_DEFAULTS.draw}',
+    )
+    add(
+        '--open-hosts',
+        type=hosts,
+        metavar='N',
+        help=f'lambda (default: {_DEFAULTS.open_hosts})',
+    )
+    add(
+        '--hosts-per-project',
+        type=arguments.whole(1, 100),
+        metavar='K',
+        help=f'default: {_DEFAULTS.hosts_per_project}',
+    )
+
+    add = parser.add_argument_group(
+        'to find the settings', 'Those that you give stay fixed.'
+    ).add_argument
+    add('--risk', type=arguments.share, help='the highest odds to tolerate')
+    add('--hosts', type=hosts, metavar='N', help='the size of the fleet')
+    add(
+        '--goal',
+        choices=odds.goals(1, 1),
+        default='single',
+        help='which odds --risk limits (default: single)',
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    attack = odds.Attack(
+        args.attack_vms, args.victim_vms, args.fraction, args.accounts
+    )
+    draw = placement.Draw(args.draw) if args.draw else None
+    if draw is placement.Draw.UNIFORM and args.hosts_per_project:
+        raise exception.ClrError(
+            '--hosts-per-project is for the sharded draw. Leave it out.'
+        )
+    if args.risk is None:
+        report = _describe(_given(args, draw), attack, args.group_members)
+    else:
+        report = _search(args, draw, attack)
+    if args.json:
+        output.show_json(report)
+    else:
+        _show(report)
+    return main.FINDINGS if 'reason' in report else main.FINE
+
+
+def _given(
+    args: argparse.Namespace, draw: placement.Draw | None
+) -> planner.Plan:
+    wanted = args.open_hosts or _DEFAULTS.open_hosts
+    spread = args.hosts_per_project or _DEFAULTS.hosts_per_project
+    return planner.Plan(
+        draw or _DEFAULTS.draw,
+        min(wanted, args.hosts or wanted),
+        None if draw is placement.Draw.UNIFORM else spread,
+    )
+
+
+def _search(
+    args: argparse.Namespace, draw: placement.Draw | None, attack: odds.Attack
+) -> dict[str, Any]:
+    if args.hosts is None or args.open_hosts:
+        raise exception.ClrError(
+            '--risk looks for --open-hosts. Give the size of the fleet with '
+            '--hosts instead.'
+        )
+    group = args.group_members
+
+    def cheapest(hosts: int) -> planner.Plan | None:
+        plans = planner.candidates(hosts, draw, args.hosts_per_project)
+        return planner.cheapest(plans, attack, group, args.goal, args.risk)
+
+    def risk(plan: planner.Plan) -> float:
+        return plan.odds(attack, group)[args.goal]
+
+    if plan := cheapest(args.hosts):
+        lines = [
+            f'{name} = {value}'
+            for name, value in dataclasses.asdict(plan).items()
+            if value
+        ]
+        return _describe(plan, attack, group) | {
+            'nova_conf': '\n'.join(['[clr_scheduler]', *lines, ''])
+        }
+    nearest = min(
+        planner.candidates(args.hosts, draw, args.hosts_per_project), key=risk
+    )
+    larger = cheapest(MOST_OPEN_HOSTS)
+    return _describe(nearest, attack, group) | {
+        'hosts_needed': larger and larger.open_hosts,
+        'reason': f'No settings bring {args.goal} co-location down to '
+        f'{_chance(args.risk)}: with all {args.hosts} hosts open it is still '
+        f'{_chance(risk(nearest))}. It would take '
+        f'{larger.open_hosts if larger else f"over {MOST_OPEN_HOSTS}"} hosts, '
+        f'or an attacker with fewer launches, accounts or group members.',
+    }
+
+
+def _describe(
+    plan: planner.Plan, attack: odds.Attack, group: int
+) -> dict[str, Any]:
+    report: dict[str, Any] = {
+        **dataclasses.asdict(plan),
+        **dataclasses.asdict(attack),
+        'model': _MODELS[plan.draw],
+        **plan.odds(attack),
+    }
+    # The plugin counts vCPU, RAM and disk.
+    known = bounds.all_bounds(plan.open_hosts, attack, resources=3)
+    if plan.draw is placement.Draw.SHARDED:
+        report['with_groups'] = {'members': group, **plan.odds(attack, group)}
+        known = [
+            dataclasses.replace(each, condition='draw = uniform', value=None)
+            for each in known
+        ]
+    return report | {'bounds': [dataclasses.asdict(each) for each in known]}
+
+
+def _show(report: dict[str, Any]) -> None:
+    title = (
+        'draw = {draw}, λ = {open_hosts}'
+        + (', k = {hosts_per_project}' if 'with_groups' in report else '')
+        + ': q = {attack_vms} attack VMs'
+        + (' in {accounts} accounts' if report['accounts'] > 1 else '')
+        + ', t = {victim_vms} victim VMs'
+    )
+    columns = {'Exact odds': report}
+    if grouped := report.get('with_groups'):
+        columns[f'With groups of {grouped["members"]}'] = grouped
+    goals = odds.goals(report['victim_vms'], report['fraction'])
+    output.show_table(
+        title.format(**report),
+        ['Co-location', 'VMs reached', *columns],
+        (
+            [goal, f'{least} or more' if goal != 'complete' else 'all']
+            + [_chance(each[goal]) for each in columns.values()]
+            for goal, least in goals.items()
+        ),
+    )
+    output.show_table(
+        "The paper's bounds",
+        ['Source', 'On', 'At most', 'If'],
+        (
+            [each['source'], each['of'], _bound(each), each['condition']]
+            for each in report['bounds']
+        ),
+    )
+    print(
+        textwrap.fill(
+            f'{report["model"]} Up to {report["open_hosts"]} hosts run at any '
+            f'load; "clr simulate" gives the cost of a workload.',
+            79,
+        )
+    )
+    if ending := report.get('nova_conf') or report.get('reason'):
+        print()
+        print(ending.strip() if '\n' in ending else textwrap.fill(ending, 79))
+
+
+def _bound(bound: dict[str, Any]) -> str:
+    if bound['value'] is None:
+        return 'does not apply'
+    if bound['of'] == 'cost':
+        return f'{bound["value"]} times the least'
+    return _chance(bound['value'])
+
+
+def _chance(value: float) -> str:
+    if value < 1e-300:
+        return '< 1e-300'
+    return f'{value:.4g}'

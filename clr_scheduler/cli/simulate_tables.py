@@ -1,0 +1,77 @@
+"""The results of ``clr simulate``, for a reader."""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+import textwrap
+
+from clr_scheduler.analysis import comparison
+from clr_scheduler.cli import output
+
+_GOALS = 'single', 'fractional', 'complete'
+
+
+def show(
+    setting: Mapping[str, float], results: Sequence[comparison.Result]
+) -> None:
+    for result in results:
+        output.show_table(
+            f'{_name(result)}: co-location in %, with 95% intervals',
+            ['Attacker', 'Trials', *map(str.capitalize, _GOALS)],
+            (
+                [name, str(risk.trials)]
+                + [_percent(getattr(risk, goal)) for goal in _GOALS]
+                for name, risk in result.attackers.items()
+            ),
+        )
+    output.show_table(
+        'The best attacker against each policy, in %',
+        [
+            'Policy',
+            'Cost',
+            'One account:\nsingle',
+            '\ncomplete',
+            'Many accounts:\nsingle',
+            '\ncomplete',
+        ],
+        (
+            [_name(result), f'{result.cost:.2f}' if result.cost else '']
+            + [
+                _percent(worst[1])
+                if (worst := result.worst(goal, many))
+                else ''
+                for many in (False, True)
+                for goal in ('single', 'complete')
+            ]
+            for result in results
+        ),
+    )
+    notes = [
+        '{launches} launches over {days:.1f} days on {hosts} hosts. Cost is '
+        'server-time over the least possible. Each attacker spends '
+        '{attack_vms} launches to get beside one (single), {fraction:.0%} '
+        "(fractional) or all (complete) of a victim's {victim_vms} "
+        'VMs.'.format(**setting)
+    ]
+    if (refused := max(result.refused for result in results)) > 0:
+        notes.append(
+            f'Up to {100 * refused:.3g}% of the launches found no room. Add '
+            f'--hosts, or replay a --part of the tenants.'
+        )
+    if not all(result.attackers for result in results):
+        notes.append(
+            'An empty table means that no victim found room, or that the '
+            'workload ended before any attack did.'
+        )
+    print('\n'.join(textwrap.fill(note, 79) for note in notes))
+
+
+def _name(result: comparison.Result) -> str:
+    size = f' λ={result.open_hosts}' if result.open_hosts else ''
+    return result.policy + size
+
+
+def _percent(estimate: comparison.Estimate) -> str:
+    return (
+        f'{100 * estimate.value:3.0f} '
+        f'({100 * estimate.low:.0f}-{100 * estimate.high:.0f})'
+    )

@@ -1,0 +1,271 @@
+"""The simulator, its models of peers, and what the default must keep doing."""
+
+import dataclasses
+import itertools
+import math
+import random
+
+import numpy as np
+
+from clr_scheduler import placement
+from clr_scheduler.analysis import attackers
+from clr_scheduler.analysis import comparison
+from clr_scheduler.analysis import fleet
+from clr_scheduler.analysis import policies
+from clr_scheduler.analysis import simulation
+from clr_scheduler.analysis import workload
+from tests import base
+from tests.unit import nova_objects as nova
+
+HOST = fleet.Size(64, 262144)
+MIXED = [HOST, fleet.Size(32, 65536), fleet.Size(96, 131072)]
+SMALL = fleet.Size(1, 768)
+DAY = 86400
+
+
+def generated(days, vcpus, seed=0):
+    return list(
+        itertools.takewhile(
+            lambda each: each.arrival_s < days * DAY,
+            workload.generate(seed, vcpus),
+        )
+    )
+
+
+def policy(name, sizes, **settings):
+    return policies.POLICIES[name](
+        fleet.Fleet(sizes, random.Random(0)), placement.Settings(**settings)
+    )
+
+
+def random_request(rng):
+    size = fleet.Size(rng.randint(1, 8), rng.randint(1, 30) * 512)
+    return fleet.Request(f'p{rng.randrange(20)}', size, rng.choice([1, 1, 5]))
+
+
+class NovaModelsTest(nova.TestCase):
+    def test_spread_and_pack_are_novas_own_weighers(self):
+        packing = (
+            '[filter_scheduler]\nram_weight_multiplier = -1\n'
+            'cpu_weight_multiplier = -1\nio_ops_weight_multiplier = 0'
+        )
+        for name, nova_conf in ('spread', ''), ('pack', packing):
+            scheduler, rng = nova.Scheduler(nova_conf), random.Random(1)
+            model = policy(name, MIXED * 4)
+            for _ in range(40):
+                request = random_request(rng)
+                hosts = self.host_states(model.fleet)
+                expected = []
+                spec = nova.spec((*request.size, 0))
+                for _ in range(request.count):
+                    # As Placement would, had it been asked again.
+                    room = [
+                        host
+                        for host in hosts
+                        if host.vcpus_total - host.vcpus_used
+                        >= request.size[0]
+                        and host.free_ram_mb >= request.size[1]
+                    ]
+                    expected.append(scheduler.choose(room, spec))
+                    hosts[expected[-1]].consume_from_request(spec)
+                self.assertEqual(expected, model.launch(request, rng))
+
+    def host_states(self, cloud):
+        used = (cloud.capacity - cloud.free).astype(int)
+        return [
+            nova.host(n, (*size, 100), (*used[:, n].tolist(), 0))
+            for n, size in enumerate(cloud.capacity.astype(int).T.tolist())
+        ]
+
+
+class PolicyTest(base.TestCase):
+    def test_leaving_out_far_hosts_changes_no_choice(self):
+        for name in 'uniform', 'sharded':
+            seen = []
+            for narrows in True, False:
+                model, rng = (
+                    policy(name, MIXED * 40, open_hosts=6),
+                    random.Random(2),
+                )
+                if not narrows:
+                    model._within_reach = lambda rows: rows
+                seen.append(
+                    [
+                        model.launch(random_request(rng), rng)
+                        for _ in range(400)
+                    ]
+                )
+            self.assertEqual(*seen)
+
+    def test_no_policy_overfills_a_host_or_breaks_a_group(self):
+        for name in policies.POLICIES:
+            model, rng = (
+                policy(name, MIXED * 2, open_hosts=3),
+                random.Random(3),
+            )
+            for _ in range(120):
+                group = rng.choice([None, *list(placement.GroupPolicy)[:2]])
+                request = dataclasses.replace(random_request(rng), group=group)
+                hosts = model.launch(request, rng)
+                if group:
+                    distinct = (
+                        1 if group == 'affinity' and hosts else len(hosts)
+                    )
+                    self.assertEqual(distinct, len(set(hosts)))
+                elif len(hosts) < request.count:
+                    self.assertFalse(model.fleet.fitting(request.size).any())
+            self.assertEqual(0, model.fleet.free.min(initial=0))
+
+    def test_the_subset_is_the_fullest_hosts(self):
+        model, rng = (
+            policy('pack-subset', [HOST] * 9, open_hosts=3),
+            random.Random(4),
+        )
+        request = fleet.Request('p', SMALL)
+        for host in 2, 5, 7:
+            model.fleet.add(host, request)
+        self.assertUniform(
+            {2, 5, 7},
+            [model.choose(np.arange(9), request, [], rng) for _ in range(300)],
+        )
+
+    def test_pssf_returns_to_its_hosts_and_fills_a_group_first(self):
+        model, rng = policy('pssf', [HOST] * 9, open_hosts=3), random.Random(5)
+        request = fleet.Request('p', SMALL, 8)
+        hosts = model.launch(request, rng)
+        self.assertEqual([hosts[0]] * 4 + [hosts[4]] * 4, hosts)
+        (other,) = model.launch(fleet.Request('q', SMALL), rng)
+        self.assertEqual({0, 1, 2}, {*hosts, other})
+        for host in hosts:
+            model.fleet.remove(host, request)
+        self.assertEqual(set(hosts), set(model.launch(request, rng)))
+
+    def test_the_fleet_drains_when_its_load_halves(self):
+        model, rng = (
+            policy('sharded', [HOST] * 120, open_hosts=8),
+            random.Random(6),
+        )
+        live, running = [], []
+        for wanted in 600, 300:
+            for _ in range(2500):
+                # The same projects go on launching, so own hosts could stick.
+                request = fleet.Request(
+                    f'p{rng.randrange(150)}', fleet.Size(8, 512)
+                )
+                live.append((*model.launch(request, rng), request))
+                while len(live) > wanted:
+                    model.fleet.remove(*live.pop(rng.randrange(len(live))))
+            running.append(model.fleet.running)
+        self.assertGreaterEqual(running[0], 75)
+        self.assertLess(running[1], 0.7 * running[0])
+
+
+class AttackerTest(base.TestCase):
+    def test_each_spends_exactly_its_launches_while_the_victim_lives(self):
+        victim = fleet.Request('v', fleet.Size(3, 3), 7)
+        for attacker, budget in itertools.product(
+            attackers.ATTACKERS.values(), [1, 23, 50]
+        ):
+            steps = list(attacker.requests('a', budget, victim))
+            self.assertEqual(budget, sum(each.count for _, each in steps))
+            self.assertLess(steps[-1][0], simulation.VICTIM_LIFE_S)
+            self.assertEqual(
+                len(steps) if attacker.many_accounts else 1,
+                len({each.project for _, each in steps}),
+            )
+
+
+class SimulationTest(base.TestCase):
+    def compare(self, names, cores=1, seed=0, policy='sharded', **fields):
+        experiment = simulation.Experiment(
+            **{
+                'hosts': [HOST] * 20,
+                'launches': generated(0.6, 200),
+                'warm_up_s': 3600,
+                'attack_vms': 10,
+            }
+            | fields
+        )
+        (result,) = comparison.compare(
+            experiment,
+            [comparison.Contestant(policy, 8)],
+            names,
+            [seed],
+            0.5,
+            cores,
+            float,
+        )
+        return result
+
+    def test_only_the_seed_changes_a_result(self):
+        names = ['groups-ambush', 'patient', 'sybil']
+        for name in 'sharded', 'pssf':
+            whole = self.compare(names, policy=name)
+            self.assertEqual(whole, self.compare(names, 3, policy=name))
+            alone = self.compare(['sybil'], policy=name)
+            self.assertEqual(
+                whole.attackers['sybil'], alone.attackers['sybil']
+            )
+            self.assertEqual(whole.cost, alone.cost)
+            self.assertNotEqual(
+                whole, self.compare(names, seed=1, policy=name)
+            )
+
+    def test_cost_and_trials_by_hand(self):
+        # Two hosts run where one would do, until one instance goes.
+        launches = [
+            workload.Launch(0, 'a', 8, 1, math.inf),
+            workload.Launch(0, 'b', 8, 1, 1000),
+            workload.Launch(4000, 'c', 99, 1, 1),
+        ]
+        result = self.compare(
+            ['burst'],
+            policy='spread',
+            launches=launches,
+            warm_up_s=0,
+            victim=fleet.Request('v', fleet.Size(99, 1)),
+        )
+        self.assertEqual(5000 / 4000, result.cost)
+        self.assertAlmostEqual(1 / 3, result.refused)
+        self.assertEqual({}, result.attackers)
+
+    def test_on_one_host_every_attacker_reaches_everything(self):
+        result = self.compare(
+            list(attackers.ATTACKERS), hosts=[fleet.Size(10**5, 10**9)]
+        )
+        self.assertEqual(1, result.cost)
+        trials = {name: risk.trials for name, risk in result.attackers.items()}
+        # The workload ends too soon for the later patient ones.
+        self.assertEqual((27, 12), (trials['burst'], trials['patient']))
+        self.assertEqual(set(attackers.ATTACKERS), set(trials))
+        for risk in result.attackers.values():
+            self.assertEqual(1, risk.complete.value)
+
+    def test_the_lower_bound_takes_the_largest_hosts(self):
+        cloud = fleet.Fleet(MIXED, random.Random(0))
+        for size, fewest in ((96, 1), 1), ((1, 1), 2), ((0, 400000), 3):
+            cloud.add(0, fleet.Request('p', fleet.Size(*size)))
+            self.assertEqual(fewest, cloud.fewest_hosts())
+
+    def test_wilsons_interval(self):
+        found = comparison.Estimate.of(0, 100)
+        self.assertAlmostEqual(1.96**2 / (100 + 1.96**2), found.high, 4)
+
+
+class WorkloadTest(base.TestCase):
+    def test_the_generator_holds_the_load_asked_for(self):
+        launches = generated(8, 2000)
+        work = sum(each.vcpus * each.lifetime_s for each in launches)
+        self.assertTrue(1700 < work / (8 * DAY) < 2300)
+
+    def test_parts_split_the_tenants_and_copies_rename_them(self):
+        launches = generated(0.1, 2000)
+        parts = [list(workload.part_of(launches, n, 3)) for n in range(3)]
+        self.assertEqual(sorted(launches), sorted(itertools.chain(*parts)))
+        tenants = len({each.tenant for each in launches})
+        self.assertEqual(
+            tenants, sum(len({e.tenant for e in p}) for p in parts)
+        )
+        batches = list(workload.batches(launches, 2))
+        self.assertEqual(2 * tenants, len({b[0].tenant for b in batches}))
+        self.assertEqual(2 * len(launches), sum(map(len, batches)))
