@@ -31,6 +31,13 @@ LABELS_ALONE = (
     'enabled_filters = SecurityLabelFilter\n'
     'weight_classes = nova.scheduler.weights.all_weighers'
 )
+#: All that Nova's conductor asks for, as docs/install.md has it.
+FEW_WEIGHERS = (
+    '[filter_scheduler]\nweight_classes = '
+    'nova.scheduler.weights.affinity.ServerGroupSoftAffinityWeigher,'
+    'nova.scheduler.weights.affinity.ServerGroupSoftAntiAffinityWeigher,'
+    'clr_scheduler.weights.OpenServerWeigher'
+)
 
 
 class PolicyFile(fixtures.Fixture):

@@ -13,6 +13,7 @@ from clr_scheduler.labels import lattice
 from clr_scheduler.labels import vectors
 
 MAX_CHARACTERS = 2000
+_REMEMBERED = 4096
 _STRING = r"""(?:"[^"]*"|'[^']*')"""
 _RESULT_TYPES = ('BOOL', 'INT', 'UINT', 'DOUBLE')
 
@@ -43,34 +44,42 @@ class Expression:
             [field for field in vectors.fields(vector) if field in words]
             for vector in (vectors.Task, vectors.Host)
         )
+        self._variables = [
+            *(f'task.{field}' for field in self._task_fields),
+            *(f'host.{field}' for field in self._host_fields),
+        ]
+        self._results: dict[str, object] = {}
 
     def __call__(
         self, task: vectors.Task, columns: vectors.Columns, rows: Sequence[int]
     ) -> list[object]:
-        data = {f'task.{f}': getattr(task, f) for f in self._task_fields}
+        values = [getattr(task, field) for field in self._task_fields]
         # CEL gives a value despite missing variables only if they can't
         # matter. So "task.trusted || ..." reads no host for a trusted task.
-        result = self._evaluate(data)
+        result = self._recall(values)
         if not isinstance(result, Exception) or not self._host_fields:
             return [result] * len(rows)
+        table = list(map(columns, self._host_fields))
+        return [
+            self._recall(values + [column[row] for column in table])
+            for row in rows
+        ]
 
-        names = [f'host.{field}' for field in self._host_fields]
-        table = list(zip(*map(columns, self._host_fields), strict=True))
-        # Many hosts look alike, above all the empty ones.
-        known: dict[str, object] = {}
-        results = []
-        for row in rows:
-            if (key := repr(table[row])) not in known:
-                data.update(zip(names, table[row], strict=True))
-                known[key] = self._evaluate(data)
-            results.append(known[key])
-        return results
+    def _recall(self, values: list[Any]) -> object:
+        """Many hosts look alike, above all the empty ones."""
+        if (result := self._results.get(key := repr(values))) is None:
+            if len(self._results) >= _REMEMBERED:
+                self._results.clear()
+            data = dict(zip(self._variables, values, strict=False))
+            result = self._results[key] = self._evaluate(data)
+        return result
 
     def _evaluate(self, data: dict[str, Any]) -> object:
         try:
             value = self._program.eval(data=data).value()
         except RuntimeError as error:
-            return error
+            # Its traceback would keep the whole request alive.
+            return error.with_traceback(None)
         # CEL returns an error as text, which Python would take for true.
         return exception.ClrError(value) if isinstance(value, str) else value
 

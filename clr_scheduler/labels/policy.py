@@ -1,5 +1,6 @@
 """The policy: levels, what each project may do, and the task filters."""
 
+from collections.abc import Iterable
 from collections.abc import Mapping
 import dataclasses
 import re
@@ -8,6 +9,7 @@ from clr_scheduler import exception
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import task_filters
+from clr_scheduler.labels import vectors
 
 _KEYSTONE_ID = re.compile(r'[0-9a-f]{32}')
 
@@ -75,6 +77,31 @@ class Policy:
                     f'{label.describe(self.levels)}'
                 )
         return label
+
+    def task(
+        self,
+        project: str,
+        label: lattice.Label,
+        size: Iterable[float],
+        count: int = 1,
+        moving: bool = False,
+    ) -> vectors.Task:
+        """What task filters see of a request. ``size`` follows AMOUNTS."""
+        vcpus, memory_mb, disk_gb = map(int, size)
+        entry = self.project(project)
+        return vectors.Task(
+            vcpus=vcpus,
+            memory_mb=memory_mb,
+            disk_gb=disk_gb,
+            count=count,
+            project=project_id(project),
+            trusted=entry.trusted,
+            moving=moving,
+            level=self.levels[label.level],
+            rank=label.level,
+            compartments=sorted(label.compartments),
+            tier=entry.tier or '',
+        )
 
     def _asked(self, items: keys.Items, source: str) -> lattice.Label:
         try:

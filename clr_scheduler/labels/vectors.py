@@ -6,6 +6,8 @@ import dataclasses
 import functools
 from typing import Any
 
+AMOUNTS = 'vcpus', 'memory_mb', 'disk_gb'
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task:

@@ -9,7 +9,7 @@ from clr_scheduler import exception
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy_file
-from clr_scheduler.nova_adapter import policy_source
+from clr_scheduler.nova_adapter import options
 
 
 class _Validator(base.ExtraSpecValidator):  # type: ignore[misc]
@@ -31,7 +31,7 @@ class _Validator(base.ExtraSpecValidator):  # type: ignore[misc]
 def _levels() -> lattice.Levels | None:
     """The policy's levels, if the API's host has a good copy of it."""
     try:
-        path = policy_source.locate(cfg.CONF)
+        path = options.policy_path(cfg.CONF)
         return policy_file.parse(policy_file.read(path)).levels
     except exception.InvalidPolicy:
         return None

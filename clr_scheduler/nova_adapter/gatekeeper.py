@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-import dataclasses
 import functools
 
 from nova import objects
@@ -13,18 +12,17 @@ from oslo_log import log as logging
 
 from clr_scheduler import exception
 from clr_scheduler import placement
+from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy as policies
 from clr_scheduler.labels import task_filters
-from clr_scheduler.labels import vectors
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import convert
 from clr_scheduler.nova_adapter import cycle
-from clr_scheduler.nova_adapter import host_labels
+from clr_scheduler.nova_adapter import host_columns
 from clr_scheduler.nova_adapter import instances
 from clr_scheduler.nova_adapter import policy_source
 from clr_scheduler.nova_adapter import startup
-from clr_scheduler.nova_adapter import system_vector
 from clr_scheduler.nova_adapter import throttle
 
 LOG = logging.getLogger(__name__)
@@ -69,7 +67,7 @@ class Gatekeeper:
         passed = self._match(hosts, policy, label, project, state)
         # A rebuild adds no load, and has no other host to go to.
         if policy.filters and passed and not convert.is_rebuild(spec):
-            passed = self._score(passed, spec, policy, label, project)
+            passed = self._score(passed, spec, policy, label)
         if passed:
             state.admitted = spec.instance_uuid
         # After a batch, Nova filters for its last instance again, only to pick
@@ -113,23 +111,19 @@ class Gatekeeper:
         spec: objects.RequestSpec,
         policy: policies.Policy,
         label: lattice.Label,
-        project: policies.Project,
     ) -> HostStates:
         """Apply the vetoes, and leave the scores for placement."""
         state = cycle.of(spec)
         request = convert.to_request(spec, alternates=0)
-        task = vectors.Task(
-            **system_vector.amounts(request.demand),
-            count=request.count,
-            project=policies.project_id(request.project),
-            trusted=project.trusted,
-            moving=convert.is_move(spec),
-            level=policy.levels[label.level],
-            rank=label.level,
-            compartments=sorted(label.compartments),
-            tier=project.tier or '',
+        task = policy.task(
+            request.project,
+            label,
+            placement.fold(request.demand),
+            request.count,
+            convert.is_move(spec),
         )
-        columns = system_vector.Columns(
+        columns = functools.partial(
+            host_columns.columns,
             hosts,
             task,
             request.demand,
@@ -137,7 +131,7 @@ class Gatekeeper:
             state.untrusted,
         )
         result = task_filters.apply(
-            policy.filters, task, columns, range(len(hosts))
+            policy.filters, task, columns(), range(len(hosts))
         )
         for row, reason in result.vetoes.items():
             state.ruled_out[reason].append(hosts[row])
@@ -156,9 +150,8 @@ class Gatekeeper:
             # group there.
             state.allowance |= dict.fromkeys(hosts, 1)
             for members in sorted({request.count, request.headroom} - {1}):
-                ahead = dataclasses.replace(columns, ahead=members - 1)
                 result = task_filters.apply(
-                    policy.filters, task, ahead, result.scores
+                    policy.filters, task, columns(members - 1), result.scores
                 )
                 state.allowance |= {
                     hosts[row]: members for row in result.scores

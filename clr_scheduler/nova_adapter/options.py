@@ -7,6 +7,7 @@ import pathlib
 from oslo_config import cfg
 
 from clr_scheduler import conf as clr_conf
+from clr_scheduler import exception
 from clr_scheduler import placement
 
 _SECTION = clr_conf.GROUP.name
@@ -37,6 +38,17 @@ def settings(conf: cfg.ConfigOpts) -> placement.Settings:
         secret=(section.secret or '').encode(),
         largest_flavor=placement.vector(largest) if largest else None,
     )
+
+
+def policy_path(conf: cfg.ConfigOpts) -> pathlib.Path:
+    name = conf.clr_scheduler.policy_file
+    path = pathlib.Path(conf.find_file(name) or name)
+    if not path.is_absolute():
+        raise exception.InvalidPolicy(
+            'it is not in the folder of nova.conf. Put it there, or give its '
+            'full path.'
+        )
+    return path
 
 
 def problems(conf: cfg.ConfigOpts) -> Iterator[str]:

@@ -1,8 +1,6 @@
-"""Find the policy file, and check a policy against the cloud."""
+"""Watch the policy file, and check a policy against the cloud."""
 
 from __future__ import annotations
-
-import pathlib
 
 from nova import context
 from nova import objects
@@ -13,25 +11,15 @@ from clr_scheduler import exception
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy as policies
 from clr_scheduler.labels import watcher
+from clr_scheduler.nova_adapter import options
 
 LOG = logging.getLogger(__name__)
-
-
-def locate(conf: cfg.ConfigOpts) -> pathlib.Path:
-    name = conf.clr_scheduler.policy_file
-    path = pathlib.Path(conf.find_file(name) or name)
-    if not path.is_absolute():
-        raise exception.InvalidPolicy(
-            'it is not in the folder of nova.conf. Put it there, or give its '
-            'full path.'
-        )
-    return path
 
 
 def watch(conf: cfg.ConfigOpts) -> watcher.Watcher:
     path = conf.clr_scheduler.policy_file
     try:
-        path = locate(conf)
+        path = options.policy_path(conf)
         return watcher.Watcher(path, on_load=_warn_of_unmatched_names)
     except exception.InvalidPolicy as error:
         raise exception.InvalidConfiguration(

@@ -21,16 +21,22 @@ AIMING_FILTERS = (
 
 def check(conf: cfg.ConfigOpts) -> None:
     """Raise one error that names every line to change."""
-    if found := [*_scheduler_problems(conf), *options.problems(conf)]:
+    # The label filter works alone, and then promises nothing of placement.
+    found = list(placement_problems(conf)) if wants_placement(conf) else []
+    if found := found + list(options.problems(conf)):
         raise exception.InvalidConfiguration(found)
 
 
-def _scheduler_problems(conf: cfg.ConfigOpts) -> Iterator[str]:
+def wants_placement(conf: cfg.ConfigOpts) -> bool:
+    section = conf.filter_scheduler
+    return (
+        FILTER in section.enabled_filters or WEIGHER in section.weight_classes
+    )
+
+
+def placement_problems(conf: cfg.ConfigOpts) -> Iterator[str]:
     section = conf.filter_scheduler
     enabled = section.enabled_filters
-    if FILTER not in enabled and WEIGHER not in section.weight_classes:
-        # The label filter works alone, and then nothing here is promised.
-        return
     if FILTER not in enabled:
         yield (
             f'[filter_scheduler] enabled_filters lacks {FILTER}, which '

@@ -12,27 +12,32 @@ from clr_scheduler.placement import shards
 Entropy = Callable[[int], bytes]
 
 
-def draw(
+def offer(
     hosts: model.Hosts,
     order: open_set.Order,
     request: model.Request,
     settings: model.Settings,
-    entropy: Entropy,
-) -> model.Indexes:
-    """Reorder the head of the order: the drawn row, then its fallbacks."""
+) -> model.Offer:
+    """All of a draw that is not left to chance."""
     opened = order.rows[: order.open_count]
     if request.group in model.TOGETHER and request.group_id:
-        return _draw_alike(hosts, opened, request, settings)
+        alike = _draw_alike(hosts, opened, request, settings)
+        return model.Offer(alike, np.ones(1))
     if settings.draw is model.Draw.UNIFORM:
-        return opened[np.argsort(_uniform(len(opened), entropy))]
-    return shards.order(
-        hosts,
-        order.rows[: order.open_count + order.has_spare],
-        order.open_count,
-        request,
-        settings,
-        _uniform(min(settings.hosts_per_project, len(opened)), entropy),
-    )
+        return model.Offer(opened, np.ones(len(opened)))
+    reach = order.rows[: order.open_count + order.has_spare]
+    return shards.offer(hosts, reach, order.open_count, request, settings)
+
+
+def shuffled(offered: model.Offer, entropy: Entropy) -> model.Indexes:
+    """The drawn row, and then its fallbacks."""
+    rows, count = offered.rows.copy(), len(offered.weights)
+    # A double holds 53 bits, so these stay below 1.
+    uniform = (np.frombuffer(entropy(8 * count), dtype='<u8') >> 11) / 2**53
+    rows[:count] = rows[
+        np.argsort(shards.exponential(uniform) / offered.weights)
+    ]
+    return rows
 
 
 def _draw_alike(
@@ -58,9 +63,3 @@ def _draw_alike(
     pool = ranked[: settings.hosts_per_project]
     pool[:] = by_lot(pool, key)
     return ranked
-
-
-def _uniform(count: int, entropy: Entropy) -> model.Amounts:
-    # A double holds 53 bits, so this stays below 1.
-    bits = np.frombuffer(entropy(8 * count), dtype='<u8') >> 11
-    return np.asarray(bits / 2**53)

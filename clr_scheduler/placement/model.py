@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import dataclasses
 import enum
 from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -16,11 +17,17 @@ Column = npt.NDArray[Any]
 
 #: The dimensions of a capacity vector, under their names in Placement.
 RESOURCES = ('VCPU', 'MEMORY_MB', 'DISK_GB', 'PCPU')
+_FOLD = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]], dtype=float)
 
 
 def vector(amounts: Mapping[str, float]) -> Amounts:
     """Lay out amounts by resource class, leaving out all other classes."""
     return np.array([amounts.get(name, 0) for name in RESOURCES], dtype=float)
+
+
+def fold(amounts: Amounts) -> Amounts:
+    """Sum capacity vectors into CPUs of both kinds, RAM and disk."""
+    return amounts @ _FOLD
 
 
 class Draw(enum.StrEnum):
@@ -121,3 +128,10 @@ class Hosts:
     @property
     def rows(self) -> Indexes:
         return np.arange(len(self))
+
+
+class Offer(NamedTuple):
+    #: The hosts to draw from, and then those to fall back on.
+    rows: Indexes
+    #: One for each of the first rows, which are drawn in proportion to them.
+    weights: Amounts

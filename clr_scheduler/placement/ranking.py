@@ -16,10 +16,19 @@ class Ranking:
     rows: model.Indexes
     #: The order before the draw, which depends on host state alone.
     order: open_set.Order
+    offer: model.Offer
 
     @property
     def open_rows(self) -> model.Indexes:
         return self.order.rows[: self.order.open_count]
+
+    @property
+    def chances(self) -> dict[int, float]:
+        """How likely each row was to be drawn, if it had a chance."""
+        shares = self.offer.weights / self.offer.weights.sum()
+        return dict(
+            zip(self.offer.rows.tolist(), shares.tolist(), strict=False)
+        )
 
 
 def rank(
@@ -36,7 +45,8 @@ def rank(
     order = open_set.order(hosts, request, settings)
 
     rows = order.rows.copy()
-    drawn = draws.draw(hosts, order, request, settings, entropy)
+    offer = draws.offer(hosts, order, request, settings)
+    drawn = draws.shuffled(offer, entropy)
     rows[: len(drawn)] = drawn
     if hosts.failed_builds is not None:
         # A tenant can fail builds at will. If that moved the first choice, he
@@ -45,4 +55,4 @@ def rank(
         rest[:] = rest[
             np.lexsort((hosts.failed_builds[rest], order.classes[1:]))
         ]
-    return Ranking(rows, order)
+    return Ranking(rows, order, offer)

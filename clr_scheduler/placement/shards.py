@@ -29,24 +29,20 @@ def lots(
     return np.array([known[node] for node in nodes.tolist()])
 
 
-def order(
+def offer(
     hosts: model.Hosts,
     rows: model.Indexes,
     open_count: int,
     request: model.Request,
     settings: model.Settings,
-    chance: model.Amounts,
-) -> model.Indexes:
-    """Order the open rows, and the spare one behind them if there is one.
-
-    ``chance`` has a uniform random number for each of k hosts.
-    """
+) -> model.Offer:
+    """Order the open rows, and the spare one behind them if there is one."""
     k = settings.hosts_per_project
     lot = lots(hosts.node[rows], request.project, settings.secret)
     free = capacity.free_part(hosts, request.demand, rows)
     # A project needs few roomy hosts, and makes them less likely for others.
     weight = np.minimum(free, ROOMY) ** 3
-    wait = _exponential(lot)
+    wait = exponential(lot)
 
     # The shard is a fixed part of all hosts. Since a project leaves it only
     # for hosts that are nearly empty, filling its own gains it little.
@@ -60,23 +56,21 @@ def order(
     ranked = np.lexsort((np.where(kind == _IN_SHARD, wait * free, wait), kind))
 
     if (owned := np.count_nonzero(own[:open_count])) >= k:
-        pool = ranked[:k]
-        pool[:] = pool[np.argsort(_exponential(chance) / weight[pool])]
-    elif owned:
+        return model.Offer(rows[ranked], weight[ranked[:k]])
+    if owned or request.follows:
         # One more host, and only then those that the project has.
         ranked[: owned + 1] = np.roll(ranked[: owned + 1], 1)
-    elif not request.follows:
-        fair = _capped(weight[:open_count], settings.open_hosts)
-        pool = np.argsort(wait[:open_count] / fair)[:k]
-        rest = np.ones(len(rows), dtype=bool)
-        rest[pool] = False
-        ranked = np.concatenate(
-            [pool[np.argsort(chance[: len(pool)])], ranked[rest[ranked]]]
-        )
-    return rows[ranked]
+        return model.Offer(rows[ranked], np.ones(1))
+    fair = _capped(weight[:open_count], settings.open_hosts)
+    pool = np.argsort(wait[:open_count] / fair)[:k]
+    rest = np.ones(len(rows), dtype=bool)
+    rest[pool] = False
+    return model.Offer(
+        rows[np.concatenate([pool, ranked[rest[ranked]]])], np.ones(len(pool))
+    )
 
 
-def _exponential(uniform: model.Amounts) -> model.Amounts:
+def exponential(uniform: model.Amounts) -> model.Amounts:
     """Divided by weights, the least of these falls on each in proportion."""
     return -np.log1p(-uniform)
 

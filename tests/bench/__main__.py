@@ -62,13 +62,8 @@ def enter(backend, quick):
         field['stock, limit 100', None, False] = contestants.Contestant(
             backend, '', limit=100
         )
-        field['plugin, sole weigher', 'sharded', False] = (
-            contestants.Contestant(
-                backend,
-                base.nova_conf().replace(
-                    'nova.scheduler.weights.all_weighers,', ''
-                ),
-            )
+        field['plugin, few weighers', 'sharded', False] = (
+            contestants.Contestant(backend, base.nova_conf(base.FEW_WEIGHERS))
         )
     setups = itertools.product(['sharded', 'uniform'], [False, True])
     for draw, labels in itertools.islice(setups, 1 if quick else None):

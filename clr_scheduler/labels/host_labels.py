@@ -1,14 +1,12 @@
 """Read hosts' labels from their aggregates."""
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Iterable
 from collections.abc import Iterator
+from collections.abc import Mapping
 import functools
-
-from nova import objects
-from nova.scheduler import host_manager
+from typing import Protocol
+from typing import TypeVar
 
 from clr_scheduler import exception
 from clr_scheduler.labels import keys
@@ -20,9 +18,24 @@ Reading = lattice.HostLabel | str
 _parse = functools.lru_cache(maxsize=4096)(keys.host_label)
 
 
+class Aggregate(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def metadata(self) -> Mapping[str, str]: ...
+
+
+class Member(Protocol):
+    @property
+    def aggregates(self) -> Iterable[Aggregate]: ...
+
+
+_Host = TypeVar('_Host', bound=Member)
+
+
 def group(
-    hosts: Iterable[host_manager.HostState], levels: lattice.Levels
-) -> Iterator[tuple[Reading, list[host_manager.HostState]]]:
+    hosts: Iterable[_Host], levels: lattice.Levels
+) -> Iterator[tuple[Reading, list[_Host]]]:
     """Group hosts whose aggregates say the same, to judge each group once."""
     # Each distinct reading has a bit. Hosts share Aggregate objects, and
     # Nova replaces one when it changes, so identity tells them apart.
@@ -35,7 +48,7 @@ def group(
             if (bit := bit_of_aggregate.get(id(aggregate))) is None:
                 bit = bit_of_aggregate[id(aggregate)] = (
                     bit_of_reading.setdefault(
-                        _read(aggregate, levels), 1 << len(bit_of_reading)
+                        read(aggregate, levels), 1 << len(bit_of_reading)
                     )
                 )
             mask |= bit
@@ -46,7 +59,7 @@ def group(
         yield _join(readings, mask), members
 
 
-def _read(aggregate: objects.Aggregate, levels: lattice.Levels) -> Reading:
+def read(aggregate: Aggregate, levels: lattice.Levels) -> Reading:
     try:
         return _parse(tuple(keys.ours(aggregate.metadata.items())), levels)
     except exception.InvalidLabel as error:
