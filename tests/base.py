@@ -1,12 +1,17 @@
 """What unit and functional tests share."""
 
 import collections
+import contextlib
+import io
 import pathlib
+import shlex
 
 import fixtures
 from scipy import stats
 import testtools
 import yaml
+
+from clr_scheduler.cli import main
 
 ROOT = pathlib.Path(__file__).parent.parent
 FRAGMENT = (ROOT / 'etc/nova/clr-scheduler.conf').read_text()
@@ -38,6 +43,17 @@ FEW_WEIGHERS = (
     'nova.scheduler.weights.affinity.ServerGroupSoftAntiAffinityWeigher,'
     'clr_scheduler.weights.OpenServerWeigher'
 )
+
+
+def clr(line):
+    """Run the command here, and give its status, output and errors."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            status = main.main(shlex.split(line))
+        except SystemExit as stop:
+            status = stop.code
+    return status, out.getvalue(), err.getvalue()
 
 
 class PolicyFile(fixtures.Fixture):

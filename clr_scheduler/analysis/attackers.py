@@ -4,6 +4,7 @@ from collections.abc import Iterator
 import dataclasses
 import itertools
 import math
+from typing import Any
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import fleet
@@ -64,13 +65,18 @@ _GROUPS = Attacker(
     per_request=GROUP_MEMBERS,
     group=placement.GroupPolicy.ANTI_AFFINITY,
 )
+_AFFINITY = Attacker(
+    'puts each 2-vCPU instance in an affinity group of its own',
+    _SIZES[1:2],
+    group=placement.GroupPolicy.AFFINITY,
+)
 _SYBIL = Attacker(
     'launches once from each of many projects', many_accounts=True
 )
 
 
-def _like(base: Attacker, summary: str, **changes: object) -> Attacker:
-    return dataclasses.replace(base, summary=summary, **changes)  # type: ignore[arg-type]
+def _like(base: Attacker, summary: str, **changes: Any) -> Attacker:
+    return dataclasses.replace(base, summary=summary, **changes)
 
 
 ATTACKERS = {
@@ -84,6 +90,9 @@ ATTACKERS = {
     'fill': Attacker(
         'fills his hosts with 8-vCPU instances, to move on', _SIZES[3:4]
     ),
+    'fill-memory': Attacker(
+        'fill, with 2 vCPUs and 128 GiB', (fleet.Size(2, 131072),)
+    ),
     'fill-hasty': Attacker(
         'fill, faster than hosts report what they hold',
         _SIZES[3:4],
@@ -92,10 +101,12 @@ ATTACKERS = {
     'fill-groups': _like(
         _GROUPS, 'groups, of 4 vCPUs each', sizes=_SIZES[2:3]
     ),
-    'affinity': Attacker(
-        'puts each 2-vCPU instance in an affinity group of its own',
-        _SIZES[1:2],
-        group=placement.GroupPolicy.AFFINITY,
+    'affinity': _AFFINITY,
+    'affinity-ambush': _like(
+        _AFFINITY,
+        'affinity, of 8 vCPUs, before the victim',
+        sizes=_SIZES[3:4],
+        ambushes=True,
     ),
     'copycat': Attacker("repeats the victim's request", copies_victim=True),
     'groups-patient': _like(_GROUPS, 'groups, over eight hours', patient=True),

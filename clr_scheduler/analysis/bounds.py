@@ -27,7 +27,8 @@ def all_bounds(
         Bound(
             'Theorem 5.1',
             'cost',
-            f'no VM takes over half of a host; d = {resources}',
+            f'largest_flavor is set, to at most half a host; no deletions; '
+            f'd = {resources}',
             open_hosts + 2 * resources,
         ),
         _complete(open_hosts, attack),

@@ -8,12 +8,20 @@ _AMBIGUOUS = re.compile(r'[1-9]\d{0,2}[.,]\d{3}', re.ASCII)
 
 
 def number(column: str, text: str) -> float:
-    if _AMBIGUOUS.fullmatch(text) or not _NUMBER.fullmatch(text):
+    if _AMBIGUOUS.fullmatch(text):
         raise ValueError(
-            f'{column} is {text[:40]!r}. Write a plain number, 0 or more, '
-            f'with no unit or thousands separator.'
+            f'{column} is {text!r}, which can be read in two ways. Write '
+            f'{text[:-4]}{text[-3:]} or {text}0.'
         )
-    return float(text.replace(',', '.'))
+    if (
+        _NUMBER.fullmatch(text)
+        and (value := float(text.replace(',', '.'))) < 1e15
+    ):
+        return value
+    raise ValueError(
+        f'{column} is {text[:40]!r}. Write a plain number from 0 to below '
+        f'1e15, with no unit or thousands separator.'
+    )
 
 
 def count(column: str, text: str, scale: int = 1) -> int:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from scipy import stats
 
+from clr_scheduler import exception
 from clr_scheduler.analysis import attackers
 from clr_scheduler.analysis import odds
 from clr_scheduler.analysis import simulation
@@ -54,6 +55,8 @@ class Result:
     cost: float | None
     #: The share of the workload's launches that found no room.
     refused: float
+    #: The same for victims, who then are in no trial.
+    victims_refused: float
     victim_hosts: float | None
     #: An attacker who finished no trial is left out.
     attackers: dict[str, Risk]
@@ -100,6 +103,11 @@ def compare(
         while futures.wait(running, timeout=0.2).not_done:
             progress(sum(done) / len(jobs))
         outcomes = [each.result() for each in running]
+    except futures.BrokenExecutor:
+        raise exception.ClrError(
+            'A worker was killed, most likely for lack of memory. Use fewer '
+            '--jobs, or a --part of the workload.'
+        ) from None
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return [
@@ -171,6 +179,10 @@ def _sum_up(
         *who,
         cost=ratio(lambda o: o.server_s, lambda o: o.least_server_s),
         refused=ratio(lambda o: o.refused, lambda o: o.launches) or 0,
+        victims_refused=ratio(
+            lambda o: o.victims - len(o.victim_hosts), lambda o: o.victims
+        )
+        or 0,
         victim_hosts=ratio(
             lambda o: sum(o.victim_hosts), lambda o: len(o.victim_hosts)
         ),

@@ -34,13 +34,19 @@ class Request:
 class Fleet:
     """Rows are in the order of the node UUIDs."""
 
-    def __init__(self, sizes: Sequence[Size], rng: random.Random) -> None:
+    def __init__(
+        self,
+        sizes: Sequence[Size],
+        rng: random.Random,
+        residents: Sequence[Sequence[Request]] = (),
+    ) -> None:
         self.node = np.array(
             sorted(str(uuid.UUID(int=rng.getrandbits(128))) for _ in sizes),
             dtype=np.bytes_,
         )
+        order = rng.sample(range(len(sizes)), len(sizes))
         #: A row of vCPUs and a row of MiB, with a column for each host.
-        self.capacity = np.array(rng.sample(sizes, len(sizes)), float).T.copy()
+        self.capacity = np.array(sizes, float)[order].T.copy()
         self.free = self.capacity.copy()
         self.instances = np.zeros(len(sizes), dtype=int)
         self.running = 0
@@ -51,6 +57,9 @@ class Fleet:
             [0, *itertools.accumulate(sorted(column, reverse=True))]
             for column in zip(*sizes, strict=True)
         ]
+        for host, number in enumerate(order if residents else ()):
+            for each in residents[number]:
+                self.add(host, each)
 
     def fitting(self, size: Size) -> model.Mask:
         """The hosts that Placement would offer."""

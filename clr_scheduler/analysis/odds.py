@@ -54,11 +54,11 @@ def sharded(
     """The odds among open hosts that are equally full.
 
     A project's first k instances get k hosts at random, and each later one
-    draws from those. With anti-affinity groups, an account gets as many hosts
-    as ``group``.
+    draws from those. With anti-affinity groups, an account gets at most a
+    host for each of ``group`` members, and k - 1 that the last one passes by.
     """
     victims = min(hosts_per_project, attack.victim_vms, open_hosts)
-    reach = min(max(hosts_per_project, group), open_hosts)
+    reach = min(hosts_per_project + group - 1, open_hosts)
     # A Markov chain on how many of the victim's hosts have been reached.
     chances = np.eye(victims + 1)[0]
     each, more = divmod(attack.attack_vms, attack.accounts)

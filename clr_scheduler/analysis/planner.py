@@ -30,15 +30,14 @@ def candidates(
     hosts: int, draw: placement.Draw | None, hosts_per_project: int | None
 ) -> list[Plan]:
     """Each kind of plan, with every host open. Earlier ones win ties."""
+    if draw is placement.Draw.UNIFORM:
+        return [Plan(draw, hosts, None)]
     # A project on one host would lose everything with it.
     spreads = range(2, MOST_HOSTS_PER_PROJECT + 1)
-    plans = [
+    return [
         Plan(placement.Draw.SHARDED, hosts, k)
         for k in ([hosts_per_project] if hosts_per_project else spreads)
     ]
-    if not hosts_per_project:
-        plans.append(Plan(placement.Draw.UNIFORM, hosts, None))
-    return [plan for plan in plans if draw in (None, plan.draw)]
 
 
 def cheapest(

@@ -98,6 +98,7 @@ class Plugin(Policy):
                 group=request.group,
                 group_id=rng.randbytes(8).hex() if request.group else '',
                 follows=bool(taken),
+                has_instances=lambda: request.project in fleet.held,
             ),
             self.settings,
             rng.randbytes,

@@ -31,6 +31,8 @@ _DELETE, _LAUNCH, _VICTIM, _ATTACK = range(4)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Experiment:
     hosts: Sequence[fleets.Size]
+    #: For each host, the instances that it holds from start to end.
+    residents: Sequence[Sequence[fleets.Request]] = ()
     launches: Sequence[workload.Launch]
     #: How many tenants make each launch of the workload.
     copies: int = 1
@@ -61,6 +63,7 @@ class Outcome:
     launches: int = 0
     #: Launches for which no host had room.
     refused: int = 0
+    victims: int = 0
     #: For each victim that was placed, on how many hosts.
     victim_hosts: list[int] = dataclasses.field(default_factory=list)
     #: For each attacker and trial, how many of the victim's VMs he reached.
@@ -87,7 +90,9 @@ class Simulation:
     ) -> None:
         self._experiment, self._attackers = experiment, attacker_names
         self._seed, self._rng = seed, random.Random(seed)
-        self._fleet = fleets.Fleet(experiment.hosts, self._rng)
+        self._fleet = fleets.Fleet(
+            experiment.hosts, self._rng, experiment.residents
+        )
         self._policy = policies.POLICIES[policy](
             self._fleet,
             dataclasses.replace(
@@ -142,19 +147,18 @@ class Simulation:
     def _add_tenant(self, batch: list[workload.Launch]) -> None:
         size = fleets.Size(batch[0].vcpus, batch[0].memory_mb)
         request = fleets.Request(batch[0].tenant, size, len(batch))
-        hosts = self._launch(request, [each.lifetime_s for each in batch])
+        hosts = self._policy.launch(request, self._rng)
+        self._delete_later(request, hosts, [each.lifetime_s for each in batch])
         self._outcome.launches += len(batch)
         self._outcome.refused += len(batch) - len(hosts)
 
-    def _launch(
-        self, request: fleets.Request, lifetimes: Sequence[float]
-    ) -> list[int]:
-        hosts = self._policy.launch(request, self._rng)
+    def _delete_later(
+        self, request: fleets.Request, hosts: list[int], lifetimes: list[float]
+    ) -> None:
         for host, life in zip(hosts, lifetimes, strict=False):
             self._at(
                 self._now + life, _DELETE, self._fleet.remove, host, request
             )
-        return hosts
 
     def _add_victim(self) -> None:
         self._at(self._now + VICTIM_GAP_S, _VICTIM, self._add_victim)
@@ -164,8 +168,14 @@ class Simulation:
         early = [n for n in self._attackers if attackers.ATTACKERS[n].ambushes]
         for name in early:
             self._ambush(name, victim)
-        hosts = self._launch(victim, [VICTIM_LIFE_S] * victim.count)
-        if len(hosts) < victim.count:
+        hosts = self._policy.launch(victim, self._rng)
+        # Nova fails a batch as a whole.
+        placed = len(hosts) == victim.count
+        self._delete_later(
+            victim, hosts, [VICTIM_LIFE_S * placed] * len(hosts)
+        )
+        self._outcome.victims += 1
+        if not placed:
             return
         self._outcome.victim_hosts.append(len(set(hosts)))
         for name in self._attackers:
@@ -223,6 +233,8 @@ class Simulation:
         return placed
 
     def _score(self, trial: _Trial) -> None:
-        self._outcome.reached[trial.attacker].append(
-            sum(host in trial.visited for host in trial.victim_hosts)
-        )
+        # An attacker whose flavor found no room shows nothing of the policy.
+        if trial.visited:
+            self._outcome.reached[trial.attacker].append(
+                sum(host in trial.visited for host in trial.victim_hosts)
+            )

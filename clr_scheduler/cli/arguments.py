@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 import fractions
+import pathlib
 import re
 
 from clr_scheduler.analysis import fleet
@@ -44,6 +45,16 @@ def share(text: str) -> float:
     raise argparse.ArgumentTypeError(
         f'{text!r} must be above 0 and at most 1, such as 0.05, 5% or 1/20'
     )
+
+
+def new_file(text: str) -> pathlib.Path:
+    # Checked now, so that a long run is not lost to a slip.
+    path = pathlib.Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(
+            f'{text!r} must be a file in a folder that exists'
+        )
+    return path
 
 
 def size(text: str) -> fleet.Size:

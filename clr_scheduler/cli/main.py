@@ -8,6 +8,7 @@ import os
 import sys
 
 from clr_scheduler import exception
+from clr_scheduler import text
 
 FINE, FINDINGS, COULD_NOT_RUN = range(3)
 
@@ -21,6 +22,12 @@ VERBS = {
         'replay a workload with attackers, and compare policies',
         'analysis',
     ),
+    'doctor': ('check nova.conf, the policy and the cloud', 'operator'),
+    'explain': ('tell where an instance may go, and why', 'operator'),
+    'label': ("list, set or clear hosts' labels", 'operator'),
+    'audit': ('find misplaced instances, and who is beside whom', 'operator'),
+    'enforce': ('live-migrate misplaced instances', 'operator'),
+    'snapshot': ("save the cloud's state for the other verbs", 'operator'),
 }
 
 
@@ -43,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = _run(chosen.verb, rest)
         sys.stdout.flush()
     except exception.ClrError as error:
-        print(f'clr {chosen.verb}: {error}', file=sys.stderr)
+        print(text.printable(f'clr {chosen.verb}: {error}'), file=sys.stderr)
         return COULD_NOT_RUN
     except BrokenPipeError:
         # Or else Python would try the flush again as it exits.
@@ -59,13 +66,14 @@ def _run(verb: str, argv: Sequence[str]) -> int:
     try:
         module = importlib.import_module(f'clr_scheduler.cli.{verb}')
         parser = argparse.ArgumentParser(
-            prog=f'clr {verb}', description=f'{summary.capitalize()}.'
+            prog=f'clr {verb}',
+            description=f'{summary[0].upper()}{summary[1:]}.',
         )
         parser.add_argument(
             '--json', action='store_true', help='print JSON, not tables'
         )
         module.add_arguments(parser)
-        return int(module.run(parser.parse_args(argv)))
+        return int(module.run(parser.parse_intermixed_args(argv)))
     except ModuleNotFoundError as error:
         raise exception.ClrError(
             f'{error.name} is not installed. In a checkout of clr-scheduler, '

@@ -1,28 +1,31 @@
-"""Tables and JSON. No text is ever taken for markup."""
+"""Tables, JSON and progress. No text is taken for markup or for an escape."""
 
+from collections.abc import Callable
 from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Sequence
+import contextlib
+import itertools
 import json
 import sys
+import time
 
 from rich import box
 from rich import console
+from rich import progress as bars
 from rich import table
 
+from clr_scheduler import text
 
-def terminal(stderr: bool = False) -> console.Console:
-    piped = not (sys.stderr if stderr else sys.stdout).isatty()
-    return console.Console(
-        stderr=stderr,
-        markup=False,
-        emoji=False,
-        highlight=False,
-        # In a file, a row should stay on one line.
-        width=200 if piped else None,
-    )
+#: How often progress is told to a file, and not a terminal.
+QUIET_SECONDS = 5
 
 
 def show_table(
-    title: str, columns: Iterable[str], rows: Iterable[Iterable[str]]
+    title: str,
+    columns: Iterable[str],
+    rows: Iterable[Sequence[object]],
+    limit: int | None = None,
 ) -> None:
     grid = table.Table(
         *(table.Column(name, overflow='fold') for name in columns),
@@ -30,13 +33,71 @@ def show_table(
         show_edge=False,
         pad_edge=False,
     )
-    for row in rows:
-        grid.add_row(*row)
-    out = terminal()
-    out.print(title, style='bold')
+    rows = iter(rows)
+    for row in itertools.islice(rows, limit):
+        grid.add_row(*(text.printable(str(cell)) for cell in row))
+    out = _terminal()
+    out.print(text.printable(title), style='bold')
     out.print(grid)
+    if next(rows, None):
+        out.print(
+            f'These are the first {limit}. --limit or --json gives more.'
+        )
     out.print()
 
 
+def say(*paragraphs: str) -> None:
+    for each in paragraphs:
+        _terminal().print(text.printable(each))
+
+
+def warn(line: str) -> None:
+    print(text.printable(line), file=sys.stderr)
+
+
 def show_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    # Indenting takes five times as long, and a program does not need it.
+    indent = 2 if sys.stdout.isatty() else None
+    print(json.dumps(document, indent=indent, allow_nan=False))
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """Gives a function to tell what is being done, and which part is done."""
+    status = _terminal(stderr=True)
+    last = time.monotonic()
+    with bars.Progress(
+        console=status,
+        transient=True,
+        disable=not status.is_terminal,
+        # No thread may be running when a simulation forks.
+        auto_refresh=False,
+    ) as bar:
+        task = bar.add_task('', total=1)
+
+        def tell(what: str, part: float) -> None:
+            nonlocal last
+            waited = time.monotonic() - last
+            if status.is_terminal and (waited > 0.1 or not part):
+                bar.update(
+                    task, completed=part, description=what, refresh=True
+                )
+            elif waited >= QUIET_SECONDS:
+                warn(f'{what}: {part:.0%}')
+            else:
+                return
+            last = time.monotonic()
+
+        yield tell
+
+
+def _terminal(stderr: bool = False) -> console.Console:
+    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    return console.Console(
+        stderr=stderr,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        # In a file, a row should stay on one line.
+        width=1000 if piped else None,
+    )

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import pathlib
 import textwrap
 from typing import Any
 
@@ -14,6 +15,7 @@ from clr_scheduler.analysis import planner
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
+from clr_scheduler.cloud import snapshot
 
 MOST_OPEN_HOSTS = 1_000_000
 MOST_VMS = 10_000_000
@@ -43,9 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         '--group-members',
         type=arguments.whole(1, 1000),
-        default=attackers.GROUP_MEMBERS,
         metavar='N',
-        help="the quota server_group_members (default: Nova's %(default)s)",
+        help="the quota server_group_members (default: the snapshot's, or 10)",
     )
     add(
         '--fraction',
@@ -79,6 +80,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         'to find the settings', 'Those that you give stay fixed.'
     ).add_argument
     add('--risk', type=arguments.share, help='the highest odds to tolerate')
+    add(
+        '--snapshot',
+        type=pathlib.Path,
+        metavar='FILE',
+        help="take the fleet's size and its quota from this",
+    )
     add('--hosts', type=hosts, metavar='N', help='the size of the fleet')
     add(
         '--goal',
@@ -89,6 +96,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    quota = attackers.GROUP_MEMBERS
+    if args.snapshot:
+        cloud = snapshot.load(args.snapshot)
+        args.hosts = args.hosts or sum(node.works for node in cloud.nodes)
+        if args.hosts < 2:
+            raise exception.ClrError(
+                'The snapshot has fewer than two working hosts. Give --hosts.'
+            )
+        quota = MOST_VMS if cloud.group_members < 0 else cloud.group_members
+    args.group_members = min(
+        args.group_members or max(quota, 1), args.attack_vms
+    )
     attack = odds.Attack(
         args.attack_vms, args.victim_vms, args.fraction, args.accounts
     )
@@ -126,7 +145,7 @@ def _search(
     if args.hosts is None or args.open_hosts:
         raise exception.ClrError(
             '--risk looks for --open-hosts. Give the size of the fleet with '
-            '--hosts instead.'
+            '--hosts or --snapshot instead.'
         )
     group = args.group_members
 
@@ -156,7 +175,11 @@ def _search(
         f'{_chance(args.risk)}: with all {args.hosts} hosts open it is still '
         f'{_chance(risk(nearest))}. It would take '
         f'{larger.open_hosts if larger else f"over {MOST_OPEN_HOSTS}"} hosts, '
-        f'or an attacker with fewer launches, accounts or group members.',
+        f'or an attacker with fewer launches, accounts or group members.'
+        + (
+            ' Try --draw uniform too.'
+            * (draw is None and args.goal != 'single')
+        ),
     }
 
 
@@ -190,7 +213,7 @@ def _show(report: dict[str, Any]) -> None:
     )
     columns = {'Exact odds': report}
     if grouped := report.get('with_groups'):
-        columns[f'With groups of {grouped["members"]}'] = grouped
+        columns[f'With groups of {grouped["members"]}, at most'] = grouped
     goals = odds.goals(report['victim_vms'], report['fraction'])
     output.show_table(
         title.format(**report),

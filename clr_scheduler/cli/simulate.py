@@ -1,14 +1,14 @@
 """``clr simulate``"""
 
 import argparse
+import collections
 from collections.abc import Iterator
+from collections.abc import Mapping
 import dataclasses
 import itertools
 import os
 import pathlib
 import re
-
-from rich import progress
 
 from clr_scheduler import exception
 from clr_scheduler import placement
@@ -24,6 +24,8 @@ from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import simulate_tables
+from clr_scheduler.cloud import snapshot
+from clr_scheduler.cloud import state
 
 DAY_S = 86400
 MOST_DAYS = 400
@@ -36,7 +38,14 @@ _PLOT_KINDS = '.png', '.svg', '.pdf'
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     whole = arguments.whole
-    add = parser.add_argument_group('the cloud').add_argument
+    group = parser.add_argument_group('the cloud')
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        '--snapshot',
+        type=pathlib.Path,
+        metavar='FILE',
+        help="a cloud's working hosts, whose instances stay throughout",
+    )
     add(
         '--hosts',
         type=arguments.hosts,
@@ -46,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='one or more kinds of host, with allocation ratios applied '
         '(default: 400x64:256)',
     )
+    add = group.add_argument
     add(
         '--policy',
         choices=policies.POLICIES,
@@ -84,7 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--load',
         type=arguments.share,
         default=0.3,
-        help="the part of the fleet's vCPUs that a generated workload holds "
+        help='the part of the free vCPUs that a generated workload holds '
         '(default: 0.3)',
     )
     add = group.add_argument
@@ -159,41 +169,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    status = output.terminal(stderr=True)
-    with progress.Progress(
-        *progress.Progress.get_default_columns(),
-        console=status,
-        transient=True,
-        disable=not status.is_terminal,
-        # No thread may be running when the workers fork.
-        auto_refresh=False,
-    ) as bar:
-        task = bar.add_task('Loading the workload', total=1)
+    names = list(dict.fromkeys(args.attacker or attackers.ATTACKERS))
+    with output.progress() as tell:
+        tell('Loading the workload', 0)
         experiment = _experiment(args)
-        told = 0
-
-        def tell(part: float) -> None:
-            nonlocal told
-            bar.update(
-                task, completed=part, description='Simulating', refresh=True
-            )
-            if not status.is_terminal and int(10 * part) > told:
-                told = int(10 * part)
-                status.print(f'Simulated {10 * told}%')
-
         results = comparison.compare(
             experiment,
             _contestants(args),
-            list(dict.fromkeys(args.attacker or attackers.ATTACKERS)),
+            names,
             range(args.seed, args.seed + args.runs),
             args.fraction,
             args.jobs or len(os.sched_getaffinity(0)),
-            tell,
+            lambda part: tell('Simulating', part),
         )
     setting = {
         'hosts': len(experiment.hosts),
         'launches': len(experiment.launches) * args.copies,
         'days': (experiment.end_s - experiment.launches[0].arrival_s) / DAY_S,
+        'attackers': len(names),
         'hosts_per_project': args.hosts_per_project,
         **{
             name: getattr(args, name)
@@ -234,6 +227,9 @@ def _contestants(args: argparse.Namespace) -> list[comparison.Contestant]:
 
 def _experiment(args: argparse.Namespace) -> simulation.Experiment:
     hosts = list(itertools.chain(*args.hosts or [arguments.hosts('400')]))
+    residents: list[list[fleet.Request]] = []
+    if args.snapshot:
+        hosts, residents = _fleet_of(snapshot.load(args.snapshot))
     if len(hosts) > arguments.MOST_HOSTS:
         raise exception.ClrError(
             f'--hosts adds up to more than {arguments.MOST_HOSTS}. Simulate '
@@ -245,9 +241,10 @@ def _experiment(args: argparse.Namespace) -> simulation.Experiment:
         for host in hosts
     ):
         raise exception.ClrError(
-            '--victim-flavor fits none of --hosts. Both are VCPUS:GIB.'
+            '--victim-flavor fits none of the hosts. Sizes are VCPUS:GIB.'
         )
-    launches = list(_launches(args, hosts))
+    taken = sum(each.size.vcpus for some in residents for each in some)
+    launches = list(_launches(args, sum(host.vcpus for host in hosts) - taken))
     span = launches[-1].arrival_s - launches[0].arrival_s if launches else 0
     if not span:
         raise exception.ClrError(
@@ -256,6 +253,7 @@ def _experiment(args: argparse.Namespace) -> simulation.Experiment:
         )
     return simulation.Experiment(
         hosts=hosts,
+        residents=residents,
         launches=launches,
         copies=args.copies,
         settings=placement.Settings(
@@ -274,15 +272,33 @@ def _experiment(args: argparse.Namespace) -> simulation.Experiment:
     )
 
 
+def _fleet_of(
+    cloud: state.Cloud,
+) -> tuple[list[fleet.Size], list[list[fleet.Request]]]:
+    def size(resources: Mapping[str, int]) -> fleet.Size:
+        vcpus, memory_mb, _ = placement.fold(placement.vector(resources))
+        return fleet.Size(int(vcpus), int(memory_mb))
+
+    guests = collections.defaultdict(list)
+    for each in cloud.servers:
+        guests[each.host, each.node].append(
+            fleet.Request(each.project, size(each.resources))
+        )
+    working = [node for node in cloud.nodes if node.works]
+    return [
+        size({name: each.capacity for name, each in node.resources.items()})
+        for node in working
+    ], [guests[node.host, node.name] for node in working]
+
+
 def _launches(
-    args: argparse.Namespace, hosts: list[fleet.Size]
+    args: argparse.Namespace, free_vcpus: int
 ) -> Iterator[workload.Launch]:
     days = args.days
     if args.trace:
         source = traces.read(args.trace)
     else:
-        vcpus = args.load * sum(host.vcpus for host in hosts)
-        source = workload.generate(args.seed, vcpus)
+        source = workload.generate(args.seed, args.load * max(free_vcpus, 1))
         days = days or GENERATED_DAYS
     start = None
     for count, launch in enumerate(workload.part_of(source, *args.part), 1):
@@ -312,11 +328,8 @@ def _part(text: str) -> tuple[int, int]:
 
 
 def _plot_path(text: str) -> pathlib.Path:
-    # Checked now, so that a long run is not lost to a slip.
-    path = pathlib.Path(text)
-    if path.suffix.lower() not in _PLOT_KINDS or not path.parent.is_dir():
+    if not text.lower().endswith(_PLOT_KINDS):
         raise argparse.ArgumentTypeError(
-            f'{text!r} must end in {", ".join(_PLOT_KINDS)}, in a folder that '
-            f'exists'
+            f'{text!r} must end in {", ".join(_PLOT_KINDS)}'
         )
-    return path
+    return arguments.new_file(text)

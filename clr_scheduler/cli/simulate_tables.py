@@ -57,10 +57,16 @@ def show(
             f'Up to {100 * refused:.3g}% of the launches found no room. Add '
             f'--hosts, or replay a --part of the tenants.'
         )
-    if not all(result.attackers for result in results):
+    notes += [
+        f'Under {_name(each)}, {each.victims_refused:.0%} of the victims '
+        f'found no room.'
+        for each in results
+        if each.victims_refused
+    ]
+    if any(len(each.attackers) < setting['attackers'] for each in results):
         notes.append(
-            'An empty table means that no victim found room, or that the '
-            'workload ended before any attack did.'
+            'An attacker is left out if he or the victim never found room, or '
+            'if the workload ended before any of his attacks did.'
         )
     print('\n'.join(textwrap.fill(note, 79) for note in notes))
 

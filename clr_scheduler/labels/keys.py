@@ -15,11 +15,15 @@ TIERS = 'clr:tiers'
 Items = Iterable[tuple[str, str]]
 
 
+def is_ours(key: str) -> bool:
+    return lattice.fold(key).startswith(PREFIX)
+
+
 def ours(items: Items) -> Iterator[tuple[str, str]]:
     """The ``clr:`` items, with their keys in the one spelling."""
     for key, value in items:
-        if (folded := lattice.fold(key)).startswith(PREFIX):
-            yield folded, value
+        if is_ours(key):
+            yield lattice.fold(key), value
 
 
 def instance_label(items: Items, levels: lattice.Levels) -> lattice.Label:

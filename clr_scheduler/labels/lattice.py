@@ -52,6 +52,12 @@ class HostLabel:
             self.tiers | other.tiers,
         )
 
+    def describe(self, levels: Levels) -> str:
+        span = f'..{levels[self.max_level]}' * (self.max_level > self.level)
+        names = f'[{_listed(self.compartments)}]' * bool(self.compartments)
+        tiers = f' for {_listed(self.tiers)}' * bool(self.tiers)
+        return levels[self.level] + span + names + tiers
+
     def refusal(self, label: Label, tier: str | None) -> str | None:
         """Why the host does not take such an instance. None if it does."""
         if label.level < self.level:

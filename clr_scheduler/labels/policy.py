@@ -58,8 +58,8 @@ class Policy:
 
         ``resized_from`` is the extra specs that a resize leaves behind.
         """
-        fixed = project.label.join(self._asked(hints, 'a scheduler hint'))
-        label = fixed.join(self._asked(extra_specs, 'the flavor'))
+        fixed = project.label.join(self.asked(hints, 'a scheduler hint'))
+        label = fixed.join(self.asked(extra_specs, 'the flavor'))
         if not project.clearance.dominates(label):
             raise exception.Refused(
                 f'the label {label.describe(self.levels)} is above the '
@@ -67,9 +67,7 @@ class Policy:
                 f'{project.clearance.describe(self.levels)}'
             )
         if resized_from is not None:
-            before = fixed.join(
-                self._asked(resized_from, 'the current flavor')
-            )
+            before = fixed.join(self.asked(resized_from, 'the current flavor'))
             if not label.dominates(before):
                 raise exception.Refused(
                     f'the resize would lower the label from '
@@ -103,7 +101,7 @@ class Policy:
             tier=entry.tier or '',
         )
 
-    def _asked(self, items: keys.Items, source: str) -> lattice.Label:
+    def asked(self, items: keys.Items, source: str) -> lattice.Label:
         try:
             return keys.instance_label(items, self.levels)
         except exception.InvalidLabel as error:

@@ -10,12 +10,11 @@ from nova.scheduler import host_manager
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from clr_scheduler.nova_adapter import options
 from clr_scheduler.nova_adapter import throttle
 
 LOG = logging.getLogger(__name__)
 
-#: Other filters have dropped some candidates before the last one counts them.
-_NEAR = 0.9
 _ADVICE = (
     '[scheduler] max_placement_results is %(limit)d. Hosts past that limit '
     'reach no filter, so requests can fail and projects can lose their own '
@@ -33,7 +32,7 @@ def warn_if_fleet_exceeds(conf: cfg.ConfigOpts) -> None:
         # This is advice, and no reason to keep the scheduler from starting.
         LOG.debug('Could not count the compute hosts: %s', error)
         return
-    if len(fleet) >= _NEAR * limit:
+    if len(fleet) >= options.NEAR_CANDIDATE_LIMIT * limit:
         LOG.warning(
             'The cloud has %(count)d compute hosts, and ' + _ADVICE,
             {'count': len(fleet), 'limit': limit},
@@ -54,5 +53,5 @@ class Watch:
         if (limit := self._conf.scheduler.max_placement_results) is None:
             return
         count = sum(len(host.allocation_candidates) for host in hosts)
-        if count >= _NEAR * limit:
+        if count >= options.NEAR_CANDIDATE_LIMIT * limit:
             self._warn(count=count, limit=limit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+import functools
 import itertools
 
 from nova import objects
@@ -12,6 +13,7 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import cycle
+from clr_scheduler.nova_adapter import instances
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
 
@@ -76,6 +78,9 @@ def to_request(
         group=policy,
         group_id=group.uuid if policy and 'uuid' in group else '',
         follows=bool(policy and group.hosts),
+        has_instances=functools.partial(
+            instances.project_has_others, spec.project_id, spec.instance_uuid
+        ),
         alternates=alternates,
     )
 

@@ -1,4 +1,4 @@
-"""The flavor of an existing instance, which only its cell's database knows."""
+"""What only Nova's databases know about existing instances."""
 
 from __future__ import annotations
 
@@ -7,10 +7,35 @@ from collections.abc import Mapping
 from nova import context
 from nova import objects
 from nova.compute import task_states
+from nova.db.api import api as api_db
+from nova.db.api import models
+from oslo_log import log as logging
+import sqlalchemy
 
 from clr_scheduler import exception
 
+LOG = logging.getLogger(__name__)
+
 ExtraSpecs = Mapping[str, str]
+
+
+def project_has_others(project: str, instance: str) -> bool:
+    """Whether another of the project's instances has been scheduled."""
+    row = models.InstanceMapping
+    query = sqlalchemy.select(row.id).where(
+        row.project_id == project,
+        row.instance_uuid != instance,
+        row.cell_id.is_not(None),
+        row.queued_for_delete == sqlalchemy.false(),
+    )
+    admin = context.get_admin_context()
+    try:
+        with api_db.context_manager.reader.using(admin) as session:
+            return session.scalar(query.limit(1)) is not None
+    except Exception as error:
+        # Without that database no launch gets far, and Nova says so itself.
+        LOG.debug('Could not look for instances of %s: %s', project, error)
+        return False
 
 
 def extra_specs(

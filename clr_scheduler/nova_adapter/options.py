@@ -10,6 +10,10 @@ from clr_scheduler import conf as clr_conf
 from clr_scheduler import exception
 from clr_scheduler import placement
 
+#: The part of max_placement_results that earns a warning. Other filters have
+#: dropped some candidates before the last one counts them.
+NEAR_CANDIDATE_LIMIT = 0.9
+
 _SECTION = clr_conf.GROUP.name
 _REMEDIES = {
     'open_hosts': 'Set it to a whole number, 2 or more.',

@@ -34,6 +34,11 @@ def wants_placement(conf: cfg.ConfigOpts) -> bool:
     )
 
 
+def is_labels_alone(conf: cfg.ConfigOpts) -> bool:
+    enabled = conf.filter_scheduler.enabled_filters
+    return LABEL_FILTER in enabled and not wants_placement(conf)
+
+
 def placement_problems(conf: cfg.ConfigOpts) -> Iterator[str]:
     section = conf.filter_scheduler
     enabled = section.enabled_filters

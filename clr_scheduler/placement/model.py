@@ -27,7 +27,7 @@ def vector(amounts: Mapping[str, float]) -> Amounts:
 
 def fold(amounts: Amounts) -> Amounts:
     """Sum capacity vectors into CPUs of both kinds, RAM and disk."""
-    return amounts @ _FOLD
+    return np.asarray(amounts @ _FOLD)
 
 
 class Draw(enum.StrEnum):
@@ -77,6 +77,9 @@ class Request:
     group_id: str = ''
     #: Other instances of the batch or the server group already have hosts.
     follows: bool = False
+    #: Whether the project has another instance on any host, even a full one.
+    #: It may be slow, so it is asked only when the answer matters.
+    has_instances: Callable[[], bool] = bool
     #: How many hosts a failed build may go on to.
     alternates: int = 0
 

@@ -23,7 +23,7 @@ class Order:
     open_count: int
     #: How many hosts with room the best class has.
     eligible_count: int
-    #: The host just behind the open set is empty, and otherwise as good.
+    #: The host just behind the open set is as good as the last in it.
     has_spare: bool
 
 
@@ -56,7 +56,7 @@ def order(
         classes,
         open_count + wider,
         eligible_count=best_class if fits[rows[0]] else 0,
-        has_spare=wider == running < len(as_good),
+        has_spare=wider < len(as_good),
     )
 
 

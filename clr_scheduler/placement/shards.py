@@ -44,8 +44,8 @@ def offer(
     weight = np.minimum(free, ROOMY) ** 3
     wait = exponential(lot)
 
-    # The shard is a fixed part of all hosts. Since a project leaves it only
-    # for hosts that are nearly empty, filling its own gains it little.
+    # The shard is a fixed part of all hosts. A project leaves it only for
+    # hosts that few others use, so filling its own gains it little.
     in_shard = lot < (k + 1) / settings.open_hosts
     kind = np.where(in_shard, _IN_SHARD, _OTHER)
     kind[~in_shard & (free >= ROOMY)] = _ROOMY
@@ -57,17 +57,18 @@ def offer(
 
     if (owned := np.count_nonzero(own[:open_count])) >= k:
         return model.Offer(rows[ranked], weight[ranked[:k]])
-    if owned or request.follows:
-        # One more host, and only then those that the project has.
-        ranked[: owned + 1] = np.roll(ranked[: owned + 1], 1)
-        return model.Offer(rows[ranked], np.ones(1))
-    fair = _capped(weight[:open_count], settings.open_hosts)
-    pool = np.argsort(wait[:open_count] / fair)[:k]
-    rest = np.ones(len(rows), dtype=bool)
-    rest[pool] = False
-    return model.Offer(
-        rows[np.concatenate([pool, ranked[rest[ranked]]])], np.ones(len(pool))
-    )
+    if not (owned or request.follows):
+        fair = _capped(weight[:open_count], settings.open_hosts)
+        pool = np.argsort(wait[:open_count] / fair)[:k]
+        # A project that has filled its hosts looks like a new one from here.
+        if _OTHER not in kind[pool] or not request.has_instances():
+            rest = np.ones(len(rows), dtype=bool)
+            rest[pool] = False
+            ranked = np.concatenate([pool, ranked[rest[ranked]]])
+            return model.Offer(rows[ranked], np.ones(len(pool)))
+    # One more host, and only then those that the project has.
+    ranked[: owned + 1] = np.roll(ranked[: owned + 1], 1)
+    return model.Offer(rows[ranked], np.ones(1))
 
 
 def exponential(uniform: model.Amounts) -> model.Amounts:

@@ -117,8 +117,8 @@ def measure(field, cloud, headline, quick):
     # For a number of instances, in a server group or not: how many samples.
     singles, batches = (9, 3) if headline else (3, 1)
     requests = {
-        (1, False): 15 if cloud['hosts'] <= 100 else singles,
-        (BATCH, False): 5 if cloud['hosts'] <= 100 else batches,
+        (1, False): 9 if cloud['hosts'] <= 100 else singles,
+        (BATCH, False): 3 if cloud['hosts'] <= 100 else batches,
     }
     if headline and not quick:
         # With an affinity group, the fast scheduler must look at every host.

@@ -146,6 +146,14 @@ class ShortlistTest(nova.TestCase):
         )
         self.assertEqual({(251, 252)}, {tuple(each[1:]) for each in placed})
 
+    def test_a_host_that_took_part_of_the_batch_is_no_alternate(self):
+        # Hosts 0 and 1 fill first, and then their cell has no open host.
+        hosts = [nova.host(n, (1, 512, 1), cell=1) for n in range(2)]
+        hosts += [nova.host(n, cell=int(n > 250)) for n in range(2, 300)]
+        scheduler = self.scheduler(draw='uniform', open_hosts=2)
+        placed = scheduler.place(hosts, nova.spec(num_instances=90))
+        self.assertEqual([[0, 251, 252], [1, 251, 252]], sorted(placed)[:2])
+
     def test_no_host_is_no_valid_host(self):
         self.assertRaises(
             exception.NoValidHost, self.scheduler().place, [], nova.spec()

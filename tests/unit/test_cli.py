@@ -1,7 +1,5 @@
 """``clr plan`` and ``clr simulate``, as a user calls them."""
 
-import contextlib
-import io
 import json
 import pathlib
 import subprocess
@@ -10,22 +8,11 @@ import sys
 import fixtures
 
 from clr_scheduler import placement
-from clr_scheduler.cli import main
 from clr_scheduler.nova_adapter import options
 from tests import base
 from tests.unit import nova_objects as nova
 
 QUICK = 'simulate --hosts 8 4x32:64 --days 0.5 --attacker burst sybil'
-
-
-def clr(line):
-    out, err = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        try:
-            status = main.main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-    return status, out.getvalue(), err.getvalue()
 
 
 class MainTest(base.TestCase):
@@ -68,7 +55,7 @@ class MainTest(base.TestCase):
             ('simulate --trace none.csv', 'No such file'),
             ('simulate --load 1e-9', 'no two launches'),
         ):
-            status, out, err = clr(line)
+            status, out, err = base.clr(line)
             self.assertEqual((2, ''), (status, out), line)
             self.assertIn(message, err)
 
@@ -76,28 +63,28 @@ class MainTest(base.TestCase):
 class PlanTest(nova.TestCase):
     def test_odds_and_bounds(self):
         line = 'plan --draw uniform --open-hosts 100 --attack-vms 100 '
-        report = json.loads(clr(line + '--victim-vms 18 --json')[1])
+        report = json.loads(base.clr(line + '--victim-vms 18 --json')[1])
         self.assertAlmostEqual(3.904961510197867e-4, report['complete'], 15)
         self.assertEqual(
             [True, True, False, False],
             [each['value'] is not None for each in report['bounds']],
         )
-        table = clr(line + '--victim-vms 18')[1]
+        table = base.clr(line + '--victim-vms 18')[1]
         self.assertIn('0.0003905', table)
         self.assertEqual(2, table.count('does not apply'))
 
     def test_the_lines_of_a_plan_start_a_scheduler(self):
-        status, out, _ = clr('plan --hosts 400 --risk 10%')
+        status, out, _ = base.clr('plan --hosts 400 --risk 10%')
         self.assertEqual(0, status)
         self.scheduler(out[out.index('[clr_scheduler]') :])
         self.assertEqual(
-            placement.Settings(open_hosts=196), options.settings(nova.CONF)
+            placement.Settings(open_hosts=215), options.settings(nova.CONF)
         )
 
     def test_a_fleet_that_is_too_small_is_told_what_it_would_take(self):
-        status, out, _ = clr('plan --hosts 195 --risk 10% --json')
+        status, out, _ = base.clr('plan --hosts 214 --risk 10% --json')
         report = json.loads(out)
-        self.assertEqual((1, 196), (status, report['hosts_needed']))
+        self.assertEqual((1, 215), (status, report['hosts_needed']))
         self.assertNotIn('nova_conf', report)
 
 
@@ -107,14 +94,13 @@ class SimulateTest(base.TestCase):
         self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
 
     def test_table_and_plot(self):
-        status, out, err = clr(
+        status, out, _ = base.clr(
             f'{QUICK} --open-hosts 2 4 --plot {self.folder}/risk.svg'
         )
         self.assertEqual(0, status)
         summary = out.partition('The best attacker')[2]
         for name in 'spread', 'pssf λ=2', 'sharded λ=4':
             self.assertIn(name, summary)
-        self.assertIn('Simulated', err)
         self.assertIn('λ=4', (self.folder / 'risk.svg').read_text())
 
     def test_a_trace_as_json(self):
@@ -124,12 +110,12 @@ class SimulateTest(base.TestCase):
             f'arrival_s,tenant,vcpus,memory_mb,lifetime_s\n{rows}'
         )
         line = f'{QUICK} --trace {trace} --part 0/2 --copies 3 --runs 2 --json'
-        report = json.loads(clr(line + ' --policy pack')[1])
+        report = json.loads(base.clr(line + ' --policy pack')[1])
         self.assertEqual((12, 60), (report['hosts'], report['launches']))
         (result,) = report['results']
         self.assertEqual(2 * 9, result['attackers']['burst']['trials'])
 
         trace.write_text(trace.read_text() + '99999999,t,1,1,1\n')
-        status, _, err = clr(f'simulate --trace {trace}')
+        status, _, err = base.clr(f'simulate --trace {trace}')
         self.assertEqual(2, status)
         self.assertIn('arrival_s is in seconds', err)

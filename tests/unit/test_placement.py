@@ -85,12 +85,11 @@ class RankTest(base.TestCase):
             expected = plain_open_set(hosts, settings)
             self.assertEqual(expected, ranking.open_rows.tolist())
             if ranking.rows[0] not in expected:
-                # Only a later host of a project may be the next empty one.
+                # Only a project's later host may be the next in the order.
                 self.assertEqual(
                     ranking.order.rows[len(expected)], ranking.rows[0]
                 )
                 self.assertTrue(hosts.own[expected].any())
-                self.assertFalse(hosts.running[ranking.rows[0]])
             self.assertEqual(list(range(len(hosts))), sorted(ranking.rows))
 
     def test_order_of_the_input_does_not_matter(self):

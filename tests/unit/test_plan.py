@@ -147,6 +147,19 @@ class AgainstTheSimulatorTest(TestCase):
                 odds.sharded(10, k, attack), 'sharded', settings, attack
             )
 
+    def test_repeated_groups_reach_no_further_than_the_plan_says(self):
+        rng, group = random.Random(0), placement.GroupPolicy.ANTI_AFFINITY
+        for k in 1, 2, 5:
+            cloud = fleet.Fleet([fleet.Size(10**6, 10**9)] * 30, rng)
+            settings = placement.Settings(open_hosts=30, hosts_per_project=k)
+            policy = policies.POLICIES['sharded'](cloud, settings)
+            request = fleet.Request('a', fleet.Size(1, 1), 10, group)
+            reach = {h for _ in range(6) for h in policy.launch(request, rng)}
+            self.assertClose(
+                {'single': len(reach) / 30},
+                odds.sharded(30, k, odds.Attack(60, 1), group=10),
+            )
+
     def test_sharded_with_groups(self):
         attack = odds.Attack(5, 4)
         self.check(
@@ -209,18 +222,19 @@ class PlannerTest(TestCase):
                 *(rng.randint(1, 30) for _ in 'qt'),
                 accounts=rng.choice([1, 30]),
             )
+            draw = rng.choice([None, placement.Draw.UNIFORM])
             goal = rng.choice(list(odds.goals(1, 1)))
             risk = 10 ** -rng.uniform(0, 3)
             expected = next(
                 (
                     plan
                     for hosts in range(2, 41)
-                    for plan in planner.candidates(hosts, None, None)
+                    for plan in planner.candidates(hosts, draw, None)
                     if plan.odds(attack, 3)[goal] <= risk
                 ),
                 None,
             )
-            plans = planner.candidates(40, None, None)
+            plans = planner.candidates(40, draw, None)
             self.assertEqual(
                 expected, planner.cheapest(plans, attack, 3, goal, risk)
             )

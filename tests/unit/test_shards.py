@@ -29,9 +29,12 @@ def hosts_with(used, own=()):
     )
 
 
-def choose(hosts, project='p', follows=False, **settings):
+def choose(hosts, project='p', follows=False, has_instances=bool, **settings):
     request = placement.Request(
-        project=project, demand=DEMAND, follows=follows
+        project=project,
+        demand=DEMAND,
+        follows=follows,
+        has_instances=has_instances,
     )
     return placement.rank(hosts, request, placement.Settings(**settings)).rows[
         0
@@ -87,6 +90,10 @@ class FirstLaunchTest(base.TestCase):
         counts = self.counts([40] * 32 + [0] * 8, 2000)
         self.assertEqual(0, counts[32:].sum())
 
+    def test_the_slow_question_is_not_asked_among_roomy_hosts(self):
+        for project in map(str, range(200)):
+            choose(hosts_with([16] * 32), project, has_instances=self.fail)
+
     def test_draws_are_the_same_on_k_hosts(self):
         for draw in placement.Draw:
             self.assertUniform(
@@ -118,13 +125,21 @@ class LaterLaunchTest(base.TestCase):
         self.assertLess(choose(hosts, open_hosts=2), 6)
 
     def test_filling_hosts_reaches_no_crowded_host_outside_the_shard(self):
-        for project in 'abcde':
+        for project, knows in itertools.product(
+            'abc', [{'follows': True}, {'has_instances': lambda: True}]
+        ):
             used = np.array([40] * 90 + [0] * 60)
             for _ in range(20):
-                used[choose(hosts_with(used), project, follows=True)] = 64
+                used[choose(hosts_with(used), project, **knows)] = 64
             shard = shards.lots(NODES[:90], project, b'') < 3 / 32
             self.assertEqual(shard.tolist(), (used[:90] == 64).tolist())
             self.assertEqual(20 - shard.sum(), np.count_nonzero(used[90:]))
+
+    def test_past_its_shard_a_project_goes_behind_a_full_open_set(self):
+        outside = np.flatnonzero(shards.lots(NODES, 'p', b'') > 3 / 32)
+        used = np.full(len(NODES), 64)
+        used[outside] = 40
+        self.assertEqual(outside[96], choose(hosts_with(used), follows=True))
 
     def test_a_roomy_open_host_comes_before_an_empty_one(self):
         outside = np.flatnonzero(shards.lots(NODES, 'p', b'') > 0.5)[:34]

@@ -227,7 +227,25 @@ class SimulationTest(base.TestCase):
         )
         self.assertEqual(5000 / 4000, result.cost)
         self.assertAlmostEqual(1 / 3, result.refused)
-        self.assertEqual({}, result.attackers)
+        self.assertEqual(({}, 1), (result.attackers, result.victims_refused))
+
+    def test_a_victim_that_half_fits_and_an_attacker_that_does_not(self):
+        small = {
+            'hosts': [fleet.Size(4, 16384)] * 20,
+            'launches': generated(0.6, 8),
+        }
+        group = placement.GroupPolicy.ANTI_AFFINITY
+        result = self.compare(
+            ['burst'],
+            victim=fleet.Request('v', fleet.Size(4, 1), 30, group),
+            **small,
+        )
+        # Only the 8-vCPU flavor is refused, so the victims left nothing.
+        self.assertLess(result.refused, 0.2)
+        result = self.compare(
+            ['burst', 'fill'], victim=fleet.Request('v', SMALL), **small
+        )
+        self.assertEqual(['burst'], list(result.attackers))
 
     def test_on_one_host_every_attacker_reaches_everything(self):
         result = self.compare(

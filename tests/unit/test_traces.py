@@ -58,6 +58,8 @@ class TraceTest(base.TestCase):
             (CLEAN + '300,b,1,512,1.350', "line 4: lifetime_s is '1.350'"),
             ('Title\n' + CLEAN + '300,b,0,512,5', "line 5: vcpus is '0'"),
             (CLEAN + '300,b,1.5,512,5', 'whole number'),
+            (CLEAN + '312.345,b,1,512,5', 'Write 312345 or 312.3450'),
+            (CLEAN + '1e20,b,1,512,5', 'below 1e15'),
             (CLEAN + 'nan,b,1,512,5', "arrival_s is 'nan'"),
             (CLEAN + '300,,1,512,5', 'tenant is empty'),
             (CLEAN + '0,b,1,512,5', 'Sort by arrival_s'),

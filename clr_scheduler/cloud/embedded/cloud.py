@@ -101,9 +101,9 @@ class EmbeddedCloud(fixtures.Fixture):
             'get_allocations_for_provider_tree',
             lambda *_: {},
         )
-        self._url = env.useFixture(nova_fixtures.OSAPIFixture('v2.1')).base_url
+        self.url = env.useFixture(nova_fixtures.OSAPIFixture('v2.1')).base_url
         env.flags(debug=False)
-        self.admin = client.Client(self._url, 'admin', admin=True)
+        self.admin = client.Client(self.url, 'admin', admin=True)
         env.start_service('conductor')
         self.restart_scheduler(self._nova_conf)
 
@@ -113,7 +113,7 @@ class EmbeddedCloud(fixtures.Fixture):
         return str(self._nova.stdlog.logger.output)
 
     def tenant(self, project: str) -> client.Client:
-        return client.Client(self._url, project)
+        return client.Client(self.url, project)
 
     def restart_scheduler(self, nova_conf: str) -> None:
         """Start the scheduler afresh on the text of a nova.conf."""

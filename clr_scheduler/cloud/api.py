@@ -1,0 +1,160 @@
+"""Calls to a live cloud, whose failures name the cause and the remedy.
+
+They go through openstacksdk's proxies, but not its resource objects, which
+take longer to build than Nova takes to list them.
+"""
+
+from collections.abc import Iterator
+import functools
+import logging
+from typing import Any
+
+from keystoneauth1 import exceptions as auth_exceptions
+import openstack
+from openstack import exceptions as sdk_exceptions
+
+from clr_scheduler import exception
+
+Json = dict[str, Any]
+
+#: The first to tell of a cell that is down, and the first to show hints.
+OLDEST_COMPUTE, NEWEST_COMPUTE = 69, 100
+TIMEOUT_SECONDS = 180
+
+
+class ApiError(exception.ClrError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def connect(cloud: str | None) -> 'Api':
+    # They would log what the errors here say better.
+    for name in 'keystoneauth', 'openstack':
+        logging.getLogger(name).addHandler(logging.NullHandler())
+    try:
+        region = openstack.config.get_cloud_region(cloud=cloud)
+    except Exception as error:
+        # A broken clouds.yaml gives YAML's errors, which quote its passwords.
+        known = sdk_exceptions.SDKException, auth_exceptions.ClientException
+        cause = error if isinstance(error, known) else 'its YAML is not valid'
+        raise ApiError(
+            f'Cannot use clouds.yaml: {str(cause).rstrip(".")}. Give '
+            f'--os-cloud an entry that has the admin role.'
+        ) from None
+    if not region.config.get('api_timeout'):
+        region.config['api_timeout'] = TIMEOUT_SECONDS
+    return Api(openstack.connection.Connection(config=region))
+
+
+class Api:
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+
+    @functools.cached_property
+    def compute_version(self) -> int:
+        """The minor part of the microversion in use."""
+        offered = self._reach(
+            'compute',
+            lambda: self._connection.compute.get_endpoint_data(),
+        )
+        newest = (offered and offered.max_microversion) or (2, 0)
+        if newest[1] < OLDEST_COMPUTE:
+            raise ApiError(
+                f'The compute API does not offer microversion '
+                f'2.{OLDEST_COMPUTE}, and so would hide a cell that is down. '
+                f'Check its endpoint, or upgrade Nova.'
+            )
+        return min(int(newest[1]), NEWEST_COMPUTE)
+
+    def compute(
+        self,
+        path: str,
+        body: Json | None = None,
+        method: str | None = None,
+        version: int | None = None,
+        **query: object,
+    ) -> Json:
+        return self._call(
+            'compute',
+            method or ('GET' if body is None else 'POST'),
+            path,
+            json=body,
+            params=query,
+            microversion=f'2.{version or self.compute_version}',
+        )
+
+    def listing(
+        self, path: str, key: str, version: int | None = None, **query: object
+    ) -> Iterator[Json]:
+        """Every page. A link's marker is followed, but never its address."""
+        while True:
+            page = self.compute(path, None, None, version, **query)
+            yield from page[key]
+            if not (page[key] and page.get(f'{key}_links')):
+                return
+            query['marker'] = page[key][-1]['id']
+
+    def placement(self, path: str) -> Json:
+        return self._call('placement', 'GET', path)
+
+    def identity(self, path: str) -> Json:
+        return self._call('identity', 'GET', path)
+
+    def _call(
+        self, service: str, method: str, path: str, **options: object
+    ) -> Json:
+        response = self._reach(
+            service,
+            lambda: getattr(self._connection, service).request(
+                f'/{path}', method, raise_exc=False, **options
+            ),
+        )
+        if not response.ok:
+            raise _refusal(service, path, response)
+        if not response.content:
+            return {}
+        return dict(self._reach(service, response.json))
+
+    def _reach(self, service: str, call: Any) -> Any:
+        try:
+            return call()
+        except auth_exceptions.Unauthorized:
+            raise ApiError(_EXPIRED, 401) from None
+        except (
+            auth_exceptions.ClientException,
+            sdk_exceptions.SDKException,
+            ValueError,
+        ) as error:
+            raise ApiError(
+                f'Cannot reach the {service} service: {error!s:.300}. Check '
+                f'that it is up, and its entry in clouds.yaml and the catalog.'
+            ) from None
+
+
+_EXPIRED = (
+    'The cloud did not accept the credentials: they are wrong, or the token '
+    'has expired. Correct them in clouds.yaml, or get a new token.'
+)
+
+
+def _refusal(service: str, path: str, response: Any) -> ApiError:
+    status = response.status_code
+    if status == 401:
+        return ApiError(_EXPIRED, status)
+    if status == 403:
+        return ApiError(
+            f'The {service} service does not let this user at /{path}. Use '
+            f'credentials that have the admin role.',
+            status,
+        )
+    try:
+        sdk_exceptions.raise_from_response(response)
+        details = ''
+    except sdk_exceptions.HttpException as error:
+        details = str(error.details)
+    return ApiError(
+        f'The {service} service answered /{path} with {status}: {details:.300}'
+        + (' Check its log, and its databases.' if status >= 500 else ''),
+        status,
+    )

@@ -1,0 +1,152 @@
+"""Read the scheduler's nova.conf and policy, on a machine without Nova."""
+
+from collections.abc import Sequence
+import dataclasses
+import pathlib
+import re
+
+from oslo_config import cfg
+
+from clr_scheduler import conf as clr_conf
+from clr_scheduler import exception
+from clr_scheduler import placement
+from clr_scheduler.labels import policy as policies
+from clr_scheduler.labels import policy_file
+from clr_scheduler.nova_adapter import options
+from clr_scheduler.nova_adapter import startup
+
+#: Those of Nova's own options that matter here. A test keeps them in step.
+NOVA_OPTS: dict[str, list[cfg.Opt]] = {
+    'filter_scheduler': [
+        cfg.MultiStrOpt(
+            'available_filters', default=['nova.scheduler.filters.all_filters']
+        ),
+        cfg.ListOpt(
+            'enabled_filters',
+            default=[
+                'ComputeFilter',
+                'ComputeCapabilitiesFilter',
+                'ImagePropertiesFilter',
+                'ServerGroupAntiAffinityFilter',
+                'ServerGroupAffinityFilter',
+            ],
+        ),
+        cfg.ListOpt(
+            'weight_classes', default=['nova.scheduler.weights.all_weighers']
+        ),
+        cfg.IntOpt('host_subset_size', default=1, min=1),
+    ],
+    'scheduler': [cfg.IntOpt('max_placement_results', default=1000, min=1)],
+    'quota': [cfg.IntOpt('server_group_members', default=10, min=-1)],
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Deployment:
+    settings: placement.Settings
+    policy: policies.Policy
+    #: None if there is no nova.conf to tell.
+    filters: Sequence[str] | None
+    #: What a reader of any result should know.
+    notes: Sequence[str] = ()
+
+    def lacks(self, name: str) -> bool:
+        return self.filters is not None and name not in self.filters
+
+
+def read_conf(files: Sequence[str], folders: Sequence[str]) -> cfg.ConfigOpts:
+    """Read the same files that nova-scheduler would with these flags."""
+    conf = cfg.ConfigOpts()
+    clr_conf.register_opts(conf)
+    for group, opts in NOVA_OPTS.items():
+        conf.register_opts(opts, group)
+    try:
+        conf(
+            [f'--config-file={each}' for each in files]
+            + [f'--config-dir={each}' for each in folders],
+            project='nova',
+            prog='nova-scheduler',
+            use_env=False,
+        )
+    except cfg.ConfigFileParseError as error:
+        # The rest of the message quotes the line, which may hold a password.
+        line = re.search(r':(\d+),', str(error.msg))
+        raise exception.InvalidConfiguration(
+            [
+                f'Nova cannot parse line {line and line[1]} of '
+                f'{error.config_file}. Write [section] or option = value '
+                f'there, unindented and with no byte-order mark.'
+            ]
+        ) from None
+    except UnicodeDecodeError:
+        raise exception.InvalidConfiguration(
+            ['nova.conf is not UTF-8 text. Save it as UTF-8.']
+        ) from None
+    except (cfg.Error, OSError) as error:
+        raise exception.ClrError(
+            f"{error}. Give --config-file a readable copy of the scheduler's "
+            f'nova.conf.'
+        ) from None
+    if invalid := [
+        f'[{group}] {opt.dest} is invalid. Correct it, or remove it.'
+        for group, opts in NOVA_OPTS.items()
+        for opt in opts
+        if not _is_valid(conf, group, opt.dest)
+    ]:
+        raise exception.InvalidConfiguration(invalid)
+    return conf
+
+
+def found_files(conf: cfg.ConfigOpts) -> bool:
+    return bool(conf.config_file or conf.config_dirs)
+
+
+def read_policy(
+    conf: cfg.ConfigOpts, path: pathlib.Path | None
+) -> policies.Policy | None:
+    """None if no policy is given, needed or lying ready."""
+    name = path or conf.clr_scheduler.policy_file
+    needed = startup.LABEL_FILTER in conf.filter_scheduler.enabled_filters
+    if not (
+        path or needed or (found_files(conf) and conf.find_file(str(name)))
+    ):
+        return None
+    try:
+        name = path or options.policy_path(conf)
+        return policy_file.parse(policy_file.read(name))
+    except exception.InvalidPolicy as error:
+        raise exception.InvalidConfiguration(
+            [f'The policy file is {name}, but {error}']
+        ) from None
+
+
+def load(
+    files: Sequence[str],
+    folders: Sequence[str],
+    policy_path: pathlib.Path | None,
+) -> Deployment:
+    try:
+        conf = read_conf(files, folders)
+        if problems := list(options.problems(conf)):
+            raise exception.InvalidConfiguration(problems)
+        policy = read_policy(conf, policy_path)
+    except exception.InvalidConfiguration as error:
+        raise exception.ClrError(' '.join(error.problems)) from None
+    if not found_files(conf) and policy is None:
+        raise exception.ClrError(
+            "No API tells the scheduler's settings. Give --config-file with "
+            'its nova.conf, or --policy-file.'
+        )
+    return Deployment(
+        options.settings(conf),
+        policy or policies.Policy(),
+        conf.filter_scheduler.enabled_filters if found_files(conf) else None,
+        [] if policy else ['There is no policy file, so the default is used.'],
+    )
+
+
+def _is_valid(conf: cfg.ConfigOpts, group: str, name: str) -> bool:
+    try:
+        return conf[group][name] is not None or group == 'scheduler'
+    except (cfg.Error, ValueError):
+        return False

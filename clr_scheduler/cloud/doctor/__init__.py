@@ -1,0 +1,1 @@
+"""Checks of a deployment, each of whose findings names its remedy."""

@@ -1,0 +1,74 @@
+"""Save a cloud's state to a file, and load it again."""
+
+import pathlib
+import tempfile
+
+import msgspec
+
+from clr_scheduler import exception
+from clr_scheduler.cloud import state
+
+FORMAT, VERSION = 'clr-snapshot', 1
+MAX_BYTES = 2**30
+
+
+class _Envelope(msgspec.Struct):
+    format: str
+    version: int
+    #: Left unparsed until the version is known.
+    cloud: msgspec.Raw = msgspec.Raw(b'null')
+
+
+def save(cloud: state.Cloud, path: pathlib.Path) -> None:
+    """Replace the file in one step. Only its owner can read it."""
+    document = {'format': FORMAT, 'version': VERSION, 'cloud': cloud}
+    write_private(path, msgspec.json.encode(document) + b'\n')
+
+
+def load(path: pathlib.Path) -> state.Cloud:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise exception.ClrError(
+                f'{path} is over {MAX_BYTES >> 30} GiB, more than a snapshot '
+                f'of a million instances. Check that it is the right file.'
+            )
+        with path.open('rb') as file:
+            envelope = msgspec.json.decode(
+                file.read(MAX_BYTES), type=_Envelope
+            )
+        if envelope.format != FORMAT:
+            raise ValueError('it has another format')
+        if envelope.version != VERSION:
+            raise exception.ClrError(
+                f'{path} is a snapshot of version {envelope.version}, and '
+                f'this clr reads version {VERSION}. Upgrade clr-scheduler.'
+            )
+        return msgspec.json.decode(envelope.cloud, type=state.Cloud)
+    except OSError as error:
+        raise exception.ClrError(
+            f'Cannot read {path}: {error.strerror}. "clr snapshot" makes one.'
+        ) from None
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise exception.ClrError(
+            f'{path} is not a whole snapshot: {error}. Make a new one with '
+            f'"clr snapshot".'
+        ) from None
+
+
+def write_private(path: pathlib.Path, content: bytes) -> None:
+    """What tells where tenants' instances are is for its owner alone."""
+    try:
+        if path.exists() and not path.is_file():
+            # A pipe or a device must not be replaced.
+            path.write_bytes(content)
+            return
+        path = path.resolve()
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = pathlib.Path(folder, 'draft')
+            draft.touch(0o600)
+            draft.write_bytes(content)
+            draft.replace(path)
+    except OSError as error:
+        raise exception.ClrError(
+            f'Cannot write {path}: {error.strerror}. Choose another place.'
+        ) from None

@@ -1,0 +1,307 @@
+"""Read a live cloud's state: all of it, or an error."""
+
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Sequence
+from concurrent import futures
+import time
+from typing import TypeVar
+
+from clr_scheduler import exception
+from clr_scheduler.cloud import api as apis
+from clr_scheduler.cloud import state
+from clr_scheduler.labels import keys
+
+#: Is told what is being done, and which part of it is done.
+Progress = Callable[[str, float], object]
+
+_HOST = 'OS-EXT-SRV-ATTR:host'
+_THREADS = 8
+#: So many may start or move between the listing and Placement's answers.
+_MOST_LATECOMERS = 500
+
+_T = TypeVar('_T')
+_U = TypeVar('_U')
+
+
+def survey(api: apis.Api, progress: Progress) -> state.Cloud:
+    progress('Listing hosts', 0)
+    taken = int(time.time())
+    services = _services(api)
+    # From 2.88, this listing would ask each compute node for its uptime.
+    hypervisors = list(api.listing('os-hypervisors/detail', 'hypervisors', 53))
+    providers = {
+        each['uuid']
+        for each in api.placement('resource_providers')['resource_providers']
+    }
+    known = [each['id'] for each in hypervisors if each['id'] in providers]
+    inventories = _of_providers(api, known, 'inventories', progress)
+    allocations = _of_providers(api, known, 'allocations', progress)
+
+    held = {
+        (
+            each['service']['host'],
+            each['hypervisor_hostname'],
+        ): allocations.get(each['id'], {})
+        for each in hypervisors
+    }
+    consumers = {uuid for each in allocations.values() for uuid in each}
+    servers = [
+        _server(each, held)
+        for each in _servers(api, consumers, progress)
+        if each[_HOST]
+    ]
+    progress('Listing flavors and projects', 0)
+    cloud = state.Cloud(
+        taken=taken,
+        nodes=[
+            _node(
+                each,
+                services.get(each['service']['host'], {}),
+                inventories.get(each['id'], {}),
+                allocations.get(each['id'], {}),
+            )
+            for each in hypervisors
+        ],
+        aggregates=aggregates(api),
+        flavors=list(_flavors(api)),
+        servers=servers,
+        groups=list(_groups(api)),
+        projects=_projects(api),
+        group_members=api.compute('os-quota-class-sets/default')[
+            'quota_class_set'
+        ]['server_group_members'],
+    )
+    _services(api)
+    return cloud
+
+
+def each_of(
+    items: Sequence[_T],
+    call: Callable[[_T], _U],
+    what: str,
+    progress: Progress,
+) -> list[_U]:
+    """Make a call for each item, a few at a time."""
+    results: list[_U] = []
+    with futures.ThreadPoolExecutor(_THREADS) as pool:
+        for result in pool.map(call, items):
+            results.append(result)
+            progress(what, len(results) / len(items))
+    return results
+
+
+def aggregates(api: apis.Api) -> list[state.Aggregate]:
+    return [
+        state.Aggregate(
+            each['id'],
+            each['name'],
+            each['hosts'] or [],
+            each['metadata'] or {},
+        )
+        for each in api.compute('os-aggregates')['aggregates']
+    ]
+
+
+def find_server(api: apis.Api, uuid: str) -> apis.Json | None:
+    try:
+        server: apis.Json = api.compute(f'servers/{uuid}')['server']
+    except apis.ApiError as error:
+        if error.status == 404:
+            return None
+        raise
+    return _whole(server)
+
+
+def _of_providers(
+    api: apis.Api, uuids: list[str], what: str, progress: Progress
+) -> dict[str, apis.Json]:
+    answers = each_of(
+        uuids,
+        lambda uuid: api.placement(f'resource_providers/{uuid}/{what}')[what],
+        f'Reading {what}',
+        progress,
+    )
+    return dict(zip(uuids, answers, strict=True))
+
+
+def _services(api: apis.Api) -> dict[str, apis.Json]:
+    listed = api.compute('os-services', binary='nova-compute')['services']
+    if lost := [
+        each['host'] for each in listed if each['status'] == 'UNKNOWN'
+    ]:
+        raise _cell_is_down(f'host {lost[0]}')
+    return {each['host']: each for each in listed}
+
+
+def _servers(
+    api: apis.Api, consumers: set[str], progress: Progress
+) -> Iterator[apis.Json]:
+    unseen, seen = set(consumers), set()
+    for each in api.listing('servers/detail', 'servers', all_tenants=1):
+        if each['id'] not in seen:
+            seen.add(each['id'])
+            yield _whole(each)
+        unseen.discard(each['id'])
+        if len(seen) % 1000 == 1:
+            progress(
+                'Listing instances', len(seen) / (len(seen) + len(unseen))
+            )
+
+    # Nova leaves a slow cell out of a page without a word. Placement knows of
+    # its instances, though also of moves and of instances that are gone.
+    found = 0
+    for uuid in unseen:
+        if server := find_server(api, uuid):
+            if (found := found + 1) > _MOST_LATECOMERS:
+                raise exception.ClrError(
+                    f"Nova's listing left out over {_MOST_LATECOMERS} "
+                    f'instances, so a cell is slow or failing. Check the log '
+                    f'of nova-api, and try again.'
+                )
+            yield server
+
+
+def _whole(server: apis.Json) -> apis.Json:
+    if 'name' not in server:
+        raise _cell_is_down(f'instance {server["id"]}')
+    if _HOST not in server or 'extra_specs' not in server['flavor']:
+        raise exception.ClrError(
+            "Nova hides instances' hosts or extra specs from this user. Use "
+            'credentials that have the admin role.'
+        )
+    return server
+
+
+def _cell_is_down(what: str) -> exception.ClrError:
+    return exception.ClrError(
+        f'The cell of {what} does not answer, so a part of the cloud is '
+        f"hidden. Mend that cell's database, and try again."
+    )
+
+
+def _server(
+    server: apis.Json, held: dict[tuple[str, str], apis.Json]
+) -> state.Server:
+    place = server[_HOST], server['OS-EXT-SRV-ATTR:hypervisor_hostname'] or ''
+    allocation = held.get(place, {}).get(server['id'])
+    flavor, hints = server['flavor'], server.get('scheduler_hints')
+    return state.Server(
+        id=server['id'],
+        name=server['name'] or '',
+        project=server['tenant_id'],
+        host=place[0],
+        node=place[1],
+        created=server['created'],
+        status=server['status'],
+        task=server['OS-EXT-STS:task_state'],
+        # During a move, the allocation on the source belongs to the move.
+        resources=allocation['resources']
+        if allocation
+        else _resources(flavor, flavor['ephemeral'], bool(server['image'])),
+        extra_specs=_ours(flavor['extra_specs'].items()),
+        hints=None
+        if hints is None
+        else [
+            (key, value)
+            for key in _ours(hints.items())
+            # As in the scheduler, an empty list is an empty value.
+            for value in hints[key] or ['']
+        ],
+        zone=server.get('pinned_availability_zone'),
+    )
+
+
+def _node(
+    hypervisor: apis.Json,
+    service: apis.Json,
+    inventories: apis.Json,
+    allocations: apis.Json,
+) -> state.Node:
+    return state.Node(
+        uuid=hypervisor['id'],
+        host=hypervisor['service']['host'],
+        name=hypervisor['hypervisor_hostname'],
+        zone=service.get('zone', ''),
+        enabled=hypervisor['status'] == 'enabled',
+        up=hypervisor['state'] == 'up',
+        resources={
+            name: state.Inventory(
+                each['total'],
+                each['reserved'],
+                each['allocation_ratio'],
+                each['max_unit'],
+                sum(a['resources'].get(name, 0) for a in allocations.values()),
+            )
+            for name, each in inventories.items()
+        },
+    )
+
+
+def _flavors(api: apis.Api) -> Iterator[state.Flavor]:
+    for each in api.listing('flavors/detail', 'flavors', is_public='None'):
+        projects = None
+        if not each['os-flavor-access:is_public']:
+            access = api.compute(f'flavors/{each["id"]}/os-flavor-access')
+            projects = [row['tenant_id'] for row in access['flavor_access']]
+        yield state.Flavor(
+            each['id'],
+            each['name'],
+            _resources(each, each['OS-FLV-EXT-DATA:ephemeral']),
+            _ours(each['extra_specs'].items()),
+            projects,
+        )
+
+
+def _resources(
+    flavor: apis.Json, ephemeral_gb: int, local_root: bool = True
+) -> dict[str, int]:
+    return state.flavor_resources(
+        flavor['vcpus'],
+        flavor['ram'],
+        flavor['disk'] * local_root + ephemeral_gb,
+        flavor['swap'] or 0,
+        flavor['extra_specs'],
+    )
+
+
+def _groups(api: apis.Api) -> Iterator[state.Group]:
+    # This listing has no links, and stops at Nova's page size.
+    offset = 0
+    while page := api.compute(
+        'os-server-groups', all_projects=1, offset=offset
+    )['server_groups']:
+        offset += len(page)
+        for each in page:
+            if each['members']:
+                yield state.Group(
+                    each['id'],
+                    each['policy'] or '',
+                    each['members'],
+                    int(each['rules'].get('max_server_per_host', 1)),
+                )
+
+
+def _projects(api: apis.Api) -> dict[str, str]:
+    names: dict[str, str] = {}
+    marker = ''
+    while True:
+        page = api.identity(f'projects{marker}')
+        before = len(names)
+        names |= {each['id']: each['name'] for each in page['projects']}
+        if not (page.get('truncated') or page.get('links', {}).get('next')):
+            return names
+        if not page['projects']:
+            return names
+        if len(names) == before:
+            raise exception.ClrError(
+                'Keystone cuts its list of projects short. Raise list_limit '
+                'in keystone.conf.'
+            )
+        marker = f'?marker={page["projects"][-1]["id"]}'
+
+
+def _ours(items: Iterable[tuple[str, _T]]) -> dict[str, _T]:
+    """Keys stay as they were typed, so that two spellings stay two."""
+    return {key: value for key, value in items if keys.is_ours(key)}

@@ -1,0 +1,203 @@
+"""The installed ``clr`` command, on the local cloud with its QEMU guests."""
+
+import contextlib
+import json
+import os
+import pathlib
+import signal
+import socket
+import subprocess
+import sys
+
+import fixtures
+import yaml
+
+from clr_scheduler.cloud.harness import hooks
+from clr_scheduler.cloud.harness import workbench
+from clr_scheduler.cloud.local import bring_up
+from clr_scheduler.cloud.local import layout
+from clr_scheduler.cloud.local import processes
+from tests import base
+
+CLR = pathlib.Path(sys.executable).with_name('clr')
+PATHS = layout.Layout(pathlib.Path('/var/lib/clr-cloud'))
+CONF = '--config-file', PATHS.etc / 'nova.conf'
+
+
+class VerbsTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.useFixture(
+            fixtures.EnvironmentVariable('no_proxy', layout.ADDRESS)
+        )
+        self.environment = os.environ | {
+            'OS_CLIENT_CONFIG_FILE': str(PATHS.clouds_yaml),
+            'OS_CLOUD': layout.CLOUD_NAME,
+        }
+        self.admin = bring_up.connect(PATHS)
+        target = hooks.Target(
+            open_hosts=layout.OPEN_HOSTS,
+            hosts_per_project=layout.HOSTS_PER_PROJECT,
+            policy_file=PATHS.policy,
+        )
+        undo = self.enterContext(contextlib.ExitStack())
+        self.bench = workbench.Workbench(self.admin, target, undo)
+
+    def clr(self, status, *words):
+        done = subprocess.run(
+            [CLR, *words, '--json'],
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        self.assertEqual(status, done.returncode, done.stdout + done.stderr)
+        if status == 2:
+            self.assertEqual(
+                ('', 1), (done.stdout, done.stderr.count('\n')), done.stderr
+            )
+            return done.stderr
+        return json.loads(done.stdout)
+
+    def test_a_forced_placement_is_found_and_mended(self):
+        bench, tenant = self.bench, self.bench.tenant()
+        project = tenant.current_project_id
+        bench.policy.set(
+            self.admin.current_project_id, label={'level': 'secret'}
+        )
+        flavor = bench.flavor()
+        self.admin.compute.flavor_add_tenant_access(
+            flavor, self.admin.current_project_id
+        )
+        checks = [
+            each['check'] for each in self.clr(1, 'doctor', *CONF)['findings']
+        ]
+        self.assertEqual(['no-hosts'], checks)
+
+        self.addCleanup(self.clr, 0, 'label', 'clear', 'node3', 'node4', *CONF)
+        self.clr(
+            0, 'label', 'set', 'node3', 'node4', '--level', 'secret', *CONF
+        )
+        self.assertEqual(
+            ['public', 'public', 'secret', 'secret'],
+            [each['label'] for each in self.clr(0, 'label', *CONF)['hosts']],
+        )
+        self.clr(0, 'doctor', *CONF)
+
+        question = 'explain', '--project', project, '--flavor', flavor, *CONF
+        likeliest = self.clr(0, *question)['hosts'][0]
+        self.addCleanup(bench.delete_servers)
+        host = bench.launch(tenant, flavor).compute_host
+        self.assertEqual((host, 1), (likeliest['host'], likeliest['chance']))
+        refused = self.clr(1, 'label', 'set', host, '--level', 'secret', *CONF)
+        self.assertEqual(
+            (False, 1), (refused['applied'], len(refused['stranded']))
+        )
+
+        forced = [self.force(flavor, host) for _ in range(2)]
+        saved = self.folder / 'cloud.json'
+        self.assertEqual(3, self.clr(0, 'snapshot', saved)['instances'])
+        auth = self.admin.config.get_auth_args()
+        for secret in auth['password'], 'hunter2':
+            self.assertNotIn(secret, saved.read_text())
+        for source in [], ['--snapshot', saved]:
+            report = self.clr(1, 'audit', *source, *CONF)
+            self.assertEqual(
+                sorted(forced), sorted(f['server'] for f in report['findings'])
+            )
+            self.assertEqual(
+                [{project: 2}, {self.admin.current_project_id: 1}],
+                [each['neighbours'] for each in report['exposure']],
+            )
+        self.assertEqual(
+            4, self.clr(0, 'plan', '--snapshot', saved)['open_hosts']
+        )
+        simulated = self.clr(
+            0,
+            'simulate',
+            '--snapshot',
+            saved,
+            '--policy',
+            'pack',
+            '--victim-flavor',
+            '1:0.1',
+            '--load',
+            '1',
+        )
+        self.assertEqual(4, simulated['hosts'])
+        steps = self.clr(1, 'enforce', *CONF)['steps']
+        self.assertEqual(['move'] * 2, [each['action'] for each in steps])
+
+        self.kill_at_the_first_move()
+        steps = self.clr(0, 'enforce', '--apply', *CONF)['steps']
+        self.assertEqual({'moved'}, {each['action'] for each in steps})
+        self.clr(0, 'audit', *CONF)
+        guests = processes.Processes(PATHS).guests
+        self.assertEqual(set(forced), {*guests('node3'), *guests('node4')})
+        current = self.clr(0, 'explain', '--server', forced[0], *CONF)[
+            'current'
+        ]
+        self.assertIsNone(current['finding'])
+
+    def force(self, flavor, host):
+        compute = self.admin.compute
+        server = compute.create_server(
+            name='forced',
+            flavor_id=flavor,
+            image_id=self.bench.image,
+            networks='none',
+            availability_zone=f'nova:{host}',
+            metadata={'password': 'hunter2'},
+        )
+        self.addCleanup(compute.wait_for_delete, server, 1)
+        self.addCleanup(compute.delete_server, server)
+        self.assertEqual('ACTIVE', self.bench.settled(server.id).status)
+        return server.id
+
+    def kill_at_the_first_move(self):
+        with subprocess.Popen(
+            [CLR, 'enforce', '--apply', '--max-in-flight', '1', *CONF],
+            env=self.environment,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process:
+            self.assertTrue(any(': move,' in line for line in process.stderr))
+            process.send_signal(signal.SIGKILL)
+
+    def test_credentials_and_services_that_fail(self):
+        tenant = self.bench.tenant()
+        auth = tenant.config.get_auth_args()
+        token = tenant.auth_token
+        self.admin.identity.delete(
+            '/auth/tokens', headers={'X-Subject-Token': token}, raise_exc=True
+        )
+        closed = self.enterContext(socket.socket())
+        closed.bind((layout.ADDRESS, 0))
+        nowhere = 'http://{}:{}'.format(*closed.getsockname())
+        admin = self.admin.config.get_auth_args()
+        clouds = {
+            'member': {'auth': auth},
+            'expired': {
+                'auth_type': 'v3token',
+                'auth': {'auth_url': auth['auth_url'], 'token': token},
+            },
+            'no-placement': {
+                'auth': admin,
+                'placement_endpoint_override': nowhere,
+            },
+            'no-keystone': {'auth': admin | {'auth_url': nowhere}},
+        }
+        path = self.folder / 'clouds.yaml'
+        path.write_text(yaml.safe_dump({'clouds': clouds}))
+        self.environment['OS_CLIENT_CONFIG_FILE'] = str(path)
+        for name, words in (
+            ('member', 'admin role'),
+            ('expired', 'has expired'),
+            ('no-placement', 'Cannot reach the placement service'),
+            ('no-keystone', 'Cannot reach the'),
+            ('unlisted', 'was not found'),
+        ):
+            self.assertIn(
+                words, self.clr(2, 'audit', '--os-cloud', name, *CONF)
+            )

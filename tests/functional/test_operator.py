@@ -1,0 +1,283 @@
+"""The operator's verbs against the embedded cloud's APIs."""
+
+import json
+import threading
+
+import fixtures
+from keystoneauth1 import session
+from keystoneauth1 import token_endpoint
+from nova import context
+from nova import exception as nova_exception
+from nova import objects
+from nova.compute import api as compute_api
+from nova.tests import fixtures as nova_fixtures
+import openstack
+
+from clr_scheduler.cloud import api as apis
+from clr_scheduler.cloud import mover
+from clr_scheduler.cloud import relabel
+from clr_scheduler.cloud import survey
+from tests import base as common
+from tests.functional import base
+
+SECRET = {'clr:level': 'secret'}
+POLICY = {'projects': {'tenant': {'clearance': {'level': 'secret'}}}}
+
+
+class Api(apis.Api):
+    """The embedded cloud has no Keystone. The local cloud's tests use one."""
+
+    def identity(self, path):
+        return {'projects': [{'id': 'tenant', 'name': 'Tenant'}]}
+
+
+class TestCase(base.TestCase):
+    def start(self, hosts, extra='', **options):
+        super().start(hosts, extra, policy=POLICY, open_hosts=2, **options)
+        self.conf = self.policy.path.with_name('nova.conf')
+        self.conf.write_text(self.nova_conf(extra, open_hosts=2))
+        self.roles, self.calls = 'admin,member,reader', []
+        self.patch(apis, 'connect', lambda _: self.connect())
+        self.patch(mover, 'POLL_SECONDS', 0.1)
+        # The embedded cloud's transport is not safe across threads.
+        self.patch(survey, '_THREADS', 1)
+
+    def connect(self):
+        http = session.Session(
+            token_endpoint.Token(self.cloud.url, 'admin'),
+            additional_headers={
+                'X-Auth-User': self.roles.split(',')[0],
+                'X-Auth-Project-Id': 'admin',
+                'X-Roles': self.roles,
+            },
+        )
+        http.session.hooks['response'].append(
+            lambda reply, **_: self.calls.append(reply.request.path_url)
+        )
+        return Api(
+            openstack.connection.Connection(
+                session=http,
+                compute_endpoint_override=self.cloud.url,
+                placement_endpoint_override=self.cloud.placement.fixture.endpoint,
+            )
+        )
+
+    def clr(self, line):
+        return common.clr(f'{line} --os-cloud x --config-file {self.conf}')
+
+    def report(self, line, status):
+        found, out, err = self.clr(f'{line} --json')
+        self.assertEqual(status, found, out + err)
+        return json.loads(out)
+
+    def assertCouldNotRun(self, words):
+        status, out, err = self.clr('audit')
+        self.assertEqual((2, ''), (status, out))
+        self.assertIn(words, err)
+
+    def misplace(self, count):
+        """Launch on host0, and then make it secret."""
+        self.launch_on('host0', count=count)
+        self.admin.create_aggregate('secret', ['host0'], SECRET)
+
+
+class SurveyTest(TestCase):
+    def test_every_page_is_read_with_no_call_for_each_instance(self):
+        self.start(3, '[api]\nmax_limit = 2')
+        self.admin.create_flavor('third', 1, 512)
+        groups = [self.group('anti-affinity') for _ in range(3)]
+        for hints in groups:
+            self.launch(hints=hints)
+        self.misplace(2)
+        path = self.policy.path.with_name('cloud.json')
+        common.clr(f'snapshot {path} --os-cloud x')
+        cloud = json.loads(path.read_text())['cloud']
+        self.assertEqual(
+            [3, 5, 3], [len(cloud[k]) for k in ('nodes', 'servers', 'groups')]
+        )
+        self.assertIn('third', [each['name'] for each in cloud['flavors']])
+        for each in cloud['servers']:
+            self.assertNotIn(
+                each['id'], ' '.join(c.split('?')[0] for c in self.calls)
+            )
+
+    def test_hints_are_read_or_said_to_be_hidden(self):
+        self.start(2)
+        self.admin.create_aggregate('secret', ['host1'], SECRET)
+        self.launch(hints=SECRET)
+        self.assertTrue(self.report('audit', 0)['hints_visible'])
+        self.patch(apis, 'NEWEST_COMPUTE', 99)
+        (found,) = self.report('audit', 1)['findings']
+        self.assertEqual('undetermined', found['kind'])
+
+    def test_no_clean_audit_of_a_part(self):
+        self.start(2, cells=2)
+        self.misplace(1)
+        self.roles = 'member,reader'
+        self.assertCouldNotRun('admin role')
+        self.roles = 'admin,member,reader'
+        cells = objects.CellMappingList.get_all(context.get_admin_context())
+        with nova_fixtures.DownCellFixture([cells[1]]):
+            self.assertCouldNotRun('does not answer')
+
+        # As when a cell times out on the long query alone.
+        self.patch(
+            compute_api.API,
+            'get_all',
+            lambda *_, **__: objects.InstanceList(objects=[]),
+        )
+        self.assertEqual(1, len(self.report('audit', 1)['findings']))
+        self.patch(survey, '_MOST_LATECOMERS', 0)
+        self.assertCouldNotRun('left out')
+
+
+class EnforceTest(TestCase):
+    def hold_migrations(self):
+        """Gives the instances that began to move, and what lets them end."""
+        begun, gate = [], threading.Event()
+        self.addCleanup(gate.set)
+        driver = self.cloud.computes['host0'].manager.driver
+        migrate = driver.live_migration
+
+        def held(context, instance, *args, **kwargs):
+            begun.append(instance.uuid)
+            gate.wait(60)
+            return migrate(context, instance, *args, **kwargs)
+
+        self.patch(driver, 'live_migration', held)
+        return begun, gate
+
+    def actions(self, line, status):
+        return [each['action'] for each in self.report(line, status)['steps']]
+
+    def test_it_limits_moves_and_a_second_run_takes_them_over(self):
+        self.start(3)
+        self.misplace(4)
+        self.assertEqual(['move'] * 4, self.actions('enforce', 1))
+        begun, gate = self.hold_migrations()
+        report = self.report('enforce --apply --timeout 2', 1)
+        self.assertIn('still moving', report['notes'][-1])
+        self.assertEqual(
+            ['move', 'move', 'wait', 'wait'],
+            sorted(self.actions('enforce', 1)),
+        )
+        threading.Timer(2, gate.set).start()
+        self.assertEqual(['moved'] * 4, self.actions('enforce --apply', 0))
+        self.assertEqual(4, len(begun))
+        self.report('audit', 0)
+
+    def test_a_refused_move_is_told_and_tried_once(self):
+        self.start(2)
+        self.misplace(1)
+        refusal = nova_exception.MigrationPreCheckError(reason='other CPU')
+        check = self.useFixture(
+            fixtures.MockPatchObject(
+                self.cloud.computes['host1'].manager.driver,
+                'check_can_live_migrate_destination',
+                side_effect=refusal,
+            )
+        ).mock
+        (step,) = self.report('enforce --apply', 1)['steps']
+        self.assertEqual(('failed', 1), (step['action'], check.call_count))
+        self.assertIn('other CPU', step['detail'])
+        self.assertEqual(1, len(self.admin.active_servers()))
+
+    def test_a_policy_that_is_not_the_schedulers_halts_it(self):
+        self.start(3)
+        self.launch_on('host0', count=3)
+        self.admin.create_aggregate('secret', ['host2'], SECRET)
+        other = self.useFixture(
+            common.PolicyFile(
+                {'projects': {'admin': {'label': {'level': 'secret'}}}}
+            )
+        )
+        line = f'enforce --apply --max-in-flight 1 --policy-file {other.path}'
+        self.assertEqual(
+            ['failed', 'move', 'move'], sorted(self.actions(line, 1))
+        )
+
+
+class LabelTest(TestCase):
+    def labels(self):
+        _, out, _ = self.clr('label --json')
+        return [each['label'] for each in json.loads(out)['hosts']]
+
+    def aggregates(self):
+        listed = self.admin.call('GET', 'os-aggregates')['aggregates']
+        return {each['name']: each['hosts'] for each in listed}
+
+    def test_set_and_clear(self):
+        self.start(2)
+        self.admin.create_aggregate('mine', ['host1'], {'clr:tiers': 'gold'})
+        self.launch_on('host0')
+        line = 'label set host0 host1 --level secret'
+        self.assertFalse(self.report(line, 1)['applied'])
+        self.assertEqual(['public', 'public for gold'], self.labels())
+        self.assertTrue(self.report(f'{line} --force', 1)['applied'])
+        self.assertEqual(
+            ['host1'],
+            self.launch(
+                hints=SECRET, host='host1', tenant=self.cleared_admin()
+            ),
+        )
+
+        many = [f'compartment-{n}' for n in range(50)]
+        self.report(f'label set host0 --compartments {",".join(many)}', 0)
+        self.assertEqual(
+            sorted(many), self.report('label', 0)['hosts'][0]['compartments']
+        )
+        self.report('label clear host0 host1 --force', 1)
+        self.assertEqual({'mine': []}, self.aggregates())
+
+    def cleared_admin(self):
+        self.policy.replace(
+            {'projects': {'admin': POLICY['projects']['tenant']}}
+        )
+        self.cloud.restart_scheduler(self.nova_conf(open_hosts=2))
+        return self.admin
+
+    def test_killed_at_any_step_a_host_is_old_new_or_closed(self):
+        self.start(1)
+        call, seen = Api.compute, set()
+        for steps in range(1, 20):
+            self.report('label set host0 --level secret --compartments a', 0)
+            left = iter(range(steps))
+
+            def dying(api, path, body=None, *args, left=left, **query):
+                if body and next(left, None) is None:
+                    raise KeyboardInterrupt
+                return call(api, path, body, *args, **query)
+
+            with fixtures.MockPatchObject(Api, 'compute', dying):
+                status, _, _ = self.clr('label set host0 --compartments b')
+            seen.update(self.labels())
+            if status == 0:
+                break
+        self.assertEqual({'secret[a]', 'unreadable', 'public[b]'}, seen)
+        self.assertNotIn(relabel.GUARD.name, self.aggregates())
+
+
+class DoctorTest(TestCase):
+    def test_a_host_that_keeps_failing_and_a_large_quota(self):
+        self.start(2)
+        spawn = self.useFixture(
+            fixtures.MockPatchObject(
+                self.cloud.computes['host0'].manager.driver,
+                'spawn',
+                side_effect=OSError,
+            )
+        )
+        (server,) = self.admin.launch('small', host='host0')
+        self.admin.delete(server)
+        self.admin.launch('small', host='host0')
+        # The last of these is built on host1 at the second try.
+        while spawn.mock.call_count < 3:
+            self.launch()
+        quota = {'quota_set': {'server_group_members': 99}}
+        self.admin.call('PUT', 'os-quota-sets/tenant', quota)
+        quota, builds = self.report('doctor', 1)['findings']
+        self.assertIn('Tenant lets one', quota['problem'])
+        self.assertIn('last 3 builds on host0', builds['problem'])
+        spawn.cleanUp()
+        self.launch_on('host0')
+        self.assertEqual(1, len(self.report('doctor', 1)['findings']))
