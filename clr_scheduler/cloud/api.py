@@ -119,13 +119,15 @@ class Api:
     def _reach(self, service: str, call: Any) -> Any:
         try:
             return call()
-        except auth_exceptions.Unauthorized:
-            raise ApiError(_EXPIRED, 401) from None
         except (
             auth_exceptions.ClientException,
             sdk_exceptions.SDKException,
             ValueError,
         ) as error:
+            status = getattr(error, 'http_status', None)
+            # That is how Keystone refuses to swap a token that has expired.
+            if status == 401 or (status == 404 and 'token' in str(error)):
+                raise ApiError(_EXPIRED, 401) from None
             raise ApiError(
                 f'Cannot reach the {service} service: {error!s:.300}. Check '
                 f'that it is up, and its entry in clouds.yaml and the catalog.'

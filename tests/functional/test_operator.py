@@ -275,7 +275,12 @@ class DoctorTest(TestCase):
             self.launch()
         quota = {'quota_set': {'server_group_members': 99}}
         self.admin.call('PUT', 'os-quota-sets/tenant', quota)
-        quota, builds = self.report('doctor', 1)['findings']
+        self.policy.replace({'projects': {}})
+        found = self.report('doctor', 1)['findings']
+        self.assertEqual(
+            ['group-quota', 'failed-builds'], [each['check'] for each in found]
+        )
+        quota, builds = found
         self.assertIn('Tenant lets one', quota['problem'])
         self.assertIn('last 3 builds on host0', builds['problem'])
         spawn.cleanUp()

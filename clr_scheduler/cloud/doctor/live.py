@@ -94,14 +94,12 @@ def _builds(
             return
         raise
     tries = sorted(
-        (event['start_time'], event['host'], event['finish_time'])
+        (event['start_time'], event['host'])
         for event in action.get('events', ())
-        if event['event'] == _BUILD
-        and event.get('host')
-        and event['finish_time']
+        if event['event'] == _BUILD and event.get('host')
     )
     # Each try ends as a success, even one that is handed on to another host.
-    for number, (start, host, _) in enumerate(tries, 1):
+    for number, (start, host) in enumerate(tries, 1):
         if number < len(tries):
             yield start, host, True
         elif server['status'] != 'BUILD':
