@@ -141,13 +141,12 @@ def _show(
     if steps:
         output.show_table(
             'Results' if args.apply else 'Plan',
-            ['Instance', 'Name', 'Host', 'Finding', 'Action', 'Detail'],
+            ['Instance', 'Name', 'Host', 'Action', 'Detail'],
             (
                 [
                     step.finding.server.id,
                     step.finding.server.name,
                     step.finding.server.host,
-                    step.finding.reason,
                     step.action,
                     step.detail,
                 ]
@@ -159,5 +158,5 @@ def _show(
             args.limit,
         )
     counts = collections.Counter(step.action for step in steps)
-    summary = ', '.join(f'{action} {n}' for action, n in counts.items())
+    summary = ', '.join(f'{action}: {n}' for action, n in counts.items())
     output.say(*notes, f'{summary.capitalize() or "Nothing needs to move"}.')

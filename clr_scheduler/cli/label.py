@@ -8,6 +8,7 @@ from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
 from clr_scheduler.cloud import relabel
+from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as views
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
@@ -55,7 +56,11 @@ def run(args: argparse.Namespace) -> int:
     label = keys.host_label(asked, policy.levels)
     changing = args.action != 'list' and not args.dry_run
     api = source.connect(args) if changing else None
-    view = views.View(source.look(api) if api else source.cloud(args), policy)
+    if args.action == 'list' and not args.snapshot:
+        cloud = survey.hosts_alone(source.connect(args))
+    else:
+        cloud = source.look(api) if api else source.cloud(args)
+    view = views.View(cloud, policy)
     names = {name: lattice.fold(name) for name in view.hosts}
     hosts = [
         each
@@ -98,17 +103,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list(view: views.View, hosts: list[str], args: argparse.Namespace) -> int:
-    instances = dict.fromkeys(view.hosts, 0)
-    for server in view.cloud.servers:
-        instances[server.host] += 1
-    levels, rows = view.policy.levels, []
+    levels = view.policy.levels
+    rows: list[dict[str, object]] = []
     for host in hosts:
         label = view.labels[host]
         rows.append(
             {
                 'host': host,
                 'label': view.describe(host),
-                'instances': instances[host],
                 'aggregates': [
                     each.name
                     for each in view.hosts[host].aggregates
@@ -129,9 +131,9 @@ def _list(view: views.View, hosts: list[str], args: argparse.Namespace) -> int:
     else:
         output.show_table(
             'Labels',
-            ['Host', 'Label', 'Instances', 'From aggregates', 'Problem'],
+            ['Host', 'Label', 'From aggregates', 'Problem'],
             (
-                _cells(row)[:5]
+                _cells(row)[:4]
                 for row in sorted(
                     rows, key=lambda r: (not r['problem'], not r['aggregates'])
                 )

@@ -28,7 +28,13 @@ def show_table(
     limit: int | None = None,
 ) -> None:
     grid = table.Table(
-        *(table.Column(name, overflow='fold') for name in columns),
+        # An ID that is folded can't be copied.
+        *(
+            table.Column(
+                name, overflow='fold', no_wrap=name in ('ID', 'Instance')
+            )
+            for name in columns
+        ),
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,

@@ -8,6 +8,8 @@ from concurrent import futures
 import time
 from typing import TypeVar
 
+import msgspec
+
 from clr_scheduler import exception
 from clr_scheduler.cloud import api as apis
 from clr_scheduler.cloud import state
@@ -27,24 +29,17 @@ _U = TypeVar('_U')
 
 def survey(api: apis.Api, progress: Progress) -> state.Cloud:
     progress('Listing hosts', 0)
-    taken = int(time.time())
-    services = _services(api)
-    # From 2.88, this listing would ask each compute node for its uptime.
-    hypervisors = list(api.listing('os-hypervisors/detail', 'hypervisors', 53))
+    outline = hosts_alone(api)
     providers = {
         each['uuid']
         for each in api.placement('resource_providers')['resource_providers']
     }
-    known = [each['id'] for each in hypervisors if each['id'] in providers]
+    known = [each.uuid for each in outline.nodes if each.uuid in providers]
     inventories = _of_providers(api, known, 'inventories', progress)
     allocations = _of_providers(api, known, 'allocations', progress)
 
     held = {
-        (
-            each['service']['host'],
-            each['hypervisor_hostname'],
-        ): allocations.get(each['id'], {})
-        for each in hypervisors
+        (n.host, n.name): allocations.get(n.uuid, {}) for n in outline.nodes
     }
     consumers = {uuid for each in allocations.values() for uuid in each}
     servers = [
@@ -53,18 +48,17 @@ def survey(api: apis.Api, progress: Progress) -> state.Cloud:
         if each[_HOST]
     ]
     progress('Listing flavors and projects', 0)
-    cloud = state.Cloud(
-        taken=taken,
+    cloud = msgspec.structs.replace(
+        outline,
         nodes=[
-            _node(
-                each,
-                services.get(each['service']['host'], {}),
-                inventories.get(each['id'], {}),
-                allocations.get(each['id'], {}),
+            msgspec.structs.replace(
+                node,
+                resources=_inventories(
+                    inventories.get(node.uuid, {}), held[node.host, node.name]
+                ),
             )
-            for each in hypervisors
+            for node in outline.nodes
         ],
-        aggregates=aggregates(api),
         flavors=list(_flavors(api)),
         servers=servers,
         groups=list(_groups(api)),
@@ -75,6 +69,25 @@ def survey(api: apis.Api, progress: Progress) -> state.Cloud:
     )
     _services(api)
     return cloud
+
+
+def hosts_alone(api: apis.Api) -> state.Cloud:
+    """Nodes and aggregates, which take a few calls however large the cloud."""
+    taken, services = int(time.time()), _services(api)
+    nodes = [
+        state.Node(
+            uuid=each['id'],
+            host=each['service']['host'],
+            name=each['hypervisor_hostname'],
+            zone=services.get(each['service']['host'], {}).get('zone', ''),
+            enabled=each['status'] == 'enabled',
+            up=each['state'] == 'up',
+            resources={},
+        )
+        # From 2.88, this listing would ask each compute node for its uptime.
+        for each in api.listing('os-hypervisors/detail', 'hypervisors', 53)
+    ]
+    return state.Cloud(taken, nodes, aggregates(api), [], [], [], {}, 0)
 
 
 def each_of(
@@ -213,30 +226,19 @@ def _server(
     )
 
 
-def _node(
-    hypervisor: apis.Json,
-    service: apis.Json,
-    inventories: apis.Json,
-    allocations: apis.Json,
-) -> state.Node:
-    return state.Node(
-        uuid=hypervisor['id'],
-        host=hypervisor['service']['host'],
-        name=hypervisor['hypervisor_hostname'],
-        zone=service.get('zone', ''),
-        enabled=hypervisor['status'] == 'enabled',
-        up=hypervisor['state'] == 'up',
-        resources={
-            name: state.Inventory(
-                each['total'],
-                each['reserved'],
-                each['allocation_ratio'],
-                each['max_unit'],
-                sum(a['resources'].get(name, 0) for a in allocations.values()),
-            )
-            for name, each in inventories.items()
-        },
-    )
+def _inventories(
+    inventories: apis.Json, allocations: apis.Json
+) -> dict[str, state.Inventory]:
+    return {
+        name: state.Inventory(
+            each['total'],
+            each['reserved'],
+            each['allocation_ratio'],
+            each['max_unit'],
+            sum(a['resources'].get(name, 0) for a in allocations.values()),
+        )
+        for name, each in inventories.items()
+    }
 
 
 def _flavors(api: apis.Api) -> Iterator[state.Flavor]:

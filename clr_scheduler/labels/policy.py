@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from collections.abc import Mapping
 import dataclasses
+import functools
 import re
 
 from clr_scheduler import exception
@@ -14,6 +15,7 @@ from clr_scheduler.labels import vectors
 _KEYSTONE_ID = re.compile(r'[0-9a-f]{32}')
 
 
+@functools.lru_cache(maxsize=2**16)
 def project_id(text: str) -> str:
     """The one spelling of a project ID: lower case, and a UUID undashed."""
     folded = text.strip().lower()

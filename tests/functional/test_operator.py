@@ -283,6 +283,6 @@ class DoctorTest(TestCase):
         quota, builds = found
         self.assertIn('Tenant lets one', quota['problem'])
         self.assertIn('last 3 builds on host0', builds['problem'])
-        spawn.cleanUp()
+        spawn.mock.side_effect = None
         self.launch_on('host0')
         self.assertEqual(1, len(self.report('doctor', 1)['findings']))
