@@ -112,6 +112,9 @@ def race(field, requests):
 
 
 def measure(field, cloud, headline, quick):
+    typical = cloud['fill'] == 'half' and cloud['numa']
+    # The variants of stock Nova and of the plugin race only in those clouds.
+    field = {k: v for k, v in field.items() if typical or ',' not in k[0]}
     for each in field.values():
         each.sample(1)
     # For a number of instances, in a server group or not: how many samples.
@@ -132,10 +135,7 @@ def measure(field, cloud, headline, quick):
         row['speedup'] = (
             medians[STOCK, request]['latency_ms'] / figures['latency_ms']
         )
-        typical = (
-            cloud['fill'] == 'half' and cloud['numa'] and not row['labels']
-        )
-        if typical and request == (1, False) and not quick:
+        if typical and request == (1, False) and not (quick or row['labels']):
             row['launches_per_s'] = field[key].launches_a_second(2)
             row['peak_mib'] = field[key].peak_mib()
         yield row

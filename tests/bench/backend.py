@@ -33,7 +33,9 @@ class Backend(contextlib.ExitStack):
             urls = self._start_mariadb()
         else:
             urls = {
-                name: f'sqlite:///{self.folder}/{name}' for name in DATABASES
+                # Several clients can keep a lock for over the default 5 s.
+                name: f'sqlite:///{self.folder}/{name}?timeout=120'
+                for name in DATABASES
             }
         self._engines = {
             name: sqlalchemy.create_engine(url) for name, url in urls.items()
