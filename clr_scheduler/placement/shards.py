@@ -53,7 +53,9 @@ def offer(
     kind[own] = _OWN
     kind[open_count:] = _SPARE
     # Further hosts lean to the fuller ones, where first launches seldom go.
-    ranked = np.lexsort((np.where(kind == _IN_SHARD, wait * free, wait), kind))
+    ranked = np.lexsort(
+        (np.where(kind == _IN_SHARD, wait * np.sqrt(free), wait), kind)
+    )
 
     if (owned := np.count_nonzero(own[:open_count])) >= k:
         return model.Offer(rows[ranked], weight[ranked[:k]])
