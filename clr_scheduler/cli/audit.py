@@ -2,7 +2,6 @@
 
 import argparse
 
-from clr_scheduler import exception
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import findings
 from clr_scheduler.cli import main
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         deployment = source.deployment(args)
         view = views.View(source.cloud(args), deployment.policy)
-    except exception.ClrError:
+    except Exception:
         if args.prometheus:
             metrics.save_failure(args.prometheus)
         raise

@@ -12,6 +12,7 @@ from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as views
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
+from clr_scheduler.nova_adapter import startup
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +53,12 @@ def run(args: argparse.Namespace) -> int:
             'Write "clr label", "clr label set HOST --level secret" or "clr '
             'label clear HOST".'
         )
-    policy = source.deployment(args).policy
+    deployment = source.deployment(args)
+    policy = deployment.policy
+    if deployment.lacks(startup.LABEL_FILTER):
+        output.warn(
+            f'{startup.LABEL_FILTER} is off, so labels protect nothing.'
+        )
     label = keys.host_label(asked, policy.levels)
     changing = args.action != 'list' and not args.dry_run
     api = source.connect(args) if changing else None

@@ -6,6 +6,7 @@ import importlib
 import importlib.metadata
 import os
 import sys
+import traceback
 
 from clr_scheduler import exception
 from clr_scheduler import text
@@ -56,6 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Or else Python would try the flush again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Exception:
+        # Python's own status would be 1, which means findings.
+        traceback.print_exc()
+        return COULD_NOT_RUN
     except KeyboardInterrupt:
         return 130
     return status

@@ -12,6 +12,7 @@ from typing import Any
 from keystoneauth1 import exceptions as auth_exceptions
 import openstack
 from openstack import exceptions as sdk_exceptions
+import yaml
 
 from clr_scheduler import exception
 
@@ -36,8 +37,8 @@ def connect(cloud: str | None) -> 'Api':
         region = openstack.config.get_cloud_region(cloud=cloud)
     except Exception as error:
         # A broken clouds.yaml gives YAML's errors, which quote its passwords.
-        known = sdk_exceptions.SDKException, auth_exceptions.ClientException
-        cause = error if isinstance(error, known) else 'its YAML is not valid'
+        broken = isinstance(error, yaml.YAMLError)
+        cause = 'its YAML is not valid' if broken else error
         raise ApiError(
             f'Cannot use clouds.yaml: {str(cause).rstrip(".")}. Give '
             f'--os-cloud an entry that has the admin role.'
@@ -87,13 +88,11 @@ class Api:
     def listing(
         self, path: str, key: str, version: int | None = None, **query: object
     ) -> Iterator[Json]:
-        """Every page. A link's marker is followed, but never its address."""
-        while True:
-            page = self.compute(path, None, None, version, **query)
-            yield from page[key]
-            if not (page[key] and page.get(f'{key}_links')):
-                return
-            query['marker'] = page[key][-1]['id']
+        """Every page, up to an empty one."""
+        # Nova may drop rows from a page, and then gives no link to the next.
+        while page := self.compute(path, None, None, version, **query)[key]:
+            yield from page
+            query['marker'] = page[-1]['id']
 
     def placement(self, path: str) -> Json:
         return self._call('placement', 'GET', path)
@@ -122,6 +121,7 @@ class Api:
         except (
             auth_exceptions.ClientException,
             sdk_exceptions.SDKException,
+            OSError,
             ValueError,
         ) as error:
             status = getattr(error, 'http_status', None)

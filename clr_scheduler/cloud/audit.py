@@ -5,21 +5,20 @@ import dataclasses
 import enum
 import functools
 
-import numpy as np
-
 from clr_scheduler import exception
-from clr_scheduler import placement
 from clr_scheduler.cloud import state
+from clr_scheduler.cloud import vetoes
 from clr_scheduler.cloud import view as views
 from clr_scheduler.labels import lattice
-from clr_scheduler.labels import system_vector
-from clr_scheduler.labels import task_filters
-from clr_scheduler.placement import model
 
 NO_HINTS = (
     'This cloud does not show scheduler hints, which takes compute '
     'microversion 2.100. Where a hint could decide, an instance is listed as '
     "undetermined. A hint above its project's present clearance goes unseen."
+)
+_NO_NODE = (
+    'Nova or Placement has no record of its node, so task filters cannot be '
+    'checked'
 )
 
 
@@ -29,7 +28,7 @@ class Kind(enum.StrEnum):
     #: Its label is unreadable, or above its project's clearance.
     CLEARANCE = 'clearance'
     TASK_FILTER = 'task-filter'
-    #: It depends on hints that can't be seen.
+    #: It depends on something that can't be seen.
     UNDETERMINED = 'undetermined'
 
 
@@ -42,20 +41,22 @@ class Finding:
 
 def findings(view: views.View) -> list[Finding]:
     judge = _Judge(view)
-    found, matching = [], {}
+    rows = {
+        (n.host, n.name): row
+        for row, n in enumerate(view.nodes)
+        if n.resources
+    }
+    found, guests = [], []
     for place, servers in view.guests.items():
-        verdicts = [judge(each) for each in servers]
-        found += [each for each in verdicts if isinstance(each, Finding)]
-        matching[place] = [
-            (server, label)
-            for server, label in zip(servers, verdicts, strict=True)
-            if isinstance(label, lattice.Label)
-        ]
+        for server in servers:
+            if isinstance(verdict := judge(server), Finding):
+                found.append(verdict)
+            elif place in rows:
+                guests.append(vetoes.Guest(rows[place], server, verdict))
+            elif view.policy.filters:
+                found.append(Finding(server, Kind.UNDETERMINED, _NO_NODE))
     if view.policy.filters:
-        found += _vetoed(
-            view,
-            [matching[n.host, n.name] * bool(n.resources) for n in view.nodes],
-        )
+        found += _vetoed(view, guests)
     return sorted(found, key=lambda f: (f.server.host, f.server.id))
 
 
@@ -118,61 +119,18 @@ class _Judge:
         )
 
 
-def _vetoed(
-    view: views.View, queues: list[list[tuple[state.Server, lattice.Label]]]
-) -> Iterator[Finding]:
-    """Admit each node's instances anew, oldest first.
-
-    Judged against all the others, every instance on a host over a limit would
-    be forbidden. This way only those are that take it over.
-    """
-    policy = view.policy
-    capacity, used = (
-        placement.fold(view.capacity),
-        placement.fold(view.reserved),
-    )
-    untrusted, counts = np.zeros_like(used), np.zeros(len(used), dtype=int)
-    for turn in range(max(map(len, queues), default=0)):
-        rows = [row for row, queue in enumerate(queues) if turn < len(queue)]
-        arrivals = [queues[row][turn] for row in rows]
-        sizes = view.sizes([server.resources for server, _ in arrivals])
-        risky = sizes * [
-            [not policy.project(server.project).trusted]
-            for server, _ in arrivals
-        ]
-        columns = columns_of(
-            view,
-            rows,
-            counts[rows].tolist(),
-            (capacity[rows], used[rows]),
-            untrusted[rows] + risky,
-        )
-        stays = np.ones(len(rows), dtype=bool)
-        for at, size in enumerate(sizes.tolist()):
-            server, label = arrivals[at]
-            task = policy.task(server.project, label, size)
-            result = task_filters.apply(policy.filters, task, columns, [at])
-            if result.vetoes:
-                stays[at] = False
-                sure = (
-                    server.hints is not None
-                    or label == policy.project(server.project).clearance
-                )
-                kind = Kind.TASK_FILTER if sure else Kind.UNDETERMINED
-                yield Finding(server, kind, result.vetoes[at])
-        used[rows] += sizes * stays[:, None]
-        untrusted[rows] += risky * stays[:, None]
-        counts[rows] += stays
-
-
-def columns_of(
-    view: views.View,
-    rows: list[int],
-    instances: list[int],
-    usage: tuple[model.Amounts, model.Amounts],
-    untrusted: model.Amounts,
-) -> system_vector.Columns:
-    hosts = [view.hosts[view.nodes[row].host] for row in rows]
-    return system_vector.Columns(
-        hosts, instances, lambda: usage, lambda: untrusted
-    )
+def _vetoed(view: views.View, guests: list[vetoes.Guest]) -> Iterator[Finding]:
+    for (_, server, label), reason, depends_on_batch in vetoes.find(
+        view, guests
+    ):
+        kind = Kind.UNDETERMINED
+        if depends_on_batch:
+            reason += ', unless it came in a batch'
+        elif (
+            server.hints is None
+            and label != view.policy.project(server.project).clearance
+        ):
+            reason += ', unless a hint raised its label'
+        else:
+            kind = Kind.TASK_FILTER
+        yield Finding(server, kind, reason)

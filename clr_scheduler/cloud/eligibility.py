@@ -9,7 +9,6 @@ import functools
 import numpy as np
 
 from clr_scheduler import placement
-from clr_scheduler.cloud import audit
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as views
 from clr_scheduler.labels import lattice
@@ -82,9 +81,8 @@ class Checks:
         view = self._view
         (size,) = view.sizes([ask.resources])
         task = view.policy.task(ask.project, label, size, moving=moving)
-        columns = audit.columns_of(
-            view,
-            list(range(len(view.nodes))),
+        columns = view.columns(
+            range(len(view.nodes)),
             [len(view.on(node)) for node in view.nodes],
             (placement.fold(view.capacity), placement.fold(view.used)),
             view.untrusted + size * (not task.trusted),

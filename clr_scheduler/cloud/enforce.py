@@ -58,8 +58,10 @@ class _Planner:
     def decide(self, finding: audit.Finding) -> tuple[Action, str]:
         server = finding.server
         if finding.kind is audit.Kind.UNDETERMINED:
-            return Action.LEAVE, 'its hints are hidden. Ask its owner.'
-        if server.task == MIGRATING:
+            return Action.LEAVE, f'it may be in order: {finding.reason}.'
+        if server.status == 'SOFT_DELETED':
+            return Action.LEAVE, 'it is deleted, and waits to be reclaimed.'
+        if server.task == MIGRATING and server.host not in self._down:
             return Action.WAIT, 'it is being migrated already'
         ask = eligibility.Ask.to_move(server)
         try:
@@ -123,11 +125,7 @@ class _Planner:
         label = self._checks.label_of(ask)
         out = self._checks.service(zone) | self._checks.labels(project, label)
         rows = [row for row in range(len(self._view.nodes)) if row not in out]
-        # The scheduler must allow the move, and the next audit the stay.
-        for moving in (True, False) if self._view.policy.filters else ():
-            rows = list(
-                self._checks.task_filters(ask, label, rows, moving).scores
-            )
+        rows = list(self._checks.task_filters(ask, label, rows, True).scores)
         allowed = np.zeros(len(self._view.nodes), dtype=bool)
         allowed[rows] = True
         return allowed

@@ -152,7 +152,7 @@ def _unseen(
     if deployment.filters is None:
         yield "any other of Nova's filters"
     yield from (name for name in deployment.filters or () if name not in _SEEN)
-    yield "traits, and Nova's request filters"
+    yield "traits, Nova's request filters and max_placement_results"
     yield from (
         f'the resource class {name}'
         for name in ask.resources

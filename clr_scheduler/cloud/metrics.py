@@ -6,9 +6,9 @@ import pathlib
 
 import prometheus_client
 
-from clr_scheduler import exception
 from clr_scheduler.cloud import audit
 from clr_scheduler.cloud import exposure
+from clr_scheduler.cloud import output_file
 from clr_scheduler.cloud import view as views
 
 _SUCCESS = 'audit_success', 'Whether the last audit saw the whole cloud.'
@@ -85,9 +85,6 @@ class _Gauges:
         )
 
     def write(self, path: pathlib.Path) -> None:
-        try:
-            prometheus_client.write_to_textfile(str(path), self._registry)
-        except OSError as error:
-            raise exception.ClrError(
-                f'Cannot write {path}: {error.strerror}. Choose another place.'
-            ) from None
+        # The exporter runs as another user.
+        content = prometheus_client.generate_latest(self._registry)
+        output_file.write(path, content, mode=0o644)

@@ -45,7 +45,7 @@ class Mover:
             view = self.look()
             steps = {
                 step.finding.server.id: step
-                for step in enforce.plan(view, self.chosen)
+                for step in enforce.plan(view, self._counts)
             }
             todo = [
                 step
@@ -63,6 +63,10 @@ class Mover:
                     step, enforce.Action.FAILED, f'{step.detail}: {reason}'
                 )
         return list((steps | self._ended).values())
+
+    def _counts(self, server: state.Server) -> bool:
+        """Moves that a run for other instances left count as in flight too."""
+        return self.chosen(server) or server.task == enforce.MIGRATING
 
     def _move_all(self, view: views.View, todo: list[enforce.Step]) -> None:
         flying: list[tuple[enforce.Step, float]] = []

@@ -12,7 +12,7 @@ from clr_scheduler import placement
 from clr_scheduler import text
 from clr_scheduler.cloud import audit
 from clr_scheduler.cloud import exposure
-from clr_scheduler.cloud import snapshot
+from clr_scheduler.cloud import output_file
 from clr_scheduler.cloud import view as views
 
 #: The most rows that a table has.
@@ -67,4 +67,4 @@ def save(
         rows=ROWS,
         nonce=secrets.token_hex(16),
     )
-    snapshot.write_private(path, page.encode())
+    output_file.write(path, page.encode())

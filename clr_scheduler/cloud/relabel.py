@@ -37,6 +37,7 @@ def changes(
     wanted = list(_carriers(view, label))
     names = {each.name for each in wanted}
     named_by_filters = {each.aggregate for each in view.policy.filters}
+    names_matter = any(each.reads_aggregates for each in view.policy.filters)
     found = []
     for host in hosts:
         now = view.hosts[host].aggregates
@@ -48,6 +49,7 @@ def changes(
             and each.metadata
             and all(map(keys.is_ours, each.metadata))
             and lattice.fold(each.name) not in named_by_filters
+            and (each.name.startswith(PREFIX) or not names_matter)
         ]
         for each in now:
             reading = host_labels.read(each, view.policy.levels)
@@ -56,7 +58,8 @@ def changes(
             ):
                 raise exception.ClrError(
                     f'{host} has a label from the aggregate '
-                    f'{lattice.quote(each.name)}, which has another job too. '
+                    f'{lattice.quote(each.name)}, which has other keys too or '
+                    f'may matter to a task filter. '
                     f'Move its clr: keys to an aggregate of their own, or '
                     f'take the host out of it.'
                 )
@@ -162,7 +165,12 @@ def _carriers(
         digest = hashlib.sha256(repr(metadata).encode()).hexdigest()[:8]
         name = f'{PREFIX}{levels[label.level]:.200}-{digest}'
         found = existing.get(name)
-        if found and found.metadata not in ({}, metadata):
+        # A run that was killed may have left it bare, but then with no hosts.
+        if (
+            found
+            and found.metadata != metadata
+            and (found.metadata or found.hosts)
+        ):
             raise exception.ClrError(
                 f'The aggregate {lattice.quote(name)} has been edited, so it '
                 f'no longer gives the label of its name. Rename it.'

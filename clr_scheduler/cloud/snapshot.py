@@ -1,11 +1,11 @@
 """Save a cloud's state to a file, and load it again."""
 
 import pathlib
-import tempfile
 
 import msgspec
 
 from clr_scheduler import exception
+from clr_scheduler.cloud import output_file
 from clr_scheduler.cloud import state
 
 FORMAT, VERSION = 'clr-snapshot', 1
@@ -20,9 +20,8 @@ class _Envelope(msgspec.Struct):
 
 
 def save(cloud: state.Cloud, path: pathlib.Path) -> None:
-    """Replace the file in one step. Only its owner can read it."""
     document = {'format': FORMAT, 'version': VERSION, 'cloud': cloud}
-    write_private(path, msgspec.json.encode(document) + b'\n')
+    output_file.write(path, msgspec.json.encode(document) + b'\n')
 
 
 def load(path: pathlib.Path) -> state.Cloud:
@@ -52,23 +51,4 @@ def load(path: pathlib.Path) -> state.Cloud:
         raise exception.ClrError(
             f'{path} is not a whole snapshot: {error}. Make a new one with '
             f'"clr snapshot".'
-        ) from None
-
-
-def write_private(path: pathlib.Path, content: bytes) -> None:
-    """What tells where tenants' instances are is for its owner alone."""
-    try:
-        if path.exists() and not path.is_file():
-            # A pipe or a device must not be replaced.
-            path.write_bytes(content)
-            return
-        path = path.resolve()
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = pathlib.Path(folder, 'draft')
-            draft.touch(0o600)
-            draft.write_bytes(content)
-            draft.replace(path)
-    except OSError as error:
-        raise exception.ClrError(
-            f'Cannot write {path}: {error.strerror}. Choose another place.'
         ) from None

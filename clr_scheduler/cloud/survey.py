@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Sequence
 from concurrent import futures
+import itertools
 import time
 from typing import TypeVar
 
@@ -152,8 +153,13 @@ def _servers(
     api: apis.Api, consumers: set[str], progress: Progress
 ) -> Iterator[apis.Json]:
     unseen, seen = set(consumers), set()
-    for each in api.listing('servers/detail', 'servers', all_tenants=1):
-        if each['id'] not in seen:
+    path = 'servers/detail', 'servers', None
+    for each in itertools.chain(
+        api.listing(*path, all_tenants=1),
+        # These keep their hosts and disks until they are reclaimed.
+        api.listing(*path, all_tenants=1, deleted=True, status='SOFT_DELETED'),
+    ):
+        if each['id'] not in seen and each['status'] != 'DELETED':
             seen.add(each['id'])
             yield _whole(each)
         unseen.discard(each['id'])
@@ -217,7 +223,7 @@ def _server(
         hints=None
         if hints is None
         else [
-            (key, value)
+            (_storable(key), _storable(value))
             for key in _ours(hints.items())
             # As in the scheduler, an empty list is an empty value.
             for value in hints[key] or ['']
@@ -302,6 +308,11 @@ def _projects(api: apis.Api) -> dict[str, str]:
                 'in keystone.conf.'
             )
         marker = f'?marker={page["projects"][-1]["id"]}'
+
+
+def _storable(text: str) -> str:
+    """JSON can carry half a surrogate pair, and UTF-8 can't."""
+    return text.encode(errors='backslashreplace').decode()
 
 
 def _ours(items: Iterable[tuple[str, _T]]) -> dict[str, _T]:

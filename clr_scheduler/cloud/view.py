@@ -1,6 +1,7 @@
 """A cloud's state, laid out for the placement and label code."""
 
 import collections
+from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
@@ -14,6 +15,7 @@ from clr_scheduler.cloud import state
 from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy as policies
+from clr_scheduler.labels import system_vector
 from clr_scheduler.placement import model
 
 
@@ -107,6 +109,19 @@ class View:
                 {k: getattr(each, field) for k, each in node.resources.items()}
             )
         return table
+
+    def columns(
+        self,
+        rows: Iterable[int],
+        instances: list[int],
+        usage: tuple[model.Amounts, model.Amounts],
+        untrusted: model.Amounts,
+    ) -> system_vector.Columns:
+        """These nodes as task filters would see them, under such a load."""
+        hosts = [self.hosts[self.nodes[row].host] for row in rows]
+        return system_vector.Columns(
+            hosts, instances, lambda: usage, lambda: untrusted
+        )
 
     def host_refusal(
         self, host: str, label: lattice.Label, project: str

@@ -44,6 +44,7 @@ class Expression:
             [field for field in vectors.fields(vector) if field in words]
             for vector in (vectors.Task, vectors.Host)
         )
+        self.reads_aggregates = 'aggregates' in words
         self._variables = [
             *(f'task.{field}' for field in self._task_fields),
             *(f'host.{field}' for field in self._host_fields),

@@ -161,4 +161,5 @@ def _filter(
         function,
         aggregate,
         scores=not getattr(function, 'is_boolean', False),
+        reads_aggregates=getattr(function, 'reads_aggregates', True),
     )

@@ -27,6 +27,8 @@ class TaskFilter:
     aggregate: str | None = None
     #: It may give numbers, and not only true or false.
     scores: bool = True
+    #: It may look at the names of a host's aggregates.
+    reads_aggregates: bool = True
 
 
 @dataclasses.dataclass

@@ -83,23 +83,47 @@ class TestCase(base.TestCase):
 
 class SurveyTest(TestCase):
     def test_every_page_is_read_with_no_call_for_each_instance(self):
-        self.start(3, '[api]\nmax_limit = 2')
+        self.start(
+            3,
+            '[api]\nmax_limit = 2\n[DEFAULT]\nreclaim_instance_interval = 999',
+        )
         self.admin.create_flavor('third', 1, 512)
         groups = [self.group('anti-affinity') for _ in range(3)]
         for hints in groups:
             self.launch(hints=hints)
         self.misplace(2)
+        self.tenant.call(
+            'DELETE', f'servers/{self.tenant.launch("small")[0]["id"]}'
+        )
+        self.wait_for(
+            lambda: self.admin.call(
+                'GET', 'servers?all_tenants=1&deleted=1&status=SOFT_DELETED'
+            )['servers']
+        )
         path = self.policy.path.with_name('cloud.json')
         common.clr(f'snapshot {path} --os-cloud x')
         cloud = json.loads(path.read_text())['cloud']
         self.assertEqual(
-            [3, 5, 3], [len(cloud[k]) for k in ('nodes', 'servers', 'groups')]
+            [3, 6, 3], [len(cloud[k]) for k in ('nodes', 'servers', 'groups')]
         )
         self.assertIn('third', [each['name'] for each in cloud['flavors']])
         for each in cloud['servers']:
             self.assertNotIn(
                 each['id'], ' '.join(c.split('?')[0] for c in self.calls)
             )
+
+    def test_a_short_page_of_hosts_is_not_the_last(self):
+        self.start(4, '[api]\nmax_limit = 2')
+        admin = context.get_admin_context()
+        objects.HostMapping.get_by_host(admin, 'host0').destroy()
+        self.assertEqual(3, self.report('audit', 0)['hosts'])
+
+    def test_a_hint_that_is_not_text_can_be_saved(self):
+        self.start(1)
+        self.cloud.restart_scheduler(common.nova_conf())
+        self.launch(hints={'clr:x': '\ud800'})
+        path = self.policy.path.with_name('cloud.json')
+        self.assertEqual(0, common.clr(f'snapshot {path} --os-cloud x')[0])
 
     def test_hints_are_read_or_said_to_be_hidden(self):
         self.start(2)
@@ -161,6 +185,10 @@ class EnforceTest(TestCase):
             ['move', 'move', 'wait', 'wait'],
             sorted(self.actions('enforce', 1)),
         )
+        last = self.report('enforce', 1)['steps']
+        (other, *_) = (s['server'] for s in last if s['action'] == 'move')
+        self.report(f'enforce --apply --timeout 1 --server {other}', 1)
+        self.assertEqual(2, self.actions('enforce', 1).count('wait'))
         threading.Timer(2, gate.set).start()
         self.assertEqual(['moved'] * 4, self.actions('enforce --apply', 0))
         self.assertEqual(4, len(begun))

@@ -69,6 +69,34 @@ class AuditTest(operator_base.TestCase):
             self.kinds(),
         )
 
+    def test_no_legal_history_gives_a_finding(self):
+        """Instances launch, move in and leave at random, each where it may."""
+        rng, limits = random.Random(2), {1: 0.6, 2: 0.25}
+        rule = f'host.load < (task.project == "{project(1)}" ? 0.6 : 0.25)'
+        servers = []
+        for host, _ in itertools.product(range(60), range(12)):
+            owner, size = rng.choice([1, 2]), rng.choice([1, 4, 8, 24])
+            there = [each for each in servers if each.host == f'h{host}']
+            if sum(s.resources['VCPU'] for s in there) < 64 * limits[owner]:
+                name = str(rng.random())
+                servers.append(
+                    server(name, host, owner, resources={'VCPU': size})
+                )
+            elif rng.random() < 0.3:
+                servers.remove(rng.choice(there))
+        self.given(states.cloud(60, servers), filters=[rule, 'task.moving'])
+        self.assertEqual({}, self.kinds(0))
+
+    def test_what_a_task_filter_needs_and_no_api_tells(self):
+        servers = [server('batch', 0), server('lost', 9), server('fine', 1)]
+        self.given(
+            states.cloud(2, servers),
+            filters=['host.name != "h0" || task.count >= 4'],
+        )
+        self.assertEqual(
+            dict.fromkeys(['batch', 'lost'], 'undetermined'), self.kinds()
+        )
+
     def test_hidden_hints_are_never_guessed(self):
         """Each verdict is compared with those under every possible hint."""
         rng = random.Random(1)
@@ -223,7 +251,7 @@ class EnforcePlanTest(operator_base.TestCase):
             secret('moving', task='migrating'),
             secret('stopped', status='SHUTOFF'),
             secret('busy', task='image_snapshot'),
-            secret('on-dead-host', 2),
+            secret('on-dead-host', 2, task='migrating'),
             secret('revoked', owner=2),
             secret('too-big', resources={'VCPU': 64}),
             secret('other-zone', zone='far'),
@@ -265,13 +293,6 @@ class EnforcePlanTest(operator_base.TestCase):
             collections.Counter(self.actions().values()),
         )
 
-    def test_no_move_that_the_next_audit_would_undo(self):
-        self.given(
-            states.cloud(2, [server('s', 0)]),
-            filters=['task.trusted || task.moving'],
-        )
-        self.assertEqual({'s': 'nowhere'}, self.actions())
-
     def test_apply_needs_a_live_cloud_and_the_label_filter(self):
         self.given(states.cloud(1))
         self.assertRefused('cannot be changed', self.clr('enforce --apply'))
@@ -303,7 +324,7 @@ class LabelTest(operator_base.TestCase):
         zone = SECRET | {'availability_zone': 'east'}
         self.given(states.cloud(2, [], [(zone, [0])]))
         for line, words in (
-            ('label clear h0 --dry-run', 'has another job'),
+            ('label clear h0 --dry-run', 'has other keys'),
             ('label set h1 --level top', 'is not a level'),
             ('label set h9 --level secret --dry-run', "name or ID 'h9'"),
             ('label set h1', 'clr label set HOST'),
@@ -312,6 +333,16 @@ class LabelTest(operator_base.TestCase):
         ):
             self.assertRefused(words, self.clr(line))
         self.report('label set h0 --level secret --tiers gold --dry-run', 0)
+
+    def test_aggregates_that_are_not_simply_labels_are_left_alone(self):
+        cloud = states.cloud(3, [], [(SECRET, [0])])
+        self.given(cloud, filters=['!("agg0" in host.aggregates)'])
+        self.assertRefused('task filter', self.clr('label clear h0 --dry-run'))
+        line = 'label set h1 --level secret --dry-run'
+        (name,) = self.report(line, 0)['changes'][0]['joins']
+        cloud.aggregates.append(state.Aggregate(7, name, ['h2'], {}))
+        self.given(cloud)
+        self.assertRefused('has been edited', self.clr(line))
 
 
 class SnapshotTest(operator_base.TestCase):
