@@ -52,7 +52,7 @@ co-location harder and keeps more hosts running.
         default=_DEFAULTS.hosts_per_project,
         min=1,
         help="""
-With the sharded draw, how many open hosts a project draws from. A lower value
+With the sharded draw, how many hosts a project spreads over. A lower value
 makes it harder to get beside one of a project's instances, but puts more of
 them on each host.
 """,
