@@ -26,12 +26,12 @@ COLUMNS = 'vmcreated', 'subscriptionid', 'vmcorecount', 'vmmemory', 'vmdeleted'
 _STEP_S = 300
 #: The largest buckets of 2019 have no size. Analyses commonly take these.
 _OPEN_BUCKETS = {'>24': '30', '>64': '70'}
-# "Unkown" is how the data of 2017 has it.
-_CATEGORIES = 'delay_insensitive', 'interactive', 'unknown', 'unkown'
 
 
 def is_row(names: Sequence[str]) -> bool:
-    return len(names) >= len(HEADER) and names[8] in _CATEGORIES
+    # One flaw must not make the first row pass for a title, and be skipped.
+    numbers = sum(each[:1].isdigit() for each in names[3:11])
+    return len(names) >= len(HEADER) - 1 and numbers >= 3
 
 
 def launch(

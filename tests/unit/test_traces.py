@@ -90,6 +90,7 @@ class TraceTest(base.TestCase):
         header = ','.join(vmtable.HEADER) + '\n'
         for content in (
             rows,
+            rows.replace('Unkown', ''),
             header + rows,
             header.replace('count', 'countbucket') + rows,
             'Azure\n' + rows.replace(',', ';').replace('.', ','),
