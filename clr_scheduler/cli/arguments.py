@@ -1,4 +1,4 @@
-"""Types for argparse, whose errors say what to write instead."""
+"""Arguments that verbs share, whose errors say what to write instead."""
 
 import argparse
 from collections.abc import Callable
@@ -75,3 +75,21 @@ def hosts(text: str) -> list[fleet.Size]:
         raise argparse.ArgumentTypeError(
             f'{error}. Write COUNT or COUNTxVCPUS:GIB, such as 300x64:256'
         ) from None
+
+
+def add_attack(
+    parser: argparse.ArgumentParser, most_vms: int
+) -> Callable[..., argparse.Action]:
+    """Gives the function that adds more to the same group."""
+    add = parser.add_argument_group('the attack').add_argument
+    vms = whole(1, most_vms)
+    add('--attack-vms', type=vms, default=50, metavar='Q', help='default: 50')
+    add('--victim-vms', type=vms, default=10, metavar='T', help='default: 10')
+    add(
+        '--fraction',
+        type=share,
+        default=0.5,
+        help="the part of the victim's VMs that counts as fractional "
+        'co-location (default: 0.5)',
+    )
+    return add

@@ -32,9 +32,7 @@ _MODELS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     vms = arguments.whole(1, MOST_VMS)
     hosts = arguments.whole(2, MOST_OPEN_HOSTS)
-    add = parser.add_argument_group('the attack').add_argument
-    add('--attack-vms', type=vms, default=50, metavar='Q', help='default: 50')
-    add('--victim-vms', type=vms, default=10, metavar='T', help='default: 10')
+    add = arguments.add_attack(parser, MOST_VMS)
     add(
         '--accounts',
         type=vms,
@@ -47,13 +45,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=arguments.whole(1, 1000),
         metavar='N',
         help="the quota server_group_members (default: the snapshot's, or 10)",
-    )
-    add(
-        '--fraction',
-        type=arguments.share,
-        default=0.5,
-        help="the part of the victim's VMs that counts as fractional "
-        'co-location (default: 0.5)',
     )
 
     add = parser.add_argument_group('the settings').add_argument

@@ -79,7 +79,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='K',
         help='default: %(default)s',
     )
-    add('--largest-flavor', type=arguments.size, metavar='VCPUS:GIB')
+    add(
+        '--largest-flavor',
+        type=arguments.size,
+        metavar='VCPUS:GIB',
+        help='as in nova.conf',
+    )
 
     group = parser.add_argument_group('the workload')
     add = group.add_mutually_exclusive_group().add_argument
@@ -118,18 +123,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f'default: the whole trace, or {GENERATED_DAYS} generated ones',
     )
 
-    add = parser.add_argument_group('the attacks').add_argument
+    add = arguments.add_attack(parser, 10_000)
     add(
         '--attacker',
         choices=attackers.ATTACKERS,
         nargs='+',
         action='extend',
         metavar='NAME',
-        help='any of %(choices)s (default: all)',
+        help='any of those below (default: all)',
     )
-    vms = whole(1, 10_000)
-    add('--attack-vms', type=vms, default=50, metavar='Q', help='default: 50')
-    add('--victim-vms', type=vms, default=10, metavar='T', help='default: 10')
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = 'attackers:' + ''.join(
+        f'\n  {name:17}{each.summary}'
+        for name, each in attackers.ATTACKERS.items()
+    )
     add(
         '--victim-flavor',
         type=arguments.size,
@@ -141,13 +148,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--victim-group',
         choices=['affinity', 'anti-affinity'],
         help="a server group for the victim's VMs",
-    )
-    add(
-        '--fraction',
-        type=arguments.share,
-        default=0.5,
-        help="the part of the victim's VMs that counts as fractional "
-        'co-location (default: 0.5)',
     )
 
     add = parser.add_argument_group('the run').add_argument
