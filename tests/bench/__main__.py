@@ -99,15 +99,17 @@ def race(field, requests):
     """Interleaved medians for each contestant and kind of request."""
     samples = collections.defaultdict(list)
     for request, times in requests.items():
-        for _, (key, each) in itertools.product(range(times), field.items()):
-            samples[key, request].append(
-                dataclasses.asdict(each.sample(*request))
-            )
+        for _ in range(times):
+            # In a fixed order, Placement's pauses keep hitting the same one.
+            for key in random.sample(list(field), len(field)):
+                sample = field[key].sample(*request)
+                samples[key, request].append(dataclasses.asdict(sample))
     return {
-        key: {
-            name: statistics.median(s[name] for s in some) for name in some[0]
+        (key, request): {
+            name: statistics.median(s[name] for s in samples[key, request])
+            for name in samples[key, request][0]
         }
-        for key, some in samples.items()
+        for request, key in itertools.product(requests, field)
     }
 
 
@@ -118,7 +120,7 @@ def measure(field, cloud, headline, quick):
     for each in field.values():
         each.sample(1)
     # For a number of instances, in a server group or not: how many samples.
-    singles, batches = (9, 3) if headline else (3, 1)
+    singles, batches = (15, 5) if headline else (3, 1)
     requests = {
         (1, False): 9 if cloud['hosts'] <= 100 else singles,
         (BATCH, False): 3 if cloud['hosts'] <= 100 else batches,
