@@ -165,7 +165,7 @@ class EnforceTest(TestCase):
 
         def held(context, instance, *args, **kwargs):
             begun.append(instance.uuid)
-            gate.wait(60)
+            gate.wait(300)
             return migrate(context, instance, *args, **kwargs)
 
         self.patch(driver, 'live_migration', held)
