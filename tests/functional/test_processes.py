@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import fixtures
 
@@ -57,6 +58,8 @@ class ProcessTest(base.TestCase):
         closed.bind(('127.0.0.1', 0))
         path = self.configure(
             '[scheduler]\nworkers = 1\n'
+            # Nova 33 waits all this time, even with nothing to finish.
+            '[DEFAULT]\nmanager_shutdown_timeout = 1\n'
             '[placement]\nauth_type = admin_token\ntoken = x\n'
             'endpoint = http://127.0.0.1:{1}'.format(*closed.getsockname())
         )
@@ -82,6 +85,8 @@ class ProcessTest(base.TestCase):
             ('join new ServiceGroup member|Caught SIGHUP', signal.SIGTERM),
         ):
             self.assertTrue(any(re.search(words, x) for x in scheduler.stdout))
+            # Nothing is logged when the signal handlers are back in place.
+            time.sleep(3)
             scheduler.send_signal(then)
         scheduler.communicate()
         self.assertEqual(0, scheduler.returncode)
