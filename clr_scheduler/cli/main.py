@@ -1,6 +1,7 @@
 """Pick the verb. Only that verb's module is imported, so help is quick."""
 
 import argparse
+from collections.abc import Callable
 from collections.abc import Sequence
 import importlib
 import importlib.metadata
@@ -12,6 +13,10 @@ from clr_scheduler import exception
 from clr_scheduler import text
 
 FINE, FINDINGS, COULD_NOT_RUN = range(3)
+
+Run = Callable[[argparse.Namespace], int]
+#: Makes an action of a function, by its name and docstring.
+AddAction = Callable[[Run], argparse.ArgumentParser]
 
 #: Each verb's summary, and the extra that it needs.
 VERBS = {
@@ -29,6 +34,9 @@ VERBS = {
     'audit': ('find misplaced instances, and who is beside whom', 'operator'),
     'enforce': ('live-migrate misplaced instances', 'operator'),
     'snapshot': ("save the cloud's state for the other verbs", 'operator'),
+    'advertise': ("print a virtual system's description vector", 'gateway'),
+    'gateway': ('lend capacity to peers, without showing hosts', 'gateway'),
+    'borrow': ("run instances through a partner's gateway", 'gateway'),
 }
 
 
@@ -74,9 +82,11 @@ def _run(verb: str, argv: Sequence[str]) -> int:
             prog=f'clr {verb}',
             description=f'{summary[0].upper()}{summary[1:]}.',
         )
-        parser.add_argument(
-            '--json', action='store_true', help='print JSON, not tables'
-        )
+        if hasattr(module, 'add_actions'):
+            module.add_actions(_action_adder(parser))
+            args = parser.parse_args(argv)
+            return int(args.run(args))
+        _add_json(parser)
         module.add_arguments(parser)
         return int(module.run(parser.parse_intermixed_args(argv)))
     except ModuleNotFoundError as error:
@@ -84,3 +94,23 @@ def _run(verb: str, argv: Sequence[str]) -> int:
             f'{error.name} is not installed. In a checkout of clr-scheduler, '
             f"run: pip install '.[{extra}]'"
         ) from None
+
+
+def _action_adder(parser: argparse.ArgumentParser) -> AddAction:
+    actions = parser.add_subparsers(metavar='ACTION', required=True)
+
+    def add(run: Run) -> argparse.ArgumentParser:
+        action = actions.add_parser(
+            run.__name__.strip('_'), help=run.__doc__, description=run.__doc__
+        )
+        action.set_defaults(run=run)
+        _add_json(action)
+        return action
+
+    return add
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--json', action='store_true', help='print JSON, not tables'
+    )

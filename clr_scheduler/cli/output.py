@@ -19,6 +19,7 @@ from clr_scheduler import text
 
 #: How often progress is told to a file, and not a terminal.
 QUIET_SECONDS = 5
+_UNFOLDED = 'ID', 'Instance', 'Handle'
 
 
 def show_table(
@@ -30,9 +31,7 @@ def show_table(
     grid = table.Table(
         # An ID that is folded can't be copied.
         *(
-            table.Column(
-                name, overflow='fold', no_wrap=name in ('ID', 'Instance')
-            )
+            table.Column(name, overflow='fold', no_wrap=name in _UNFOLDED)
             for name in columns
         ),
         box=box.SIMPLE_HEAD,
@@ -50,6 +49,14 @@ def show_table(
             f'These are the first {limit}. --limit or --json gives more.'
         )
     out.print()
+
+
+def show_record(title: str, record: dict[str, object], as_json: bool) -> None:
+    if as_json:
+        show_json(record)
+    else:
+        names = [each.replace('_', ' ').capitalize() for each in record]
+        show_table(title, names, [list(record.values())])
 
 
 def say(*paragraphs: str) -> None:

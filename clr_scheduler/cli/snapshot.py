@@ -25,10 +25,5 @@ def run(args: argparse.Namespace) -> int:
         'instances': len(cloud.servers),
         'projects': len(cloud.projects),
     }
-    if args.json:
-        output.show_json(summary)
-    else:
-        output.show_table(
-            'Saved', map(str.capitalize, summary), [list(summary.values())]
-        )
+    output.show_record('Saved', summary, args.json)
     return main.FINE

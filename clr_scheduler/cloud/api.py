@@ -40,8 +40,8 @@ def connect(cloud: str | None) -> 'Api':
         broken = isinstance(error, yaml.YAMLError)
         cause = 'its YAML is not valid' if broken else error
         raise ApiError(
-            f'Cannot use clouds.yaml: {str(cause).rstrip(".")}. Give '
-            f'--os-cloud an entry that has the admin role.'
+            f'Cannot use clouds.yaml: {str(cause).rstrip(".")}. Name one of '
+            f'its entries, or mend it.'
         ) from None
     if not region.config.get('api_timeout'):
         region.config['api_timeout'] = TIMEOUT_SECONDS
@@ -94,8 +94,16 @@ class Api:
             yield from page
             query['marker'] = page[-1]['id']
 
-    def placement(self, path: str) -> Json:
-        return self._call('placement', 'GET', path)
+    @property
+    def project_id(self) -> str:
+        session = self._connection.session
+        return str(self._reach('identity', session.get_project_id))
+
+    def placement(self, path: str, version: str | None = None) -> Json:
+        return self._call('placement', 'GET', path, microversion=version)
+
+    def image(self, path: str, **query: object) -> Json:
+        return self._call('image', 'GET', path, params=query)
 
     def identity(self, path: str) -> Json:
         return self._call('identity', 'GET', path)
@@ -144,7 +152,8 @@ def _refusal(service: str, path: str, response: Any) -> ApiError:
     status = response.status_code
     if status == 401:
         return ApiError(_EXPIRED, status)
-    if status == 403:
+    # A quota is told with the same status.
+    if status == 403 and 'quota' not in response.text.lower():
         return ApiError(
             f'The {service} service does not let this user at /{path}. Use '
             f'credentials that have the admin role.',

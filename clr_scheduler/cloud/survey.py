@@ -31,10 +31,7 @@ _U = TypeVar('_U')
 def survey(api: apis.Api, progress: Progress) -> state.Cloud:
     progress('Listing hosts', 0)
     outline = hosts_alone(api)
-    providers = {
-        each['uuid']
-        for each in api.placement('resource_providers')['resource_providers']
-    }
+    providers = _providers(api)
     known = [each.uuid for each in outline.nodes if each.uuid in providers]
     inventories = _of_providers(api, known, 'inventories', progress)
     allocations = _of_providers(api, known, 'allocations', progress)
@@ -91,6 +88,40 @@ def hosts_alone(api: apis.Api) -> state.Cloud:
     return state.Cloud(taken, nodes, aggregates(api), [], [], [], {}, 0)
 
 
+def capacities(api: apis.Api, progress: Progress) -> state.Cloud:
+    """Nodes with what they have and use, but no instances."""
+    outline = hosts_alone(api)
+    # One call tells of every host that has any room.
+    summaries = api.placement(
+        'allocation_candidates?resources=MEMORY_MB:1', '1.27'
+    )['provider_summaries']
+    resources = {
+        uuid: {
+            name: state.Inventory(
+                each['capacity'], 0, 1, each['capacity'], each['used']
+            )
+            for name, each in summary['resources'].items()
+        }
+        for uuid, summary in summaries.items()
+    }
+    if rest := {n.uuid for n in outline.nodes if n.works} - resources.keys():
+        full = sorted(rest & _providers(api))
+        usages = _of_providers(api, full, 'usages', progress)
+        for uuid, owned in _of_providers(
+            api, full, 'inventories', progress
+        ).items():
+            resources[uuid] = _inventories(
+                owned, {uuid: {'resources': usages[uuid]}}
+            )
+    return msgspec.structs.replace(
+        outline,
+        nodes=[
+            msgspec.structs.replace(n, resources=resources.get(n.uuid, {}))
+            for n in outline.nodes
+        ],
+    )
+
+
 def each_of(
     items: Sequence[_T],
     call: Callable[[_T], _U],
@@ -126,6 +157,11 @@ def find_server(api: apis.Api, uuid: str) -> apis.Json | None:
             return None
         raise
     return _whole(server)
+
+
+def _providers(api: apis.Api) -> set[str]:
+    listed = api.placement('resource_providers')['resource_providers']
+    return {each['uuid'] for each in listed}
 
 
 def _of_providers(

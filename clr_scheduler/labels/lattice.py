@@ -26,6 +26,12 @@ class Label:
             self.compartments | other.compartments,
         )
 
+    def meet(self, other: 'Label') -> 'Label':
+        return Label(
+            min(self.level, other.level),
+            self.compartments & other.compartments,
+        )
+
     def dominates(self, other: 'Label') -> bool:
         return (
             self.level >= other.level

@@ -41,7 +41,9 @@ def parse(content: bytes) -> policy.Policy:
         )
     top = nodes.record(root, ('levels', 'projects', 'task_filters'))
     levels = (
-        _levels(top['levels']) if 'levels' in top else lattice.DEFAULT_LEVELS
+        read_levels(top['levels'])
+        if 'levels' in top
+        else lattice.DEFAULT_LEVELS
     )
     projects = {}
     if 'projects' in top and not nodes.is_blank(top['projects']):
@@ -50,12 +52,14 @@ def parse(content: bytes) -> policy.Policy:
             key: _project(node, levels) for key, node in listed.items()
         }
     filters = (
-        _filters(top['task_filters'], levels) if 'task_filters' in top else ()
+        read_filters(top['task_filters'], levels)
+        if 'task_filters' in top
+        else ()
     )
     return policy.Policy(levels, projects, filters)
 
 
-def _levels(node: yaml.Node) -> lattice.Levels:
+def read_levels(node: yaml.Node) -> lattice.Levels:
     levels = tuple(nodes.names(node))
     if not levels or len(set(levels)) < len(levels):
         raise nodes.error(node, 'list each level once, lowest first.')
@@ -71,13 +75,13 @@ def _project(node: yaml.Node, levels: lattice.Levels) -> policy.Project:
         parts = nodes.record(
             fields['label'], ('level', 'compartments', 'tier')
         )
-        label = _label(parts, levels, label)
+        label = read_label(parts, levels, label)
         if 'tier' in parts:
             tier = nodes.scalar(parts['tier'], lattice.name)
     clearance = label
     if 'clearance' in fields:
         parts = nodes.record(fields['clearance'], ('level', 'compartments'))
-        clearance = _label(parts, levels, label)
+        clearance = read_label(parts, levels, label)
         if not clearance.dominates(label):
             raise nodes.error(
                 fields['clearance'],
@@ -89,7 +93,7 @@ def _project(node: yaml.Node, levels: lattice.Levels) -> policy.Project:
     return policy.Project(label, clearance, tier, trusted)
 
 
-def _label(
+def read_label(
     parts: dict[str, yaml.Node], levels: lattice.Levels, default: lattice.Label
 ) -> lattice.Label:
     level, compartments = default.level, default.compartments
@@ -102,7 +106,7 @@ def _label(
     return lattice.Label(level, compartments)
 
 
-def _filters(
+def read_filters(
     node: yaml.Node, levels: lattice.Levels
 ) -> tuple[task_filters.TaskFilter, ...]:
     items = nodes.sequence(node)

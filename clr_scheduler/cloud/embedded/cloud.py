@@ -101,7 +101,8 @@ class EmbeddedCloud(fixtures.Fixture):
             'get_allocations_for_provider_tree',
             lambda *_: {},
         )
-        self.url = env.useFixture(nova_fixtures.OSAPIFixture('v2.1')).base_url
+        api = env.useFixture(nova_fixtures.OSAPIFixture('v2.1'))
+        self.url, self.compute_app = api.base_url, api.app()
         env.flags(debug=False)
         self.admin = client.Client(self.url, 'admin', admin=True)
         env.start_service('conductor')

@@ -1,0 +1,60 @@
+"""What ``advertise``, ``gateway`` and ``borrow`` share."""
+
+import argparse
+from collections.abc import Mapping
+import pathlib
+from typing import TypeVar
+
+from clr_scheduler import exception
+from clr_scheduler.cli import output
+from clr_scheduler.federation import vector as vectors
+from clr_scheduler.labels import lattice
+
+_T = TypeVar('_T')
+
+
+def add_file(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    parser.add_argument(
+        '--file',
+        type=pathlib.Path,
+        default=pathlib.Path('gateway.yaml'),
+        help='default: gateway.yaml',
+    )
+    return parser
+
+
+def pick(kind: str, name: str, known: Mapping[str, _T]) -> _T:
+    if lattice.fold(name) not in known:
+        raise exception.ClrError(
+            f'The file has no {kind} {lattice.quote(name)}. '
+            + (f'Use {" or ".join(known)}.' if known else 'Add one.')
+        )
+    return known[lattice.fold(name)]
+
+
+def show_vector(title: str, vector: vectors.Vector) -> None:
+    rows = []
+    for each in vector.readable()['classes']:
+        head = [each['class'], each['count']]
+        for field in vector.fields:
+            rows.append([*head, field, *each[field].values()])
+            head = ['', '']
+    columns = (
+        'Class',
+        'Hosts',
+        'Field',
+        'Min',
+        'Max',
+        'Mean',
+        'Stddev',
+        'Total',
+    )
+    if rows:
+        output.show_table(f'{title}: {vector.count} hosts', columns, rows)
+    else:
+        output.say(f'{title}: {vector.count or "no"} hosts are shown.')
+    output.say(*labels_of(vector))
+
+
+def labels_of(vector: vectors.Vector) -> list[str]:
+    return [f'{k}: {", ".join(v)}' for k, v in vector.labels.items()]

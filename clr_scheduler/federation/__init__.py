@@ -1,0 +1,1 @@
+"""Virtual systems: what a cloud advertises, and gateways between clouds."""

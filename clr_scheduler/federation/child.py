@@ -1,0 +1,105 @@
+"""What a gateway needs of a child, be it a cloud or another gateway."""
+
+import abc
+from collections.abc import Callable
+from collections.abc import Collection
+import dataclasses
+import enum
+import math
+import threading
+
+from clr_scheduler import exception
+from clr_scheduler.federation import messages
+from clr_scheduler.federation import settings as all_settings
+from clr_scheduler.federation import store
+from clr_scheduler.labels import lattice
+
+Clock = Callable[[], float]
+
+
+class Declined(exception.ClrError):
+    """The child will not run the task, and has made nothing for it."""
+
+
+class Busy(exception.ClrError):
+    """The child has made nothing, and asks to be tried again."""
+
+
+class Phase(enum.Enum):
+    BUILDING = enum.auto()
+    RUNNING = enum.auto()
+    #: It will never run, but may still hold something.
+    FAILED = enum.auto()
+    LEAVING = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Sighting:
+    #: The child's own name for it.
+    remote: str
+    phase: Phase
+    size: messages.Size | None = None
+    reason: str = ''
+
+
+class Child(abc.ABC):
+    def __init__(
+        self, name: str, settings: all_settings.Settings, clock: Clock
+    ) -> None:
+        self.name, self._settings, self._clock = name, settings, clock
+        self._heard = -math.inf
+        #: The first refresh has ended, well or not.
+        self.asked = False
+        #: Set when a refresh is wanted ahead of time.
+        self.wanted = threading.Event()
+
+    @property
+    def fresh(self) -> bool:
+        return self._is_fresh(self._heard)
+
+    def _is_fresh(self, heard: float) -> bool:
+        return self._clock() - heard <= self._settings.stale_seconds
+
+    @abc.abstractmethod
+    def refresh(self) -> float:
+        """Bring its vectors up to date. Gives the seconds until next time."""
+
+    @abc.abstractmethod
+    def advert(
+        self,
+        peer: all_settings.Peer,
+        clearance: lattice.Label,
+        skip: Collection[str],
+    ) -> messages.Advert | None:
+        """Its part in a peer's vector. None if it is stale. Does no I/O."""
+
+    @abc.abstractmethod
+    def outlook(self, peer: all_settings.Peer) -> messages.Advert:
+        """All that this gateway knows of what it has for a peer."""
+
+    @abc.abstractmethod
+    def quote(self, task: store.Task) -> messages.Size:
+        """The size that the task would take. Raises Declined. Does no I/O."""
+
+    @abc.abstractmethod
+    def launch(self, attempt: store.Attempt, task: store.Task) -> str:
+        """Gives the child's own name for it.
+
+        After any error but Declined or Busy, it may or may not be there.
+        """
+
+    @abc.abstractmethod
+    def look(self, prefix: str) -> dict[str, Sighting]:
+        """What is there under names with this prefix. Some may be missed."""
+
+    @abc.abstractmethod
+    def find(self, remote: str) -> Sighting | None:
+        """None only if it is certainly gone."""
+
+    @abc.abstractmethod
+    def remove(self, remote: str) -> None:
+        """Begin to take it away."""
+
+    def objection(self, remote: str, task: store.Task) -> str | None:
+        """Why an instance that has just started must not stay."""
+        return None

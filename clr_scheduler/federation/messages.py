@@ -1,0 +1,114 @@
+"""What gateways say to each other. The OpenAPI description comes from this."""
+
+import enum
+from typing import Annotated
+
+import msgspec
+
+from clr_scheduler import exception
+from clr_scheduler.federation import vector as vectors
+
+MAX_HOPS = 8
+MAX_RECEIPTS = 1024
+#: Nova takes 65,535 bytes, in base64.
+MAX_USER_DATA = 49_149
+MAX_REQUEST_BYTES = 2**18
+
+TOKEN = r'[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}'
+# "$" alone would let a line end through.
+Token = Annotated[str, msgspec.Meta(pattern=rf'^{TOKEN}$(?!\n)')]
+Names = Annotated[list[vectors.Name], msgspec.Meta(max_length=256)]
+Receipts = Annotated[list[Token], msgspec.Meta(max_length=MAX_RECEIPTS)]
+
+
+class Rejected(exception.ClrError):
+    """An error whose message a peer may read."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class NotReady(Rejected):
+    def __init__(self) -> None:
+        super().__init__(503, 'The vector is not ready. Ask again shortly.')
+
+
+class Problem(msgspec.Struct):
+    """Why a request was not carried out."""
+
+    error: str
+
+
+class Size(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    vcpus: Annotated[int, msgspec.Meta(ge=1, le=2**20)]
+    memory_mb: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)]
+    disk_gb: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 0
+
+    @property
+    def amounts(self) -> tuple[int, int, int]:
+        return self.vcpus, self.memory_mb, self.disk_gb
+
+    def holds(self, other: 'Size') -> bool:
+        return all(map(int.__ge__, self.amounts, other.amounts))
+
+    def __str__(self) -> str:
+        return f'{self.vcpus} vCPU, {self.memory_mb} MiB, {self.disk_gb} GiB'
+
+
+class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Narrows the vector. Nothing here can widen it."""
+
+    #: Show no more than the highest of these levels allows.
+    levels: Names | None = None
+    compartments: Names | None = None
+    #: Receipts for the systems that the caller has counted by another way.
+    skip: Receipts = []
+
+
+class Advert(msgspec.Struct, frozen=True):
+    """A vector, with a receipt for each system that is counted in it."""
+
+    vector: vectors.Vector = msgspec.field(default_factory=vectors.Vector)
+    receipts: Receipts = []
+    #: The part of the vector's totals that the caller may hold.
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+
+
+class Submission(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A task. Sending the same key again gives the same task."""
+
+    key: Token
+    size: Size
+    image: vectors.Name
+    #: By default, the lowest.
+    level: vectors.Name | None = None
+    compartments: Names = []
+    user_data: Annotated[bytes, msgspec.Meta(max_length=MAX_USER_DATA)] = b''
+    #: Tells apart those for whom the caller acts.
+    tenant: Token | None = None
+    #: The marks of the gateways that it has passed.
+    via: Annotated[list[Token], msgspec.Meta(max_length=MAX_HOPS)] = []
+
+
+class State(enum.StrEnum):
+    PENDING = 'pending'
+    RUNNING = 'running'
+    REFUSED = 'refused'
+    CANCELLED = 'cancelled'
+    REVOKED = 'revoked'
+
+
+class Status(msgspec.Struct, frozen=True):
+    """All that a peer is told of its task."""
+
+    handle: Token
+    key: Token
+    state: State
+    #: It has ended, and its instance is gone.
+    released: bool
+    #: Once it runs, this is what it was given.
+    size: Size
+    image: vectors.Name
+    level: vectors.Name
+    compartments: Names

@@ -1,0 +1,100 @@
+"""A gateway's tables. A change needs a new version, and a migration."""
+
+import pathlib
+import secrets
+from typing import Any
+
+import sqlalchemy as sa
+
+from clr_scheduler import exception
+
+VERSION = 1
+MAX_REASON = 2000
+
+Row = Any
+
+_TABLES = sa.MetaData()
+_META = sa.Table(
+    'clr_gateway',
+    _TABLES,
+    sa.Column('version', sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column('tag', sa.String(8), nullable=False),
+)
+TASKS = sa.Table(
+    'clr_tasks',
+    _TABLES,
+    sa.Column('handle', sa.String(32), primary_key=True),
+    sa.Column('identity', sa.String(64), nullable=False, unique=True),
+    sa.Column('digest', sa.String(64), nullable=False),
+    sa.Column('peer', sa.String(255), nullable=False),
+    sa.Column('state', sa.String(16), nullable=False, index=True),
+    sa.Column('released', sa.Boolean, nullable=False),
+    sa.Column('request', sa.Text, nullable=False),
+    sa.Column('user_data', sa.LargeBinary, nullable=False),
+    sa.Column('size', sa.String(80), nullable=False),
+    sa.Column('created', sa.Double, nullable=False),
+    sa.Column('reason', sa.Text, nullable=False),
+    sa.Index('clr_tasks_by_peer', 'peer', 'released', 'created'),
+)
+ATTEMPTS = sa.Table(
+    'clr_attempts',
+    _TABLES,
+    sa.Column('name', sa.String(64), primary_key=True),
+    sa.Column('task', sa.String(32), nullable=False, index=True),
+    sa.Column('peer', sa.String(255), nullable=False),
+    sa.Column('tenant', sa.String(128), nullable=False),
+    sa.Column('child', sa.String(255), nullable=False),
+    sa.Column('project', sa.String(255), nullable=False),
+    sa.Column('step', sa.String(16), nullable=False, index=True),
+    sa.Column('remote', sa.String(128)),
+    sa.Column('size', sa.String(80), nullable=False),
+    sa.Column('created', sa.Double, nullable=False),
+    sa.Column('sent', sa.Double, nullable=False),
+    sa.Column('reason', sa.Text, nullable=False),
+)
+
+
+def open_database(url: str) -> tuple[sa.Engine, str]:
+    """Make the tables if need be. Gives the database's own random tag too."""
+    try:
+        engine = _engine(sa.make_url(url))
+        _TABLES.create_all(engine)
+        with engine.begin() as db:
+            if not db.execute(sa.select(_META)).first():
+                tag = secrets.token_hex(4)
+                db.execute(_META.insert().values(version=VERSION, tag=tag))
+            version, tag = db.execute(sa.select(_META)).one()
+    except (sa.exc.SQLAlchemyError, OSError, ImportError, ValueError) as error:
+        # SQLAlchemy's own message may quote the URL, with its password.
+        cause = getattr(error, 'orig', None) or (
+            error
+            if isinstance(error, OSError | ImportError)
+            else 'its URL is not valid'
+        )
+        raise exception.ClrError(
+            f'Cannot open the database: {cause}. Check "database" in the '
+            f"gateway's file."
+        ) from None
+    if version != VERSION:
+        raise exception.ClrError(
+            f'The database has format {version}, and this release reads only '
+            f'{VERSION}. Upgrade clr-scheduler.'
+        )
+    return engine, tag
+
+
+def _engine(url: sa.URL) -> sa.Engine:
+    if url.get_backend_name() != 'sqlite':
+        return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+    # It holds peers' user data.
+    pathlib.Path(url.database or '').touch(0o600)
+    engine = sa.create_engine(
+        url, connect_args={'timeout': 30}, hide_parameters=True
+    )
+
+    @sa.event.listens_for(engine, 'connect')
+    def tune(connection: Any, _: object) -> None:
+        connection.execute('PRAGMA journal_mode = WAL')
+        connection.execute('PRAGMA secure_delete = ON')
+
+    return engine

@@ -1,0 +1,174 @@
+"""Run a gateway: the listener, and the threads that work behind it."""
+
+import asyncio
+import collections
+from collections.abc import Callable
+import socket
+import threading
+import time
+from typing import Any
+
+from oslo_log import log
+import uvicorn
+from uvicorn.protocols.http import h11_impl
+
+from clr_scheduler import exception
+from clr_scheduler import text
+from clr_scheduler.federation import child as children
+from clr_scheduler.federation import courier as couriers
+from clr_scheduler.federation import desk
+from clr_scheduler.federation import dispatcher as dispatchers
+from clr_scheduler.federation import settings as all_settings
+from clr_scheduler.federation import store as stores
+from clr_scheduler.federation import system as systems
+from clr_scheduler.federation import tls
+from clr_scheduler.federation import web
+
+LOG = log.getLogger(__name__)
+MAX_CONNECTIONS = 32
+_POLL_SECONDS = 0.3
+_RETRY_SECONDS = 2
+
+
+def serve(settings: all_settings.Settings) -> None:
+    """Until a signal comes. It is safe to be killed at any point."""
+    system = systems.System.of(settings)
+    # First, so that a second start of the same gateway touches nothing.
+    listener = _listen(*settings.listen)
+    store = stores.Store(settings.database)
+    store.check(settings)
+    wake = _start_work(system, store)
+    app = web.throttled(
+        web.api(desk.Desk(system, store, wake)), settings.peers
+    )
+    certificates = {p.certificate: p for p in settings.peers.values()}
+    config = uvicorn.Config(
+        app,
+        http=_door(certificates),
+        ssl_context_factory=lambda *_: tls.context(
+            settings.key, certificates, server=True
+        ),
+        loop='asyncio',
+        ws='none',
+        lifespan='off',
+        log_config=None,
+        log_level='error',
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=2,
+    )
+    LOG.info('Listening on %s:%d', *settings.listen)
+    uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ':' in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise exception.ClrError(
+            f'Cannot listen on {host}:{port}: {error.strerror}. Is the '
+            f'gateway running already? If not, change "listen".'
+        ) from None
+    # Connections inherit it. Without it, each answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _door(peers: dict[bytes, all_settings.Peer]) -> type[asyncio.Protocol]:
+    """uvicorn does not tell an application who the caller is, so this does."""
+    open_now: collections.Counter[all_settings.Peer] = collections.Counter()
+
+    class Door(h11_impl.H11Protocol):
+        _peer: all_settings.Peer | None = None
+
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            shown = transport.get_extra_info('ssl_object').getpeercert(True)
+            peer = peers.get(shown)
+            if peer is None or open_now[peer] >= MAX_CONNECTIONS:
+                transport.abort()
+                return
+            open_now[peer] += 1
+            self._peer, self.app_state = peer, {web.PEER: peer}
+
+        def data_received(self, data: bytes) -> None:
+            if self._peer:
+                super().data_received(data)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            if self._peer:
+                open_now[self._peer] -= 1
+            super().connection_lost(exc)
+
+    return Door
+
+
+def _start_work(
+    system: systems.System, store: stores.Store
+) -> Callable[[], None]:
+    """Each child has its own threads, so a slow one holds up no other."""
+    alarms: list[threading.Event] = []
+
+    def wake() -> None:
+        for each in alarms:
+            each.set()
+
+    def poll(name: str, step: Callable[[], bool]) -> None:
+        def turn() -> float:
+            if step():
+                wake()
+            return _POLL_SECONDS
+
+        alarms.append(threading.Event())
+        _repeat(name, turn, alarms[-1])
+
+    def refresh(child: children.Child) -> None:
+        def turn() -> float:
+            try:
+                return child.refresh()
+            finally:
+                child.asked = True
+
+        _repeat(f'Child {child.name}', turn, child.wanted)
+
+    def prune() -> float:
+        for name in system.settings.peers:
+            store.prune(name)
+        return 60
+
+    for child in system.children.values():
+        refresh(child)
+        courier = couriers.Courier(child, system.settings, store)
+        poll(f'Tasks at child {child.name}', courier.step)
+    poll('Dispatcher', dispatchers.Dispatcher(system, store).step)
+    _repeat('Pruning', prune, threading.Event())
+    return wake
+
+
+def _repeat(
+    name: str, turn: Callable[[], float], alarm: threading.Event
+) -> None:
+    def run() -> None:
+        trouble = None
+        while True:
+            alarm.clear()
+            try:
+                pause = turn()
+            except Exception as error:
+                if str(error) != trouble:
+                    LOG.warning(
+                        '%s: %s',
+                        name,
+                        text.printable(trouble := str(error)),
+                        exc_info=not isinstance(error, exception.ClrError),
+                    )
+                time.sleep(_RETRY_SECONDS)
+                continue
+            if trouble is not None:
+                LOG.info('%s: working again', name)
+                trouble = None
+            alarm.wait(pause)
+
+    threading.Thread(target=run, name=name, daemon=True).start()

@@ -1,0 +1,118 @@
+"""What an owner decides for a gateway."""
+
+from collections.abc import Mapping
+import dataclasses
+import functools
+import pathlib
+
+from clr_scheduler.federation import messages
+from clr_scheduler.federation import vector
+from clr_scheduler.labels import lattice
+from clr_scheduler.labels import policy as policies
+from clr_scheduler.labels import task_filters
+
+
+@dataclasses.dataclass(frozen=True)
+class Cloud:
+    """A child that is a cloud."""
+
+    name: str
+    #: An admin entry of clouds.yaml.
+    entry: str
+    flavors: tuple[str, ...]
+    #: The cloud's name or ID for each name that peers may use.
+    images: Mapping[str, str]
+    #: None is no limit beyond each peer's own.
+    clearance: lattice.Label | None = None
+    network: str | None = None
+    zone: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Remote:
+    """A child that is a gateway."""
+
+    name: str
+    url: str
+    certificate: bytes
+    clearance: lattice.Label = dataclasses.field(default_factory=lattice.Label)
+
+
+@dataclasses.dataclass(frozen=True)
+class Grant:
+    """What a peer has in one cloud."""
+
+    #: Entries of clouds.yaml, one for each tenant at a time.
+    projects: tuple[str, ...]
+    omit_hosts: tuple[str, ...] = ()
+    omit_aggregates: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    #: Requests in a second.
+    rate: int = 20
+    tasks: int = 100
+    tenants: int = 1
+    share: float = 0.1
+    vcpus: int = 16
+    memory_mb: int = 65536
+    disk_gb: int = 500
+
+    @property
+    def size(self) -> messages.Size:
+        return messages.Size(self.vcpus, self.memory_mb, self.disk_gb)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Peer:
+    name: str
+    certificate: bytes
+    clearance: lattice.Label = dataclasses.field(default_factory=lattice.Label)
+    tier: str | None = None
+    trusted: bool = False
+    limits: Limits = Limits()
+    clouds: Mapping[str, Grant] = dataclasses.field(default_factory=dict)
+    gateways: tuple[str, ...] = ()
+    omit_fields: frozenset[str] = frozenset()
+    #: Each is KEY or KEY=VALUE.
+    omit_labels: frozenset[str] = frozenset()
+    pass_labels: frozenset[str] = frozenset()
+    add_labels: vector.Labels = dataclasses.field(default_factory=dict)
+
+    @property
+    def children(self) -> list[str]:
+        return [*self.clouds, *self.gateways]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    key: pathlib.Path
+    database: str
+    listen: tuple[str, int] = '127.0.0.1', 8470
+    levels: lattice.Levels = lattice.DEFAULT_LEVELS
+    min_hosts: int = vector.MIN_HOSTS
+    refresh_seconds: int = 30
+    stale_seconds: int = 120
+    launch_seconds: int = 600
+    children: Mapping[str, Cloud | Remote]
+    peers: Mapping[str, Peer]
+    filters: tuple[task_filters.TaskFilter, ...] = ()
+
+    def grants(self, cloud: str) -> dict[str, Grant]:
+        return {
+            name: peer.clouds[cloud]
+            for name, peer in self.peers.items()
+            if cloud in peer.clouds
+        }
+
+    @functools.cached_property
+    def policy(self) -> policies.Policy:
+        """To task filters, each peer is a project."""
+        projects = {
+            policies.project_id(name): policies.Project(
+                clearance=peer.clearance, tier=peer.tier, trusted=peer.trusted
+            )
+            for name, peer in self.peers.items()
+        }
+        return policies.Policy(self.levels, projects, self.filters)

@@ -1,0 +1,349 @@
+"""The format of gateway.yaml."""
+
+from collections.abc import Callable
+from collections.abc import Collection
+import dataclasses
+import pathlib
+import re
+from typing import Any
+import urllib.parse
+
+from oslo_utils import netutils
+import yaml
+
+from clr_scheduler import exception
+from clr_scheduler.federation import settings
+from clr_scheduler.federation import tls
+from clr_scheduler.federation import vector
+from clr_scheduler.labels import lattice
+from clr_scheduler.labels import policy_file
+from clr_scheduler.labels import yaml_nodes as nodes
+
+MAX_BYTES = 2**22
+MAX_TASKS = 10_000
+#: The labels that a gateway works out by itself.
+OWN_LABELS = 'level', 'compartments', 'tier', 'image'
+
+_HOST = r'([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?'
+_Reader = Callable[[yaml.Node], Any]
+
+
+def load(path: pathlib.Path) -> settings.Settings:
+    try:
+        with path.open('rb') as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise exception.ClrError(
+            f'Cannot read {path}: {error.strerror}. Name the file with --file.'
+        ) from None
+    try:
+        if len(content) > MAX_BYTES:
+            raise exception.InvalidPolicy(
+                f'there is more than {MAX_BYTES >> 20} MiB. Is it the right '
+                f'file?'
+            )
+        root = nodes.compose(content)
+        if root is None or nodes.is_blank(root):
+            raise exception.InvalidPolicy(
+                'there is nothing. List some "children".'
+            )
+        return _File(path.absolute()).read(root)
+    except exception.InvalidPolicy as error:
+        raise exception.ClrError(f'In {path}, {error}') from None
+
+
+class _File:
+    def __init__(self, path: pathlib.Path) -> None:
+        self._path = path
+        self._levels: lattice.Levels = lattice.DEFAULT_LEVELS
+        self._children: dict[str, settings.Cloud | settings.Remote] = {}
+        #: What two parties must not have in common, and who has it.
+        self._owners: dict[object, str] = {}
+
+    def read(self, root: yaml.Node) -> settings.Settings:
+        seconds = _whole(1, 86400)
+        values = _fields(
+            root,
+            ['children'],
+            levels=self._read_levels,
+            children=self._read_children,
+            peers=lambda node: _named(node, self._peer),
+            task_filters=lambda node: policy_file.read_filters(
+                node, self._levels
+            ),
+            key=lambda node: nodes.scalar(node, self._beside),
+            database=self._database,
+            listen=lambda node: nodes.scalar(node, _address),
+            min_hosts=_whole(1, 10**6),
+            refresh_seconds=seconds,
+            stale_seconds=seconds,
+            launch_seconds=seconds,
+        )
+        values['filters'] = values.pop('task_filters', ())
+        defaults: dict[str, Any] = {
+            'key': self._beside('gateway.key'),
+            'database': f'sqlite:///{self._path.with_suffix(".db")}',
+            'peers': {},
+        }
+        if 'refresh_seconds' in values:
+            defaults['stale_seconds'] = 4 * values['refresh_seconds']
+        made = settings.Settings(**defaults | values)
+        if made.stale_seconds < 2 * made.refresh_seconds:
+            raise nodes.error(
+                root,
+                'vectors would go stale between refreshes. Make stale_seconds '
+                'at least twice refresh_seconds.',
+            )
+        return made
+
+    def _read_levels(self, node: yaml.Node) -> lattice.Levels:
+        self._levels = policy_file.read_levels(node)
+        return self._levels
+
+    def _read_children(self, node: yaml.Node) -> object:
+        self._children = _named(node, self._child)
+        return self._children
+
+    def _child(
+        self, name: str, node: yaml.Node
+    ) -> settings.Cloud | settings.Remote:
+        if {'url', 'certificate'} & nodes.mapping(node, str.casefold).keys():
+            return settings.Remote(
+                name,
+                **_fields(
+                    node,
+                    ['url', 'certificate'],
+                    url=lambda node: nodes.scalar(node, _url),
+                    certificate=self._certificate,
+                    clearance=self._clearance,
+                ),
+            )
+        values = _fields(
+            node,
+            ['cloud', 'flavors', 'images'],
+            cloud=_text,
+            flavors=_words,
+            images=lambda node: _named(node, lambda _, each: _text(each)),
+            clearance=self._clearance,
+            network=_text,
+            zone=_text,
+        )
+        return settings.Cloud(name, values.pop('cloud'), **values)
+
+    def _peer(self, name: str, node: yaml.Node) -> settings.Peer:
+        values = _fields(
+            node,
+            ['certificate'],
+            certificate=self._certificate,
+            clearance=self._clearance,
+            tier=lambda node: nodes.scalar(node, lattice.name),
+            trusted=nodes.boolean,
+            limits=_limits,
+            clouds=lambda node: _named(
+                node, lambda cloud, each: self._grant(name, cloud, each)
+            ),
+            gateways=self._gateways,
+            omit_fields=lambda node: _among(node, vector.FIELDS, 'a field'),
+            omit_labels=_omitted_labels,
+            pass_labels=lambda node: frozenset(nodes.names(node)),
+            add_labels=lambda node: _named(node, lambda _, n: nodes.names(n)),
+        )
+        pools = [len(g.projects) for g in values.get('clouds', {}).values()]
+        limits = {'tenants': max(pools, default=1)} | values.pop('limits', {})
+        peer = settings.Peer(name, limits=settings.Limits(**limits), **values)
+        self._claim(node, peer.certificate, f'peer {name}', 'certificate')
+        self._check_labels(node, peer)
+        return peer
+
+    def _check_labels(self, node: yaml.Node, peer: settings.Peer) -> None:
+        cleared = {
+            'level': self._levels[: peer.clearance.level + 1],
+            'compartments': peer.clearance.compartments,
+        }
+        for key, allowed in cleared.items():
+            if above := set(peer.add_labels.get(key, ())) - set(allowed):
+                raise nodes.error(
+                    node,
+                    f'add_labels offers {key} {min(above)}, which is outside '
+                    f"{peer.name}'s clearance. Remove it, or raise that.",
+                )
+        keys = {*OWN_LABELS, *peer.pass_labels, *peer.add_labels}
+        for each in sorted(peer.omit_labels):
+            key, _, value = each.partition('=')
+            if key not in keys or (
+                key == 'level' and value not in ('', *self._levels)
+            ):
+                raise nodes.error(
+                    node,
+                    f'omit_labels has {each}, which is no label. Write KEY or '
+                    f'KEY=VALUE, with a key from {", ".join(sorted(keys))}.',
+                )
+
+    def _grant(self, peer: str, name: str, node: yaml.Node) -> settings.Grant:
+        cloud = self._children.get(name)
+        if not isinstance(cloud, settings.Cloud):
+            raise nodes.error(
+                node,
+                f'{name} is not a cloud among the children. Add it there, or '
+                f'list it under "gateways".',
+            )
+        grant = settings.Grant(
+            **_fields(
+                node,
+                ['projects'],
+                projects=_words,
+                omit_hosts=_words,
+                omit_aggregates=_words,
+            )
+        )
+        self._owners[name, cloud.entry] = 'the admin'
+        for each in grant.projects:
+            self._claim(node, (name, each), f'peer {peer}', f'project {each}')
+        return grant
+
+    def _gateways(self, node: yaml.Node) -> tuple[str, ...]:
+        known = [
+            name
+            for name, child in self._children.items()
+            if isinstance(child, settings.Remote)
+        ]
+        return tuple(sorted(_among(node, known, 'a child gateway')))
+
+    def _claim(
+        self, node: yaml.Node, thing: object, owner: str, what: str
+    ) -> None:
+        if thing in self._owners:
+            raise nodes.error(
+                node,
+                f'{owner} has the same {what} as {self._owners[thing]}. Give '
+                f'each its own.',
+            )
+        self._owners[thing] = owner
+
+    def _clearance(self, node: yaml.Node) -> lattice.Label:
+        parts = nodes.record(node, ('level', 'compartments'))
+        return policy_file.read_label(parts, self._levels, lattice.Label())
+
+    def _certificate(self, node: yaml.Node) -> bytes:
+        return nodes.scalar(
+            node, lambda text: tls.read_certificate(self._beside(text))
+        )
+
+    def _database(self, node: yaml.Node) -> str:
+        # A path must not depend on where the command is run.
+        url = _text(node)
+        path = url.removeprefix('sqlite:///')
+        return url if '://' in path else f'sqlite:///{self._beside(path)}'
+
+    def _beside(self, text: str) -> pathlib.Path:
+        return self._path.parent / pathlib.Path(text).expanduser()
+
+
+def _fields(
+    node: yaml.Node, needed: Collection[str], **readers: _Reader
+) -> dict[str, Any]:
+    """Read in the order of ``readers``, so that one may rest on another."""
+    given = nodes.record(node, readers)
+    values = {
+        key: read(given[key])
+        for key, read in readers.items()
+        if key in given and not nodes.is_blank(given[key])
+    }
+    for key in needed:
+        if not values.get(key):
+            raise nodes.error(node, f'"{key}" is missing or empty. Add it.')
+    return values
+
+
+def _named(
+    node: yaml.Node, read: Callable[[str, yaml.Node], Any]
+) -> dict[str, Any]:
+    listed = nodes.mapping(node, lattice.name)
+    return {name: read(name, each) for name, each in listed.items()}
+
+
+def _limits(node: yaml.Node) -> dict[str, Any]:
+    readers = {
+        each.name: _whole(1, 2**20 if each.name == 'vcpus' else 2**31 - 1)
+        for each in dataclasses.fields(settings.Limits)
+    }
+    readers['tasks'] = _whole(0, MAX_TASKS)
+    readers['share'] = lambda node: nodes.scalar(node, _share)
+    return _fields(node, [], **readers)
+
+
+def _text(node: yaml.Node) -> str:
+    return nodes.scalar(node, str.strip)
+
+
+def _words(node: yaml.Node) -> tuple[str, ...]:
+    """Names from elsewhere, which keep their spelling."""
+    if isinstance(node, yaml.SequenceNode):
+        return tuple(map(_text, node.value))
+    return tuple(filter(None, map(str.strip, _text(node).split(','))))
+
+
+def _among(
+    node: yaml.Node, known: Collection[str], what: str
+) -> frozenset[str]:
+    names = frozenset(nodes.names(node))
+    if unknown := names - set(known):
+        raise nodes.error(
+            node,
+            f'{min(unknown)} is not {what}. '
+            + (f'Use {" or ".join(known)}.' if known else 'Add it as one.'),
+        )
+    return names
+
+
+def _omitted_labels(node: yaml.Node) -> frozenset[str]:
+    return frozenset(
+        '='.join(map(lattice.fold, each.split('=', 1)))
+        for each in _words(node)
+    )
+
+
+def _whole(least: int, most: int) -> _Reader:
+    def convert(text: str) -> int:
+        if re.fullmatch(r'[0-9]{1,10}', text) and least <= int(text) <= most:
+            return int(text)
+        raise ValueError(
+            f'{lattice.quote(text)} must be a whole number from {least} to '
+            f'{most}, in digits alone.'
+        )
+
+    return lambda node: nodes.scalar(node, convert)
+
+
+def _share(text: str) -> float:
+    if match := re.fullmatch(r'([0-9]*\.?[0-9]+) ?(%?)', text):
+        value = float(match[1]) / (100 if match[2] else 1)
+        if 0 < value <= 1:
+            return value
+    raise ValueError(
+        f'{lattice.quote(text)} must be above 0 and at most 1, such as 0.25 '
+        f'or 25%.'
+    )
+
+
+def _address(text: str) -> tuple[str, int]:
+    try:
+        host, port = netutils.parse_host_port(text)
+    except ValueError:
+        host, port = '', None
+    if not host or not port or not 0 < port < 65536:
+        raise ValueError(
+            f'{lattice.quote(text)} must be ADDRESS:PORT, such as '
+            f'0.0.0.0:8470.'
+        )
+    return host, port
+
+
+def _url(text: str) -> str:
+    parts = urllib.parse.urlsplit(text)
+    if parts.scheme != 'https' or not re.fullmatch(_HOST, parts.netloc):
+        raise ValueError(
+            f'{lattice.quote(text)} must be https://HOST:PORT. Gateways '
+            f'always use TLS.'
+        )
+    return text.rstrip('/')

@@ -1,0 +1,144 @@
+"""A virtual system: its children, and the one vector that stands for them."""
+
+from collections.abc import Iterable
+from collections.abc import Mapping
+import time
+
+from clr_scheduler.federation import child as children
+from clr_scheduler.federation import client
+from clr_scheduler.federation import cloud_child
+from clr_scheduler.federation import gateway_child
+from clr_scheduler.federation import messages
+from clr_scheduler.federation import receipts
+from clr_scheduler.federation import settings as all_settings
+from clr_scheduler.federation import tls
+from clr_scheduler.federation import vector as vectors
+from clr_scheduler.labels import lattice
+
+
+class System:
+    def __init__(
+        self,
+        settings: all_settings.Settings,
+        issuer: receipts.Issuer,
+        members: Mapping[str, children.Child],
+    ) -> None:
+        self.settings, self.issuer, self.children = settings, issuer, members
+
+    @classmethod
+    def of(
+        cls,
+        settings: all_settings.Settings,
+        clock: children.Clock = time.monotonic,
+    ) -> 'System':
+        issuer = receipts.Issuer(tls.secret(settings.key))
+        members: dict[str, children.Child] = {}
+        for name, each in settings.children.items():
+            if isinstance(each, all_settings.Cloud):
+                way = issuer.pseudonym('cloud', name)
+                members[name] = cloud_child.CloudChild(
+                    each, settings, way, clock
+                )
+            else:
+                caller = client.Client(each, settings.key)
+                members[name] = gateway_child.GatewayChild(
+                    each, settings, issuer, caller, clock
+                )
+        return cls(settings, issuer, members)
+
+    def advert(
+        self, peer: all_settings.Peer, question: messages.Question
+    ) -> messages.Advert:
+        if self.issuer.counted_elsewhere(peer.name, question.skip):
+            return messages.Advert()
+        clearance = self._narrowed(peer.clearance, question)
+        counted = [self.issuer.issue(peer.name)]
+        parts: list[messages.Advert] = []
+        for name in peer.children:
+            # A child that leads back here is sent our receipt anyway.
+            part = self.children[name].advert(
+                peer, clearance, [*question.skip, *counted[1:]]
+            )
+            if part and _adds_to(part, counted, parts):
+                counted += part.receipts
+                shown = self._passed(peer, name, clearance, part.vector)
+                parts.append(messages.Advert(shown, [], part.share))
+        whole = vectors.merge([each.vector for each in parts])
+        hosts = sum(each.share * each.vector.count for each in parts)
+        share = peer.limits.share * (hosts / whole.count if hosts else 1)
+        return messages.Advert(
+            self._disclosed(peer, clearance, whole),
+            sorted(counted),
+            float(f'{share:.2g}'),
+        )
+
+    def _narrowed(
+        self, clearance: lattice.Label, question: messages.Question
+    ) -> lattice.Label:
+        level, compartments = clearance.level, clearance.compartments
+        if question.levels is not None:
+            named = set(map(lattice.fold, question.levels))
+            ranks = enumerate(self.settings.levels)
+            level = max((n for n, name in ranks if name in named), default=0)
+        if question.compartments is not None:
+            compartments = frozenset(map(lattice.fold, question.compartments))
+        return clearance.meet(lattice.Label(level, compartments))
+
+    def _passed(
+        self,
+        peer: all_settings.Peer,
+        name: str,
+        clearance: lattice.Label,
+        vector: vectors.Vector,
+    ) -> vectors.Vector:
+        """A child's word goes no further than its clearance and the peer's."""
+        child = self.settings.children[name]
+        keys = {'level', 'compartments', 'image', *peer.pass_labels}
+        if isinstance(child, all_settings.Cloud):
+            keys.add('tier')
+        labels = {k: v for k, v in vector.labels.items() if k in keys}
+        limit = clearance.meet(child.clearance or clearance)
+        return vector.hiding(self.settings.min_hosts).labelled(
+            self._within(limit, labels)
+        )
+
+    def _disclosed(
+        self,
+        peer: all_settings.Peer,
+        clearance: lattice.Label,
+        vector: vectors.Vector,
+    ) -> vectors.Vector:
+        labels = vectors.unite([vector.labels, peer.add_labels])
+        return vector.showing(set(vector.fields) - peer.omit_fields).labelled(
+            {
+                key: [
+                    v for v in values if f'{key}={v}' not in peer.omit_labels
+                ]
+                for key, values in self._within(clearance, labels).items()
+                if key not in peer.omit_labels
+            }
+        )
+
+    def _within(
+        self, clearance: lattice.Label, labels: vectors.Labels
+    ) -> dict[str, Iterable[str]]:
+        allowed = {
+            'level': self.settings.levels[: clearance.level + 1],
+            'compartments': clearance.compartments,
+        }
+        return {
+            key: set(values).intersection(allowed.get(key, values))
+            for key, values in labels.items()
+        }
+
+
+def _adds_to(
+    part: messages.Advert, counted: list[str], parts: list[messages.Advert]
+) -> bool:
+    """It repeats no system, and the sum is still a valid vector."""
+    hosts = part.vector.count + sum(each.vector.count for each in parts)
+    return (
+        receipts.marks(counted).isdisjoint(receipts.marks(part.receipts))
+        and len(counted) + len(part.receipts) < messages.MAX_RECEIPTS
+        and hosts <= vectors.MAX_HOSTS
+    )

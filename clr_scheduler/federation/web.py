@@ -1,0 +1,189 @@
+"""A gateway's HTTP API."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+import limits
+import litestar
+from litestar import exceptions
+from litestar import openapi
+from litestar import params
+from litestar import types
+from litestar.openapi import spec
+import msgspec
+from oslo_log import log
+
+from clr_scheduler.federation import desk as desks
+from clr_scheduler.federation import messages
+from clr_scheduler.federation import settings
+
+LOG = log.getLogger(__name__)
+#: The server puts the caller in each request's state, under this key.
+PEER = 'peer'
+#: A caller that is over its rate waits this long, and so cannot spin.
+PENALTY_SECONDS = 1
+
+_Request = litestar.Request[Any, Any, Any]
+_ERRORS = {
+    400: 'The request is not valid.',
+    403: 'The task is past your clearance or one of your limits.',
+    404: 'You have no task with this handle.',
+    409: 'The key belongs to another task, or the task has looped.',
+    413: 'The request is too large.',
+    429: 'You are over your rate. Try again.',
+    503: 'The vector is not ready. Try again.',
+}
+
+
+def _errors(*statuses: int) -> dict[int, openapi.ResponseSpec]:
+    return {
+        status: openapi.ResponseSpec(
+            messages.Problem,
+            generate_examples=False,
+            description=_ERRORS[status],
+        )
+        for status in (*statuses, 429)
+    }
+
+
+def _peer(request: _Request) -> settings.Peer:
+    peer: settings.Peer = request.scope['state'][PEER]
+    return peer
+
+
+def _desk(request: _Request) -> desks.Desk:
+    desk: desks.Desk = request.app.state.desk
+    return desk
+
+
+@litestar.post(
+    '/vectors',
+    status_code=200,
+    sync_to_thread=True,
+    responses=_errors(400, 413, 503),
+)
+def read_vector(request: _Request, data: messages.Question) -> messages.Advert:
+    """Describe what is on offer to you."""
+    return _desk(request).system.advert(_peer(request), data)
+
+
+@litestar.post(
+    '/tasks',
+    status_code=202,
+    sync_to_thread=True,
+    responses=_errors(400, 403, 409, 413),
+)
+def submit(request: _Request, data: messages.Submission) -> messages.Status:
+    """Submit a task. It is pending until a system runs it or all refuse."""
+    return _desk(request).submit(_peer(request), data)
+
+
+@litestar.get('/tasks', sync_to_thread=True, responses=_errors())
+def list_tasks(request: _Request) -> list[messages.Status]:
+    """List your tasks that are not yet released."""
+    return _desk(request).tasks(_peer(request))
+
+
+@litestar.get(
+    '/tasks/{handle:str}', sync_to_thread=True, responses=_errors(400, 404)
+)
+def show(request: _Request, handle: params.FromPath[str]) -> messages.Status:
+    """Show one of your tasks."""
+    return _desk(request).show(_peer(request), handle)
+
+
+@litestar.delete(
+    '/tasks/{handle:str}',
+    status_code=200,
+    sync_to_thread=True,
+    responses=_errors(400, 404),
+)
+def cancel(request: _Request, handle: params.FromPath[str]) -> messages.Status:
+    """Cancel a task, and delete its instance."""
+    return _desk(request).cancel(_peer(request), handle)
+
+
+@litestar.get('/openapi.json', include_in_schema=False, sync_to_thread=True)
+def describe(request: _Request) -> dict[str, Any]:
+    return request.app.openapi_schema.to_schema()
+
+
+def _problem(_: _Request, error: Exception) -> litestar.Response[Any]:
+    if isinstance(error, messages.Rejected):
+        status, message = error.status, str(error)
+    elif isinstance(error, exceptions.HTTPException) and (
+        error.status_code < 500
+    ):
+        status, message = error.status_code, error.detail
+        if isinstance(error.extra, list):
+            message = ' '.join(
+                f'{each.get("key")}: {each.get("message")}.'
+                for each in error.extra
+            )
+    elif isinstance(error, UnicodeError | RecursionError):
+        status, message = 400, _ERRORS[400]
+    else:
+        LOG.error('A request failed', exc_info=error)
+        status, message = 500, 'The gateway failed. Try again later.'
+    return litestar.Response(
+        messages.Problem(message[:500]),
+        status_code=status,
+        headers=getattr(error, 'headers', None),
+    )
+
+
+def api(desk: desks.Desk | None) -> litestar.Litestar:
+    """Without a desk, it can only describe itself."""
+    routes = [read_vector, submit, list_tasks, show, cancel, describe]
+    app = litestar.Litestar(
+        [litestar.Router('/v1', route_handlers=routes)],
+        exception_handlers={Exception: _problem},
+        request_max_body_size=messages.MAX_REQUEST_BYTES,
+        logging_config=None,
+        debug=False,
+        openapi_config=openapi.OpenAPIConfig(
+            title='clr gateway',
+            version='1',
+            use_handler_docstrings=True,
+            # The browser pages would load scripts from elsewhere.
+            render_plugins=[openapi.plugins.JsonRenderPlugin()],
+            path='/v1/schema',
+            components=spec.Components(
+                security_schemes={'peer': spec.SecurityScheme('mutualTLS')}
+            ),
+            security=[{'peer': []}],
+        ),
+    )
+    app.state.desk = desk
+    return app
+
+
+def throttled(
+    app: types.ASGIApp, peers: Mapping[str, settings.Peer]
+) -> types.ASGIApp:
+    """Hold each peer to its rate, before any work is done for it."""
+    limiter = limits.strategies.FixedWindowRateLimiter(
+        limits.storage.MemoryStorage()
+    )
+    rates = {
+        name: limits.RateLimitItemPerSecond(peer.limits.rate)
+        for name, peer in peers.items()
+    }
+    refusal = litestar.response.base.ASGIResponse(
+        body=msgspec.json.encode(messages.Problem(_ERRORS[429])),
+        status_code=429,
+        media_type='application/json',
+    )
+
+    async def guard(
+        scope: types.Scope, receive: types.Receive, send: types.Send
+    ) -> None:
+        name = scope['state'][PEER].name
+        if limiter.hit(rates[name], name):
+            await app(scope, receive, send)
+        else:
+            await asyncio.sleep(PENALTY_SECONDS)
+            await refusal(scope, receive, send)
+
+    return guard

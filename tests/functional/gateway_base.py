@@ -1,0 +1,86 @@
+"""One served cloud for each test process, with new projects for each test."""
+
+import atexit
+import functools
+import itertools
+
+import fixtures
+
+from clr_scheduler.cloud import api
+from clr_scheduler.federation import messages
+from clr_scheduler.federation import stage as stages
+from tests import base
+
+SECRET = {'level': 'secret'}
+HOSTS = {f'rack{n}-host': {'vcpus': 16} for n in range(7)}
+VAULT = ['rack5-host', 'rack6-host']
+PROJECTS = [f'project{n}' for n in range(100)]
+
+_projects = iter(PROJECTS)
+_keys = map(str, itertools.count())
+
+
+@functools.cache
+def _shared():
+    stage = stages.Stage()
+    atexit.register(stage.close)
+    stage.start_cloud(
+        'cloud',
+        HOSTS,
+        {'vault': (VAULT, {'clr:level': 'secret'})},
+        {each: {'clearance': SECRET} for each in PROJECTS},
+    )
+    stage.await_cloud('cloud', PROJECTS)
+    return stage
+
+
+def task(vcpus=1, **fields):
+    usual = {
+        'key': next(_keys),
+        'size': messages.Size(vcpus, 512),
+        'image': 'cirros',
+    }
+    return messages.Submission(**usual | fields)
+
+
+class TestCase(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.stage = self.enterContext(stages.Stage())
+        self.use_clouds(_shared().clouds_yaml)
+        self.admin = api.connect('cloud-admin')
+        self.projects = []
+        self.addCleanup(self._delete_servers)
+
+    def use_clouds(self, path):
+        own = {'OS_CLIENT_CONFIG_FILE': str(path), 'no_proxy': '127.0.0.1'}
+        self.stage.environment |= own
+        for pair in own.items():
+            self.useFixture(fixtures.EnvironmentVariable(*pair))
+
+    def cloud(self, **more):
+        return {
+            'cloud': 'cloud-admin',
+            'flavors': list(stages.FLAVORS),
+            'images': {'cirros': stages.IMAGE},
+        } | more
+
+    def peer(self, name, clouds=(), projects=1, **more):
+        def pool():
+            made = list(itertools.islice(_projects, projects))
+            self.projects += made
+            return [f'cloud-{each}' for each in made]
+
+        return {
+            'certificate': self.stage.certificate(name),
+            'clouds': {each: {'projects': pool()} for each in clouds},
+            'limits': {'share': 1},
+        } | more
+
+    def servers(self):
+        listed = self.admin.listing('servers/detail', 'servers', all_tenants=1)
+        return [each for each in listed if each['tenant_id'] in self.projects]
+
+    def _delete_servers(self):
+        for each in self.servers():
+            self.admin.compute(f'servers/{each["id"]}', method='DELETE')

@@ -1,0 +1,246 @@
+"""A gateway's work, step by step, over real Nova."""
+
+import contextlib
+import itertools
+import time
+
+import fixtures
+
+from clr_scheduler.cloud import api
+from clr_scheduler.federation import courier
+from clr_scheduler.federation import desk
+from clr_scheduler.federation import dispatcher
+from clr_scheduler.federation import preview
+from clr_scheduler.federation import settings_file
+from clr_scheduler.federation import stage as stages
+from clr_scheduler.federation import store
+from clr_scheduler.federation import system
+from tests.functional import gateway_base
+from tests.functional.gateway_base import SECRET
+from tests.functional.gateway_base import task
+
+
+class Killed(BaseException):
+    pass
+
+
+class Gateway:
+    """All that ``serve`` runs, but for the threads and the listener."""
+
+    def __init__(self, path):
+        settings = settings_file.load(path)
+        self.peer, self.system = (
+            settings.peers['alice'],
+            system.System.of(settings),
+        )
+        self.troubles = preview.refresh(self.system)
+        self.restart()
+
+    def restart(self):
+        settings = self.system.settings
+        self.store = store.Store(settings.database)
+        self.desk = desk.Desk(self.system, self.store, lambda: None)
+        self.workers = [dispatcher.Dispatcher(self.system, self.store)] + [
+            courier.Courier(each, settings, self.store)
+            for each in self.system.children.values()
+        ]
+
+    def step(self):
+        for each in self.workers:
+            each.step()
+
+    def settle(self, status):
+        def look():
+            self.step()
+            now = self.store.task(status.handle)
+            return (now.state == 'running' or now.released) and now
+
+        return stages.wait(look, 'the task', 60)
+
+    def run(self, asked):
+        return self.settle(self.desk.submit(self.peer, asked))
+
+    def tried(self):
+        return [each.child for each in self.store.attempts(list(store.Step))]
+
+
+class DispatchTest(gateway_base.TestCase):
+    def gateway(self, children=None, **more):
+        children = children or {'lab': self.cloud()}
+        peers = {'alice': self.peer('alice', children, clearance=SECRET)}
+        return Gateway(
+            self.stage.write(
+                'gate', **{'children': children, 'peers': peers} | more
+            )
+        )
+
+    def test_killed_before_and_after_each_write(self):
+        self.patch(courier, 'GRACE_SECONDS', 0.5)
+        gateway, fuse = self.gateway(), iter(())
+
+        def burn(*_):
+            if next(fuse, False):
+                raise Killed()
+
+        def compute(*args, real=api.Api.compute, **options):
+            if len(args) < 3 and 'method' not in options:
+                return real(*args, **options)
+            burn()
+            answer = real(*args, **options)
+            burn()
+            return answer
+
+        @contextlib.contextmanager
+        def transaction(self, real=store.Store._transaction):
+            with real(self) as db:
+                yield db
+                if wrote := db.connection.dbapi_connection.in_transaction:
+                    burn()
+            if wrote:
+                burn()
+
+        self.patch(store.Store, '_transaction', transaction)
+        self.useFixture(
+            fixtures.MonkeyPatch(f'{api.__name__}.Api.compute', compute)
+        )
+
+        def survive(action):
+            try:
+                return action()
+            except Killed:
+                gateway.store.close()
+                gateway.restart()
+                return action()
+
+        for point in itertools.count():
+            fuse, asked = iter([False] * point + [True]), task()
+            running = survive(lambda asked=asked: gateway.run(asked))
+            self.assertEqual(
+                ('running', 1), (running.state, len(self.servers())), point
+            )
+            survive(
+                lambda handle=running.handle: gateway.settle(
+                    gateway.desk.cancel(gateway.peer, handle)
+                )
+            )
+            self.assertEqual(([], []), (self.servers(), gateway.store.tasks()))
+            if list(fuse):
+                break
+        self.assertGreaterEqual(point, 18)
+
+    def test_a_launch_that_lands_late_is_removed_and_no_other(self):
+        self.patch(courier, 'GRACE_SECONDS', 0)
+        gateway = self.gateway(refresh_seconds=1, stale_seconds=600)
+        child, delayed = gateway.system.children['lab'], []
+
+        def vanish(*args):
+            delayed.append(args)
+            raise api.ApiError('No answer')
+
+        with fixtures.MockPatchObject(child, 'launch', vanish):
+            self.assertRaises(api.ApiError, gateway.run, task())
+        running = gateway.settle(gateway.store.tasks()[0])
+        attempt, asked = delayed[0]
+        late = child.launch(attempt, asked)
+        unknown = {**vars(attempt), 'name': gateway.store.prefix + 'unknown'}
+        kept = child.launch(store.Attempt(**unknown), asked)
+        stages.wait(
+            lambda: gateway.step() or not child.find(late), 'the sweep'
+        )
+        self.assertEqual(
+            {kept, gateway.store.attempts()[0].remote},
+            {each['id'] for each in self.servers()},
+        )
+        self.assertEqual('running', gateway.store.task(running.handle).state)
+
+    def test_filters_rank_children_and_a_refusal_falls_through(self):
+        self.admin.compute(
+            'flavors',
+            {
+                'flavor': {
+                    'name': (name := f'unplaceable{time.time_ns()}'),
+                    'vcpus': 1,
+                    'ram': 512,
+                    'disk': 0,
+                }
+            },
+        )
+        (flavor,) = (
+            each['id']
+            for each in self.admin.compute('flavors')['flavors']
+            if each['name'] == name
+        )
+        self.admin.compute(
+            f'flavors/{flavor}/os-extra_specs',
+            {'extra_specs': {'trait:HW_CPU_X86_AVX512F': 'required'}},
+        )
+        gateway = self.gateway(
+            {
+                'vetoed': self.cloud(),
+                'works': self.cloud(),
+                'no-host': self.cloud(flavors=[name]),
+                'no-image': self.cloud(images={'cirros': '1' * 32}),
+            },
+            task_filters=[
+                {'name': 'a', 'expression': 'host.name != "vetoed"'},
+                {'name': 'b', 'aggregate': 'no-host', 'expression': '9'},
+                {'name': 'c', 'aggregate': 'no-image', 'expression': '5'},
+            ],
+        )
+        self.assertEqual('running', gateway.run(task()).state)
+        self.assertEqual(['no-host', 'no-image', 'works'], gateway.tried())
+        stages.wait(
+            lambda: gateway.step() or len(self.servers()) == 1,
+            'the failed one',
+        )
+
+    def test_a_scheduler_that_ignores_labels_is_caught(self):
+        gateway = self.gateway()
+        real = api.Api.compute
+
+        def without_hints(cloud, path, body=None, *args, **options):
+            if body:
+                body.pop('os:scheduler_hints')
+            return real(cloud, path, body, *args, **options)
+
+        self.useFixture(
+            fixtures.MonkeyPatch(f'{api.__name__}.Api.compute', without_hints)
+        )
+        refused = gateway.run(task(level='secret'))
+        self.assertIn('Is SecurityLabelFilter on?', refused.reason)
+        self.assertEqual([], self.servers())
+
+    def test_the_file_is_checked_against_the_cloud(self):
+        for change, cause in (
+            ({'flavors': ['huge']}, "no flavor 'huge'"),
+            ({'zone': 'mars'}, 'No host is in zone mars'),
+            ({'cloud': 'none'}, 'Cannot use clouds.yaml'),
+        ):
+            troubles = self.gateway({'lab': self.cloud(**change)}).troubles
+            self.assertIn(cause, troubles['lab'])
+
+    def test_a_full_host_is_still_counted(self):
+        def memory():
+            gateway = self.gateway()
+            child = gateway.system.children['lab']
+            vector = child.outlook(gateway.peer).vector
+            return vector.overall('memory_mb'), vector.overall(
+                'free_memory_mb'
+            )
+
+        total, _ = memory()
+        size = {'vcpus': 1, 'ram': total.most, 'disk': 0}
+        flavor = self.admin.compute(
+            'flavors', {'flavor': {'name': f'all{time.time_ns()}', **size}}
+        )['flavor']['id']
+        server = {
+            'name': 'all',
+            'flavorRef': flavor,
+            'imageRef': stages.IMAGE,
+            'networks': 'none',
+        }
+        tenant = api.connect(f'cloud-{self.projects[0]}')
+        tenant.compute('servers', {'server': server})
+        stages.wait(lambda: self.servers()[0]['status'] == 'ACTIVE', 'it')
+        after, free = memory()
+        self.assertEqual((total, 0), (after, free.least))

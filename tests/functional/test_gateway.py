@@ -1,0 +1,354 @@
+"""Gateways as processes, with real TLS, over real Nova."""
+
+import base64
+import contextlib
+import json
+import random
+import re
+import socket
+import ssl
+import time
+
+import httpx
+import msgspec
+
+from clr_scheduler.federation import client
+from clr_scheduler.federation import messages
+from clr_scheduler.federation import stage as stages
+from clr_scheduler.federation import tls
+from tests import base
+from tests.functional import gateway_base
+from tests.functional.gateway_base import SECRET
+from tests.functional.gateway_base import task
+
+
+class Base(gateway_base.TestCase):
+    def serve(self, name, **document):
+        self.stage.write(name, refresh_seconds=1, **document)
+        self.stage.start_gateway(name)
+
+    def until(self, caller, status, *states):
+        def look():
+            now = caller.show(status.handle)
+            ended = now.state not in ('pending', 'running')
+            return now.state in states and now.released == ended and now
+
+        return stages.wait(look, f'one of {states}', 90)
+
+    def run_task(self, caller, *args, **fields):
+        status = caller.submit(task(*args, **fields))
+        return self.until(caller, status, 'running', 'refused')
+
+    def rejection(self, call, *args):
+        error = self.assertRaises(client.GatewayError, call, *args)
+        return error.status, str(error)
+
+    def clr(self, line, name):
+        path = self.stage.folder / f'{name}.yaml'
+        status, out, err = base.clr(f'{line} --file {path} --json')
+        return status, json.loads(out) if out else err
+
+    def reason(self, name, status):
+        rows = self.clr('gateway tasks --all', name)[1]['tasks']
+        return {each['handle']: each['reason'] for each in rows}[status.handle]
+
+
+class OneGatewayTest(Base):
+    def start(self, **alice):
+        self.serve(
+            'gate',
+            children={'lab': self.cloud()},
+            peers={
+                'alice': self.peer('alice', ['lab'], clearance=SECRET) | alice,
+                'bob': self.peer('bob', ['lab']),
+            },
+        )
+        return [self.stage.client(each, 'gate') for each in ('alice', 'bob')]
+
+    def test_a_tasks_life(self):
+        alice, bob = self.start()
+        asked = task(2, level='Secret', user_data=b'#!/bin/sh\xff')
+        first = alice.submit(asked)
+        running = self.until(alice, alice.submit(asked), 'running')
+        self.assertEqual(first.handle, running.handle)
+        self.assertEqual(messages.Size(4, 4096, 20), running.size)
+        (server,) = self.servers()
+        self.assertIn(server['OS-EXT-SRV-ATTR:host'], gateway_base.VAULT)
+        self.assertEqual(
+            asked.user_data,
+            base64.b64decode(server['OS-EXT-SRV-ATTR:user_data']),
+        )
+
+        self.assertEqual(
+            409, self.rejection(alice.submit, task(key=asked.key))[0]
+        )
+        self.assertEqual([], bob.tasks())
+        for call in bob.show, bob.cancel:
+            self.assertEqual(
+                self.rejection(call, '0' * 32),
+                self.rejection(call, running.handle),
+            )
+        other = self.run_task(bob, key=asked.key)
+        self.assertEqual(2, len({e['tenant_id'] for e in self.servers()}))
+
+        self.until(alice, alice.cancel(running.handle), 'cancelled')
+        self.assertEqual('cancelled', alice.submit(asked).state)
+        self.assertEqual(1, len(self.servers()))
+        self.assertEqual(0, self.clr('gateway revoke --peer bob', 'gate')[0])
+        self.until(bob, other, 'revoked')
+        self.assertEqual([], self.servers())
+
+        last = self.run_task(bob)
+        self.admin.compute(
+            f'servers/{self.servers()[0]["id"]}', method='DELETE'
+        )
+        self.until(bob, last, 'revoked')
+
+    def test_limits(self):
+        # Alice sees 7 hosts with 32 GiB each, and so may hold 4.7 GiB.
+        alice, bob = self.start(
+            limits={'tasks': 2, 'vcpus': 4, 'share': '2.1%', 'rate': 1000}
+        )
+        for caller, asked, words in (
+            (bob, task(level='secret'), 'clearance'),
+            (bob, task(level='unheard of'), 'clearance'),
+            (alice, task(compartments=['x']), 'clearance'),
+            (alice, task(5), 'limit for a task is 4 vCPU'),
+        ):
+            status, message = self.rejection(caller.submit, asked)
+            self.assertEqual((403, True), (status, words in message), message)
+        self.assertEqual('running', self.run_task(alice, 2).state)
+        self.assertIn(
+            "peer's share", self.reason('gate', self.run_task(alice, 2))
+        )
+        self.assertIn(
+            'tenants', self.rejection(alice.submit, task(tenant='t'))[1]
+        )
+        self.assertEqual('running', self.run_task(alice).state)
+        self.assertIn('2 tasks', self.rejection(alice.submit, task())[1])
+        self.assertIn(
+            'image', self.reason('gate', self.run_task(bob, image='other'))
+        )
+
+    def test_a_peer_over_its_rate_leaves_another_served(self):
+        alice, bob = self.start(limits={'rate': 1})
+        statuses = []
+        while 429 not in statuses and len(statuses) < 50:
+            statuses.append(self.rejection(alice.show, 'none')[0])
+            self.assertEqual([], bob.tasks())
+        self.assertEqual({404, 429}, set(statuses))
+
+    def test_strangers_get_nothing(self):
+        self.start()
+        folder, address = (
+            self.stage.folder,
+            ('127.0.0.1', self.stage.port('gate')),
+        )
+        trusted = [tls.read_certificate(folder / 'gate.crt')]
+        self.stage.certificate('eve')
+
+        def answer(name, path):
+            with contextlib.ExitStack() as stack:
+                line = stack.enter_context(socket.create_connection(address))
+                if name != 'plain':
+                    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                    context.check_hostname = False
+                    context.load_verify_locations(cadata=trusted[0])
+                    if name:
+                        context.load_cert_chain(folder / f'{name}.key')
+                    line = stack.enter_context(context.wrap_socket(line))
+                with contextlib.suppress(OSError):
+                    line.sendall(
+                        f'GET {path} HTTP/1.1\r\nHost: a\r\n\r\n'.encode()
+                    )
+                    return line.recv(12)
+                return b''
+
+        self.assertEqual(b'HTTP/1.1 200', answer('bob', '/v1/openapi.json'))
+        for name in 'eve', None, 'plain':
+            for path in '/v1/tasks', '/v1/openapi.json', '/none':
+                self.assertEqual(b'', answer(name, path))
+
+        (folder / 'gate.crt').write_bytes((folder / 'eve.crt').read_bytes())
+        fooled = self.stage.client('bob', 'gate')
+        self.assertIn('another certificate', self.rejection(fooled.tasks)[1])
+
+    def test_bad_requests(self):
+        self.start(limits={'rate': 1000})
+        folder = self.stage.folder
+        trusted = [tls.read_certificate(folder / 'gate.crt')]
+        good = msgspec.to_builtins(task())
+        with httpx.Client(
+            base_url=self.stage.remote('gate')['url'],
+            verify=tls.context(folder / 'alice.key', trusted, server=False),
+        ) as http:
+            for body in (
+                b'',
+                b'{',
+                b'null',
+                b'[' * 100_000,
+                b'{"key": "\xff"}',
+                good | {'key': 'a\n'},
+                good | {'image': 'a\nb'},
+                good | {'host': 'rack1-host'},
+                good | {'size': {'vcpus': 0, 'memory_mb': 1}},
+                good | {'user_data': 'A' * 70_000},
+                good | {'via': ['a'] * 9},
+            ):
+                text = body if isinstance(body, bytes) else json.dumps(body)
+                reply = http.post('/v1/tasks', content=text)
+                self.assertEqual(
+                    (400, ['error']),
+                    (reply.status_code, list(reply.json())),
+                    text[:99],
+                )
+            reply = http.post('/v1/tasks', content=b' ' * (2**18 + 1))
+            self.assertEqual(413, reply.status_code)
+            self.assertEqual([], http.get('/v1/tasks').json())
+
+    def test_the_borrow_command(self):
+        self.start()
+        remote = self.stage.remote('gate')
+        self.stage.write('alice', children={'gate': remote})
+        self.assertEqual(5, self.clr('borrow look', 'alice')[1]['hosts'])
+        self.assertEqual(
+            5, self.clr('advertise --peer bob', 'gate')[1]['hosts']
+        )
+        self.assertEqual(0, self.clr('gateway check', 'gate')[0])
+        submit = 'borrow submit --image cirros --size'
+        self.assertIn(
+            'does not trust gate',
+            self.clr(f'{submit} 1:0.5 --level secret', 'alice')[1],
+        )
+        self.assertEqual(1, self.clr(f'{submit} 9:1', 'alice')[0])
+        _, made = self.clr(f'{submit} 1:0.5', 'alice')
+        self.assertEqual('running', made['state'])
+        self.assertEqual(
+            (0, {'tasks': [made]}), self.clr('borrow list', 'alice')
+        )
+        self.assertEqual(
+            (0, made), self.clr(f'borrow show {made["handle"]}', 'alice')
+        )
+        self.clr(f'borrow cancel {made["handle"]}', 'alice')
+        self.assertEqual([], self.servers())
+        self.assertIn('running already', self.clr('gateway serve', 'gate')[1])
+
+
+class TwoGatewaysTest(Base):
+    def start(self, trust=SECRET, **more):
+        """The two list each other, so there is a loop to avoid."""
+        self.serve(
+            'inner',
+            children={
+                'lab': self.cloud(),
+                'outer': self.stage.remote('outer'),
+            },
+            peers={
+                'outer': self.peer(
+                    'outer', ['lab'], 2, clearance=SECRET, gateways=['outer']
+                )
+            },
+        )
+        peers = {
+            name: self.peer(name, clearance=SECRET, gateways=['inner'])
+            for name in ('alice', 'bob', 'carol', 'inner')
+        }
+        self.serve(
+            'outer',
+            children={
+                'inner': self.stage.remote('inner') | {'clearance': trust}
+            },
+            peers=peers,
+            **more,
+        )
+        callers = [self.stage.client(name, 'outer') for name in peers]
+        stages.wait(
+            lambda: callers[0].advert(messages.Question()).vector.count,
+            'a vector',
+        )
+        return callers
+
+    def test_tenants_stay_apart_and_nothing_inside_is_named(self):
+        alice, bob, carol, _ = self.start()
+        told = [
+            self.run_task(alice, level='secret'),
+            self.run_task(alice),
+            self.run_task(bob),
+            self.run_task(carol),
+        ]
+        self.assertEqual(
+            ['running'] * 3 + ['refused'], [each.state for each in told]
+        )
+        servers = self.servers()
+        self.assertEqual(
+            [*self.projects[:1] * 2, self.projects[1]],
+            sorted(
+                (each['tenant_id'] for each in servers),
+                key=self.projects.index,
+            ),
+        )
+        told.append(alice.advert(messages.Question()))
+        self.assertEqual(5, told[-1].vector.count)
+        inner = self.clr('gateway tasks --all', 'inner')[1]['tasks']
+        names = [
+            *('rack', 'vault', 'lab"', 'inner', 'project', '127.0', 'small'),
+            *(each[k] for each in servers for k in ('id', 'name', 'hostId')),
+            *(each['handle'] for each in inner),
+        ]
+        text = msgspec.json.encode(told).decode()
+        self.assertEqual([], [each for each in names if each in text])
+
+        self.clr('gateway revoke --peer outer', 'inner')
+        self.until(bob, told[2], 'revoked')
+
+    def test_a_task_neither_loops_nor_reaches_an_untrusted_child(self):
+        alice, *_ = self.start(trust={})
+        refused = self.run_task(alice, level='secret')
+        self.assertIn("child's clearance", self.reason('outer', refused))
+        self.assertEqual(
+            [], self.clr('gateway tasks --all', 'inner')[1]['tasks']
+        )
+        self.assertEqual('refused', self.run_task(alice, image='none').state)
+        (inside,) = self.clr('gateway tasks --all', 'inner')[1]['tasks']
+        self.assertIn('has been here before', inside['reason'])
+
+    def test_killed_at_random_times(self):
+        alice, *_ = self.start()
+        rng, asked = random.Random(1), [task() for _ in range(6)]
+        for each in asked:
+            stages.wait(lambda e=each: alice.submit(e), 'an answer')
+            time.sleep(rng.uniform(0, 0.4))
+            name = rng.choice(['inner', 'outer'])
+            self.stage.kill(name)
+            self.stage.start_gateway(name)
+        told = [stages.wait(lambda e=e: alice.submit(e), 'it') for e in asked]
+        for each in told:
+            self.until(alice, each, 'running')
+        self.assertEqual(6, len(self.servers()))
+        for each in told:
+            alice.cancel(each.handle)
+        self.stage.kill('outer')
+        self.stage.start_gateway('outer')
+        stages.wait(lambda: alice.tasks() == [], 'their release')
+        self.assertEqual([], self.servers())
+
+
+class DemoTest(base.TestCase):
+    def test_each_outsider_sees_its_part(self):
+        status, out, err = base.clr('gateway demo --json')
+        self.assertEqual(0, status, err)
+        played = json.loads(out)
+        self.assertEqual(
+            [[32, 64], [8, 16, 32, 64], [8, 16, 32], None, None],
+            [
+                each['vector']
+                and [c['vcpus']['max'] for c in each['vector']['classes']]
+                for each in played['sights']
+            ],
+        )
+        self.assertEqual(
+            'running Gateway refused running running Gateway cancelled',
+            ' '.join(
+                re.match(r'\w+', e['answer'])[0] for e in played['events']
+            ),
+        )
