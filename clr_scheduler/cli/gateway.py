@@ -1,4 +1,4 @@
-"""``clr gateway``"""
+"""``clr gateway``. What is slow to import is imported where it is used."""
 
 import argparse
 import datetime
@@ -16,13 +16,9 @@ from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.federation import demo as demos
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import preview
-from clr_scheduler.federation import server
 from clr_scheduler.federation import settings_file
 from clr_scheduler.federation import store as stores
-from clr_scheduler.federation import system as systems
 from clr_scheduler.federation import tls
-from clr_scheduler.federation import web
 from clr_scheduler.labels import lattice
 
 
@@ -76,6 +72,9 @@ def key(args: argparse.Namespace) -> int:
 
 def check(args: argparse.Namespace) -> int:
     """check the file against each child, and show what each peer gets"""
+    from clr_scheduler.federation import preview
+    from clr_scheduler.federation import system as systems
+
     settings = settings_file.load(args.file)
     system = systems.System.of(settings)
     troubles = preview.refresh(system)
@@ -107,6 +106,8 @@ def check(args: argparse.Namespace) -> int:
 
 def serve(args: argparse.Namespace) -> int:
     """run the gateway until it is stopped"""
+    from clr_scheduler.federation import server
+
     settings = settings_file.load(args.file)
     conf = cfg.ConfigOpts()
     log.register_options(conf)
@@ -206,7 +207,9 @@ def forget(args: argparse.Namespace) -> int:
 
 def openapi(args: argparse.Namespace) -> int:
     """print the OpenAPI description"""
-    output.show_json(web.api(None).openapi_schema.to_schema())
+    from clr_scheduler.federation import web
+
+    output.show_json(web.description())
     return main.FINE
 
 

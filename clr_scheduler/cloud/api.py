@@ -152,8 +152,8 @@ def _refusal(service: str, path: str, response: Any) -> ApiError:
     status = response.status_code
     if status == 401:
         return ApiError(_EXPIRED, status)
-    # A quota is told with the same status.
-    if status == 403 and 'quota' not in response.text.lower():
+    # A tenant's launch gets this for a quota too, so its details matter.
+    if status == 403 and path != 'servers':
         return ApiError(
             f'The {service} service does not let this user at /{path}. Use '
             f'credentials that have the admin role.',

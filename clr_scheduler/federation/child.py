@@ -25,6 +25,10 @@ class Busy(exception.ClrError):
     """The child has made nothing, and asks to be tried again."""
 
 
+class Absent(exception.ClrError):
+    """The child certainly did not hear the request."""
+
+
 class Phase(enum.Enum):
     BUILDING = enum.auto()
     RUNNING = enum.auto()
@@ -50,6 +54,8 @@ class Child(abc.ABC):
         self._heard = -math.inf
         #: The first refresh has ended, well or not.
         self.asked = False
+        #: The last call to it got through.
+        self.answers = False
         #: Set when a refresh is wanted ahead of time.
         self.wanted = threading.Event()
 
@@ -60,9 +66,29 @@ class Child(abc.ABC):
     def _is_fresh(self, heard: float) -> bool:
         return self._clock() - heard <= self._settings.stale_seconds
 
-    @abc.abstractmethod
     def refresh(self) -> float:
         """Bring its vectors up to date. Gives the seconds until next time."""
+        try:
+            pause = self._refresh()
+        except Exception:
+            self.answers = False
+            raise
+        else:
+            self.answers = True
+        finally:
+            self.asked = True
+        return pause
+
+    def doubt(self) -> None:
+        """Give it no task until it has answered again."""
+        self.answers = False
+        self.wanted.set()
+
+    def _is_due(self, when: float) -> bool:
+        return when <= self._clock() or not self.answers
+
+    @abc.abstractmethod
+    def _refresh(self) -> float: ...
 
     @abc.abstractmethod
     def advert(
@@ -85,7 +111,7 @@ class Child(abc.ABC):
     def launch(self, attempt: store.Attempt, task: store.Task) -> str:
         """Gives the child's own name for it.
 
-        After any error but Declined or Busy, it may or may not be there.
+        After any error but Declined, Busy or Absent, it may be there.
         """
 
     @abc.abstractmethod

@@ -43,8 +43,8 @@ class CloudChild(child.Child):
     def _admin(self) -> apis.Api:
         return self._connect(self._cloud.entry)
 
-    def refresh(self) -> float:
-        if self._due <= self._clock():
+    def _refresh(self) -> float:
+        if self._is_due(self._due):
             found = catalog.read(self._cloud, self._settings, self._connect)
             self._stock = stock.Stock(
                 self._cloud, self._settings, found, self._way

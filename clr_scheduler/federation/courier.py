@@ -65,6 +65,9 @@ class Courier:
             return False
         except children.Declined as error:
             self._move(sent, Step.GONE, str(error))
+        except children.Absent as error:
+            self._child.doubt()
+            self._move(sent, Step.LOST, str(error))
         else:
             self._store.move(sent, Step.BUILDING, remote=remote)
         return True

@@ -70,17 +70,19 @@ class Dispatcher:
         ]
         if not all(each.asked for each in left):
             return
+        missing = [each for each in left if not each.answers]
         route, more = routing.choose(
-            system, task, [each.name for each in left], held
+            system, task, [c.name for c in left if c not in missing], held
         )
         if route:
             store.attempt(task, route.child, route.project, route.size)
             held += store.attempts([stores.Step.NEW], task=task.handle)
             return
-        # After a power cut, a child may come up later than this gateway.
+        # A child may be restarting, or come up later than this gateway.
         starting = self._age(0) <= system.settings.stale_seconds
-        if starting and not all(each.fresh for each in left):
+        if any(starting or each.fresh for each in missing):
             return
+        reasons |= {each.name: 'it does not answer' for each in missing}
         why = '; '.join(f'{k}: {v}' for k, v in (reasons | more).items())
         why = why or 'the peer has no clouds or gateways'
         store.end(task.handle, messages.State.REFUSED, why)

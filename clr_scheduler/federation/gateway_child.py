@@ -61,7 +61,7 @@ class GatewayChild(child.Child):
     def _key(self, clearance: lattice.Label, skip: Collection[str]) -> _Key:
         return clearance.meet(self._remote.clearance), frozenset(skip)
 
-    def refresh(self) -> float:
+    def _refresh(self) -> float:
         with self._lock:
             self._variants = {
                 key: each
@@ -70,7 +70,7 @@ class GatewayChild(child.Child):
             }
             variants = list(self._variants.items())
         for key, each in variants:
-            if each.due <= self._clock():
+            if self._is_due(each.due):
                 self._fetch(key, each)
         return min(each.due for _, each in variants) - self._clock()
 
@@ -161,7 +161,7 @@ class GatewayChild(child.Child):
         try:
             return self._client.submit(onward).handle
         except clients.Unreachable as error:
-            raise child.Declined(str(error)) from None
+            raise child.Absent(str(error)) from None
         except clients.GatewayError as error:
             if error.status == 429:
                 raise child.Busy(str(error)) from None

@@ -16,7 +16,6 @@ def refresh(system: systems.System) -> dict[str, str]:
             child.refresh()
         except exception.ClrError as error:
             troubles[name] = str(error)
-        child.asked = True
     return troubles
 
 

@@ -14,7 +14,6 @@ from uvicorn.protocols.http import h11_impl
 
 from clr_scheduler import exception
 from clr_scheduler import text
-from clr_scheduler.federation import child as children
 from clr_scheduler.federation import courier as couriers
 from clr_scheduler.federation import desk
 from clr_scheduler.federation import dispatcher as dispatchers
@@ -38,9 +37,7 @@ def serve(settings: all_settings.Settings) -> None:
     store = stores.Store(settings.database)
     store.check(settings)
     wake = _start_work(system, store)
-    app = web.throttled(
-        web.api(desk.Desk(system, store, wake)), settings.peers
-    )
+    app = web.api(desk.Desk(system, store, wake))
     certificates = {p.certificate: p for p in settings.peers.values()}
     config = uvicorn.Config(
         app,
@@ -124,22 +121,13 @@ def _start_work(
         alarms.append(threading.Event())
         _repeat(name, turn, alarms[-1])
 
-    def refresh(child: children.Child) -> None:
-        def turn() -> float:
-            try:
-                return child.refresh()
-            finally:
-                child.asked = True
-
-        _repeat(f'Child {child.name}', turn, child.wanted)
-
     def prune() -> float:
         for name in system.settings.peers:
             store.prune(name)
         return 60
 
     for child in system.children.values():
-        refresh(child)
+        _repeat(f'Child {child.name}', child.refresh, child.wanted)
         courier = couriers.Courier(child, system.settings, store)
         poll(f'Tasks at child {child.name}', courier.step)
     poll('Dispatcher', dispatchers.Dispatcher(system, store).step)

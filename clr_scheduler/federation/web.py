@@ -1,7 +1,7 @@
 """A gateway's HTTP API."""
 
 import asyncio
-from collections.abc import Mapping
+import functools
 from typing import Any
 
 import limits
@@ -25,6 +25,13 @@ PEER = 'peer'
 PENALTY_SECONDS = 1
 
 _Request = litestar.Request[Any, Any, Any]
+_MESSAGES = (
+    messages.Question,
+    messages.Advert,
+    messages.Submission,
+    messages.Status,
+    messages.Problem,
+)
 _ERRORS = {
     400: 'The request is not valid.',
     403: 'The task is past your clearance or one of your limits.',
@@ -105,8 +112,8 @@ def cancel(request: _Request, handle: params.FromPath[str]) -> messages.Status:
 
 
 @litestar.get('/openapi.json', include_in_schema=False, sync_to_thread=True)
-def describe(request: _Request) -> dict[str, Any]:
-    return request.app.openapi_schema.to_schema()
+def describe() -> dict[str, Any]:
+    return description()
 
 
 def _problem(_: _Request, error: Exception) -> litestar.Response[Any]:
@@ -133,36 +140,43 @@ def _problem(_: _Request, error: Exception) -> litestar.Response[Any]:
     )
 
 
-def api(desk: desks.Desk | None) -> litestar.Litestar:
-    """Without a desk, it can only describe itself."""
+def _app(config: openapi.OpenAPIConfig | None = None) -> litestar.Litestar:
     routes = [read_vector, submit, list_tasks, show, cancel, describe]
-    app = litestar.Litestar(
+    return litestar.Litestar(
         [litestar.Router('/v1', route_handlers=routes)],
         exception_handlers={Exception: _problem},
         request_max_body_size=messages.MAX_REQUEST_BYTES,
         logging_config=None,
         debug=False,
-        openapi_config=openapi.OpenAPIConfig(
-            title='clr gateway',
-            version='1',
-            use_handler_docstrings=True,
-            # The browser pages would load scripts from elsewhere.
-            render_plugins=[openapi.plugins.JsonRenderPlugin()],
-            path='/v1/schema',
-            components=spec.Components(
-                security_schemes={'peer': spec.SecurityScheme('mutualTLS')}
-            ),
-            security=[{'peer': []}],
-        ),
+        openapi_config=config,
     )
+
+
+@functools.cache
+def description() -> dict[str, Any]:
+    config = openapi.OpenAPIConfig(
+        title='clr gateway',
+        version='1',
+        use_handler_docstrings=True,
+        components=spec.Components(
+            security_schemes={'peer': spec.SecurityScheme('mutualTLS')}
+        ),
+        security=[{'peer': []}],
+    )
+    document = dict(
+        msgspec.to_builtins(_app(config).openapi_schema.to_schema())
+    )
+    # Litestar would describe rows as objects, and base64 as plain text.
+    _, document['components']['schemas'] = msgspec.json.schema_components(
+        _MESSAGES, ref_template='#/components/schemas/{name}'
+    )
+    return document
+
+
+def api(desk: desks.Desk) -> types.ASGIApp:
+    """Each peer is held to its rate, before any work is done for it."""
+    app, peers = _app(), desk.system.settings.peers
     app.state.desk = desk
-    return app
-
-
-def throttled(
-    app: types.ASGIApp, peers: Mapping[str, settings.Peer]
-) -> types.ASGIApp:
-    """Hold each peer to its rate, before any work is done for it."""
     limiter = limits.strategies.FixedWindowRateLimiter(
         limits.storage.MemoryStorage()
     )

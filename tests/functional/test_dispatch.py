@@ -60,9 +60,6 @@ class Gateway:
     def run(self, asked):
         return self.settle(self.desk.submit(self.peer, asked))
 
-    def tried(self):
-        return [each.child for each in self.store.attempts(list(store.Step))]
-
 
 class DispatchTest(gateway_base.TestCase):
     def gateway(self, children=None, **more):
@@ -83,7 +80,7 @@ class DispatchTest(gateway_base.TestCase):
                 raise Killed()
 
         def compute(*args, real=api.Api.compute, **options):
-            if len(args) < 3 and 'method' not in options:
+            if args[1] != 'servers' and 'method' not in options:
                 return real(*args, **options)
             burn()
             answer = real(*args, **options)
@@ -161,7 +158,7 @@ class DispatchTest(gateway_base.TestCase):
                     'name': (name := f'unplaceable{time.time_ns()}'),
                     'vcpus': 1,
                     'ram': 512,
-                    'disk': 0,
+                    'disk': 1,
                 }
             },
         )
@@ -188,7 +185,13 @@ class DispatchTest(gateway_base.TestCase):
             ],
         )
         self.assertEqual('running', gateway.run(task()).state)
-        self.assertEqual(['no-host', 'no-image', 'works'], gateway.tried())
+        first, second, third = gateway.store.attempts(list(store.Step))
+        self.assertEqual(
+            ['no-host', 'no-image', 'works'],
+            [first.child, second.child, third.child],
+        )
+        self.assertIn('No valid host', first.reason)
+        self.assertIn('400', second.reason)
         stages.wait(
             lambda: gateway.step() or len(self.servers()) == 1,
             'the failed one',
@@ -229,7 +232,7 @@ class DispatchTest(gateway_base.TestCase):
             )
 
         total, _ = memory()
-        size = {'vcpus': 1, 'ram': total.most, 'disk': 0}
+        size = {'vcpus': 1, 'ram': total.most, 'disk': 1}
         flavor = self.admin.compute(
             'flavors', {'flavor': {'name': f'all{time.time_ns()}', **size}}
         )['flavor']['id']

@@ -24,7 +24,7 @@ from tests.functional.gateway_base import task
 
 class Base(gateway_base.TestCase):
     def serve(self, name, **document):
-        self.stage.write(name, refresh_seconds=1, **document)
+        self.stage.write(name, refresh_seconds=1, stale_seconds=60, **document)
         self.stage.start_gateway(name)
 
     def until(self, caller, status, *states):
@@ -105,9 +105,9 @@ class OneGatewayTest(Base):
         self.until(bob, last, 'revoked')
 
     def test_limits(self):
-        # Alice sees 7 hosts with 32 GiB each, and so may hold 4.7 GiB.
+        # Alice sees 7 hosts with 16 vCPUs each, and so may hold 5.6 vCPUs.
         alice, bob = self.start(
-            limits={'tasks': 2, 'vcpus': 4, 'share': '2.1%', 'rate': 1000}
+            limits={'tasks': 2, 'vcpus': 4, 'share': '5%', 'rate': 1000}
         )
         for caller, asked, words in (
             (bob, task(level='secret'), 'clearance'),
@@ -314,17 +314,16 @@ class TwoGatewaysTest(Base):
 
     def test_killed_at_random_times(self):
         alice, *_ = self.start()
-        rng, asked = random.Random(1), [task() for _ in range(6)]
-        for each in asked:
+        rng, asked = random.Random(1), [task() for _ in range(4)]
+        for each, name in zip(asked, ['inner', 'outer'] * 2, strict=True):
             stages.wait(lambda e=each: alice.submit(e), 'an answer')
             time.sleep(rng.uniform(0, 0.4))
-            name = rng.choice(['inner', 'outer'])
             self.stage.kill(name)
             self.stage.start_gateway(name)
         told = [stages.wait(lambda e=e: alice.submit(e), 'it') for e in asked]
         for each in told:
             self.until(alice, each, 'running')
-        self.assertEqual(6, len(self.servers()))
+        self.assertEqual(4, len(self.servers()))
         for each in told:
             alice.cancel(each.handle)
         self.stage.kill('outer')

@@ -5,12 +5,15 @@ import pathlib
 import sqlite3
 
 import fixtures
+import jsonschema
+import msgspec
 
 from clr_scheduler import exception
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings_file
 from clr_scheduler.federation import store
 from clr_scheduler.federation import tls
+from clr_scheduler.federation import vector
 from clr_scheduler.labels import lattice
 from tests import base
 
@@ -99,6 +102,16 @@ class FileTest(Base):
             },
             {path: sorted(each) for path, each in described['paths'].items()},
         )
+        size = messages.Size(1, 1)
+        for message in (
+            messages.Advert(vector.condense([[8] * 6]), ['abc']),
+            messages.Submission('a', size, 'b', user_data=bytes(49_149)),
+        ):
+            name = type(message).__name__
+            jsonschema.validate(
+                json.loads(msgspec.json.encode(message)),
+                described | {'$ref': f'#/components/schemas/{name}'},
+            )
 
 
 class StoreTest(Base):

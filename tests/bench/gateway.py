@@ -1,0 +1,189 @@
+"""Time a gateway: under a flood, beside Nova itself, and on large clouds."""
+
+import argparse
+from concurrent import futures
+import contextlib
+import itertools
+import multiprocessing
+import os
+import statistics
+import time
+
+import msgspec
+
+from clr_scheduler.cli import output
+from clr_scheduler.cloud import api
+from clr_scheduler.federation import client
+from clr_scheduler.federation import hosts
+from clr_scheduler.federation import messages
+from clr_scheduler.federation import settings
+from clr_scheduler.federation import stage as stages
+from clr_scheduler.federation import tls
+from clr_scheduler.labels import lattice
+from tests import states
+
+FLOOD_THREADS = 64
+SAMPLES = 15
+_keys = map(str, itertools.count())
+
+
+def _task():
+    key = f'{os.getpid()}-{next(_keys)}'
+    return messages.Submission(key, messages.Size(1, 512), 'cirros')
+
+
+def _flood(remote, key, kind, stop, sent):
+    def work(_):
+        caller = client.Client(remote, key)
+        while not stop.is_set():
+            if kind == 'new connections':
+                caller.close()
+                caller = client.Client(remote, key)
+            with contextlib.suppress(client.GatewayError):
+                if kind == 'tasks':
+                    caller.cancel(caller.submit(_task()).handle)
+                else:
+                    caller.advert(messages.Question())
+            with sent.get_lock():
+                sent.value += 1
+
+    with futures.ThreadPoolExecutor(FLOOD_THREADS) as pool:
+        list(pool.map(work, range(FLOOD_THREADS)))
+
+
+@contextlib.contextmanager
+def flood(stage, caller, kind):
+    stop, sent = multiprocessing.Event(), multiprocessing.Value('i')
+    certificate = tls.read_certificate(stage.folder / 'gate.crt')
+    remote = settings.Remote('gate', stage.remote('gate')['url'], certificate)
+    key = (stage.folder / stage.certificate(caller)).with_suffix('.key')
+    process = multiprocessing.Process(
+        target=_flood, args=(remote, key, kind, stop, sent)
+    )
+    process.start()
+    time.sleep(3)
+    try:
+        yield sent
+    finally:
+        stop.set()
+        process.join()
+
+
+def seconds(call, *args):
+    start = time.perf_counter()
+    call(*args)
+    return time.perf_counter() - start
+
+
+def borrow(caller):
+    handle = caller.submit(_task()).handle
+    stages.wait(lambda: caller.show(handle).state == 'running', 'the task')
+
+
+def launch(tenant):
+    server = {
+        'name': 'direct',
+        'flavorRef': 'small',
+        'imageRef': stages.IMAGE,
+        'networks': 'none',
+    }
+    made = tenant.compute('servers', {'server': server})['server']['id']
+    stages.wait(
+        lambda: (
+            tenant.compute(f'servers/{made}')['server']['status'] == 'ACTIVE'
+        ),
+        'the server',
+    )
+
+
+def served(caller):
+    """Any failure ends the run."""
+    waits = []
+    for _ in range(100):
+        waits.append(seconds(caller.advert, messages.Question()) * 1000)
+        time.sleep(0.06)
+    return {
+        'median ms': round(statistics.median(waits), 1),
+        'worst ms': round(max(waits), 1),
+        'launch s': round(
+            statistics.median(seconds(borrow, caller) for _ in range(5)), 2
+        ),
+    }
+
+
+def live(stage):
+    machines = {f'h{n}': {'vcpus': 256, 'memory_mb': 2**18} for n in range(5)}
+    stage.start_cloud('cloud', machines)
+    stage.await_cloud('cloud', ['good', 'bad', 'direct'])
+    cloud = {
+        'cloud': 'cloud-admin',
+        'flavors': ['small'],
+        'images': {'cirros': stages.IMAGE},
+    }
+    peers = {
+        name: {
+            'certificate': stage.certificate(name),
+            'clouds': {'cloud': {'projects': [f'cloud-{name}']}},
+        }
+        for name in ('good', 'bad')
+    }
+    stage.write('gate', children={'cloud': cloud}, peers=peers)
+    stage.start_gateway('gate')
+    os.environ.update(stage.environment)
+    good, direct = stage.client('good', 'gate'), api.connect('cloud-direct')
+    borrow(good)
+    launch(direct)
+    pairs = [
+        (seconds(launch, direct), seconds(borrow, good))
+        for _ in range(SAMPLES)
+    ]
+    own, through = map(statistics.median, zip(*pairs, strict=True))
+    rows = [{'flood': 'none', 'a second': 0} | served(good)]
+    for caller, kind in (
+        ('bad', 'vectors'),
+        ('bad', 'tasks'),
+        ('bad', 'new connections'),
+        ('stranger', 'new connections'),
+    ):
+        with flood(stage, caller, kind) as sent:
+            start, before = time.perf_counter(), sent.value
+            result = served(good)
+            rate = (sent.value - before) / (time.perf_counter() - start)
+        rows.append(
+            {'flood': f'{caller}: {kind}', 'a second': round(rate)} | result
+        )
+    launches = {'Nova s': own, 'gateway s': through, 'ratio': through / own}
+    return rows, [{k: round(v, 2) for k, v in launches.items()}]
+
+
+def condensing(count):
+    cloud, levels = states.cloud(count), lattice.DEFAULT_LEVELS
+    start = time.perf_counter()
+    made = hosts.describe(hosts.of(cloud, levels), levels, hosts.Viewer(), 5)
+    return {
+        'hosts': count,
+        'ms': round((time.perf_counter() - start) * 1000),
+        'bytes': len(msgspec.json.encode(made)),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--json', action='store_true')
+    args = parser.parse_args()
+    with stages.Stage() as stage:
+        floods, launches = live(stage)
+    tables = {
+        'One peer, while another caller floods': floods,
+        'A launch': launches,
+        'Condensing alike hosts': [condensing(n) for n in (1000, 10_000)],
+    }
+    if args.json:
+        output.show_json(tables)
+        return
+    for title, rows in tables.items():
+        output.show_table(title, rows[0], [list(r.values()) for r in rows])
+
+
+if __name__ == '__main__':
+    main()

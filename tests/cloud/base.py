@@ -1,0 +1,57 @@
+"""The installed ``clr`` command, on the local cloud with its QEMU guests."""
+
+import contextlib
+import json
+import os
+import pathlib
+import subprocess
+import sys
+
+import fixtures
+
+from clr_scheduler.cloud.harness import hooks
+from clr_scheduler.cloud.harness import workbench
+from clr_scheduler.cloud.local import bring_up
+from clr_scheduler.cloud.local import layout
+from tests import base
+
+CLR = pathlib.Path(sys.executable).with_name('clr')
+PATHS = layout.Layout(pathlib.Path('/var/lib/clr-cloud'))
+CONF = '--config-file', PATHS.etc / 'nova.conf'
+
+
+class TestCase(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.useFixture(
+            fixtures.EnvironmentVariable('no_proxy', layout.ADDRESS)
+        )
+        self.environment = os.environ | {
+            'OS_CLIENT_CONFIG_FILE': str(PATHS.clouds_yaml),
+            'OS_CLOUD': layout.CLOUD_NAME,
+        }
+        self.admin = bring_up.connect(PATHS)
+        target = hooks.Target(
+            open_hosts=layout.OPEN_HOSTS,
+            hosts_per_project=layout.HOSTS_PER_PROJECT,
+            policy_file=PATHS.policy,
+        )
+        undo = self.enterContext(contextlib.ExitStack())
+        self.bench = workbench.Workbench(self.admin, target, undo)
+
+    def clr(self, status, *words):
+        done = subprocess.run(
+            [CLR, *words, '--json'],
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        self.assertEqual(status, done.returncode, done.stdout + done.stderr)
+        if status == 2:
+            self.assertEqual(
+                ('', 1), (done.stdout, done.stderr.count('\n')), done.stderr
+            )
+            return done.stderr
+        return json.loads(done.stdout)

@@ -1,0 +1,77 @@
+"""A QEMU guest, borrowed through two gateways."""
+
+import yaml
+
+from clr_scheduler.cloud.local import processes
+from clr_scheduler.federation import stage as stages
+from tests.cloud import base
+
+SECRET = {'level': 'secret'}
+
+
+class GatewayTest(base.TestCase):
+    def test_a_guest_through_two_gateways(self):
+        bench, tenant = self.bench, self.bench.tenant()
+        vault = bench.label(2, {'clr:level': 'secret'})
+        bench.policy.set(tenant.current_project_id, clearance=SECRET)
+        image = self.admin.image.update_image(bench.image, visibility='public')
+        stage = self.enterContext(stages.Stage())
+        entries = {
+            name: {'auth': each.config.get_auth_args()}
+            for name, each in {'admin': self.admin, 'lent': tenant}.items()
+        }
+        stage.clouds_yaml.write_text(yaml.safe_dump({'clouds': entries}))
+
+        def peer(name, **more):
+            certificate, limits = stage.certificate(name), {'share': 1}
+            return {
+                name: {
+                    'certificate': certificate,
+                    'clearance': SECRET,
+                    'limits': limits,
+                    **more,
+                }
+            }
+
+        def child(name):
+            return {name: stage.remote(name) | {'clearance': SECRET}}
+
+        cloud = {
+            'cloud': 'admin',
+            'flavors': [bench.flavor()],
+            'images': {'empty': image.name},
+        }
+        stage.write(
+            'inner',
+            min_hosts=2,
+            children={'local': cloud},
+            peers=peer('outer', clouds={'local': {'projects': ['lent']}}),
+        )
+        stage.write(
+            'outer',
+            min_hosts=2,
+            children=child('inner'),
+            peers=peer('user', gateways=['inner']),
+        )
+        file = '--file', stage.write('user', children=child('outer'))
+        stage.start_gateway('inner')
+        stage.start_gateway('outer')
+
+        self.assertEqual(4, self.clr(0, 'borrow', 'look', *file)['hosts'])
+        self.assertEqual(4, self.clr(0, 'advertise', '--min-hosts=1')['hosts'])
+        asked = '--image', 'empty', '--size', '1:0.01', '--level', 'secret'
+        task = self.clr(0, 'borrow', 'submit', *asked, *file)
+        self.assertEqual('running', task['state'])
+        (server,) = tenant.compute.servers()
+        host = bench.settled(server.id).compute_host
+        self.assertIn(host, vault)
+        self.assertIn(server.id, self.guests(host))
+
+        ended = self.clr(0, 'borrow', 'cancel', task['handle'], *file)
+        self.assertTrue(ended['released'])
+        self.assertEqual([], list(tenant.compute.servers()))
+        self.assertNotIn(server.id, self.guests(host))
+
+    @staticmethod
+    def guests(host):
+        return processes.Processes(base.PATHS).guests(host)
