@@ -1,5 +1,6 @@
 """Carry attempts to one child, and keep the store true to what is there."""
 
+import collections
 import dataclasses
 import time
 
@@ -17,8 +18,8 @@ LOG = log.getLogger(__name__)
 #: How long a launch whose answer never came is awaited. One that lands later
 #: still is removed when it is seen.
 GRACE_SECONDS = 15
-#: Launches between two looks, so that a newcomer soon has its turn.
-_BATCH = 8
+#: How many of one peer's instances may be starting or stopping at a time.
+MAX_IN_FLIGHT = 5
 
 Step = stores.Step
 Phase = children.Phase
@@ -41,15 +42,19 @@ class Courier:
             return False
         moved = False
         unsettled = Step.SENT, Step.BUILDING, Step.ABANDONED
-        if store.attempts(unsettled, child=name) or (
+        busy = store.attempts(unsettled, child=name)
+        if busy or (
             abs(time.time() - self._looked) > self._settings.refresh_seconds
         ):
             moved = self._reconcile()
         new = dispatcher.in_turn(store.attempts([Step.NEW], child=name))
-        for attempt in new[:_BATCH]:
-            if not self._send(attempt):
-                break
-            moved = True
+        in_flight = collections.Counter(each.peer for each in busy)
+        for attempt in new:
+            in_flight[attempt.peer] += 1
+            if in_flight[attempt.peer] <= MAX_IN_FLIGHT:
+                if not self._send(attempt):
+                    break
+                moved = True
         return moved
 
     def _send(self, attempt: stores.Attempt) -> bool:

@@ -46,12 +46,15 @@ class Dispatcher:
         return time.time() - max(created, self._started)
 
     def _expire(self, attempt: stores.Attempt) -> None:
-        settings, age = self._system.settings, self._age(attempt.created)
+        settings = self._system.settings
+        unsent = attempt.step == stores.Step.NEW
+        # Waiting behind the peer's own launches does not count.
+        late = attempt.sent and (
+            self._age(attempt.created if unsent else attempt.sent)
+            > settings.launch_seconds
+        )
         silent = not self._system.children[attempt.child].fresh
-        if age > settings.launch_seconds or (
-            silent and self._age(0) > settings.stale_seconds
-        ):
-            unsent = attempt.step == stores.Step.NEW
+        if late or (silent and self._age(0) > settings.stale_seconds):
             self._store.move(
                 attempt,
                 stores.Step.GONE if unsent else stores.Step.ABANDONED,

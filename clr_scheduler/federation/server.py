@@ -85,7 +85,9 @@ def _door(peers: dict[bytes, all_settings.Peer]) -> type[asyncio.Protocol]:
             shown = transport.get_extra_info('ssl_object').getpeercert(True)
             peer = peers.get(shown)
             if peer is None or open_now[peer] >= MAX_CONNECTIONS:
-                transport.abort()
+                # At once, and the caller would be back for another handshake.
+                self.loop.call_later(web.PENALTY_SECONDS, transport.abort)
+                transport.pause_reading()
                 return
             open_now[peer] += 1
             self._peer, self.app_state = peer, {web.PEER: peer}
