@@ -24,6 +24,8 @@ class Attack:
     fraction: float = 0.5
     #: How many projects share the attacker's launches, as evenly as they can.
     accounts: int = 1
+    #: The victim's VMs are in an anti-affinity group, each on an open host.
+    apart: bool = False
 
 
 def goals(victim_vms: int, fraction: float) -> dict[str, int]:
@@ -40,10 +42,18 @@ def goals(victim_vms: int, fraction: float) -> dict[str, int]:
 def uniform(open_hosts: int, attack: Attack) -> dict[str, float]:
     """Given the attacker's hosts, each VM of the victim draws one or not."""
     hosts, chances = _occupancy(attack.attack_vms, open_hosts)
+
+    def given_hosts(least: int) -> model.Amounts:
+        if not attack.apart:
+            return _at_least(least, attack.victim_vms, hosts / open_hosts)
+        # Slow to import, and seldom needed.
+        from scipy import stats
+
+        drawn = stats.hypergeom(open_hosts, hosts, attack.victim_vms)
+        return np.asarray(drawn.sf(least - 1))
+
     return {
-        goal: _mix(
-            chances, _at_least(least, attack.victim_vms, hosts / open_hosts)
-        )
+        goal: _mix(chances, given_hosts(least))
         for goal, least in goals(attack.victim_vms, attack.fraction).items()
     }
 
@@ -57,7 +67,8 @@ def sharded(
     draws from those. With anti-affinity groups, an account gets at most a
     host for each of ``group`` members, and k - 1 that the last one passes by.
     """
-    victims = min(hosts_per_project, attack.victim_vms, open_hosts)
+    spread = attack.victim_vms if attack.apart else hosts_per_project
+    victims = min(spread, attack.victim_vms, open_hosts)
     reach = min(hosts_per_project + group - 1, open_hosts)
     # A Markov chain on how many of the victim's hosts have been reached.
     chances = np.eye(victims + 1)[0]

@@ -3,34 +3,26 @@
 import argparse
 import datetime
 import logging
-import pathlib
 
 import msgspec
 from oslo_config import cfg
 from oslo_log import log
 
 from clr_scheduler import exception
-from clr_scheduler.cli import arguments
+from clr_scheduler import tls
 from clr_scheduler.cli import federation
+from clr_scheduler.cli import keys
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.federation import demo as demos
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings_file
 from clr_scheduler.federation import store as stores
-from clr_scheduler.federation import tls
 from clr_scheduler.labels import lattice
 
 
 def add_actions(add: main.AddAction) -> None:
-    add(key).add_argument(
-        'key',
-        nargs='?',
-        type=arguments.new_file,
-        default=pathlib.Path('gateway.key'),
-        metavar='FILE',
-        help='default: gateway.key',
-    )
+    keys.add_action(add, 'gateway.key')
     federation.add_file(add(check))
     federation.add_file(add(serve)).add_argument(
         '--config-file',
@@ -50,24 +42,6 @@ def add_actions(add: main.AddAction) -> None:
     federation.add_file(add(forget)).add_argument('child', metavar='CHILD')
     add(openapi)
     add(demo)
-
-
-def key(args: argparse.Namespace) -> int:
-    """make a key, and the certificate to give to partners"""
-    certificate = tls.create(args.key)
-    made: dict[str, object] = {
-        'key': str(args.key),
-        'certificate': str(certificate),
-        'fingerprint': tls.fingerprint(tls.read_certificate(certificate)),
-    }
-    if args.json:
-        output.show_json(made)
-    else:
-        output.say(
-            f'Keep {args.key} secret. Give {certificate} to your partners.',
-            f'Its fingerprint is {made["fingerprint"]}',
-        )
-    return main.FINE
 
 
 def check(args: argparse.Namespace) -> int:

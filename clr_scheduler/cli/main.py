@@ -37,6 +37,7 @@ VERBS = {
     'advertise': ("print a virtual system's description vector", 'gateway'),
     'gateway': ('lend capacity to peers, without showing hosts', 'gateway'),
     'borrow': ("run instances through a partner's gateway", 'gateway'),
+    'share': ('compute on a secret that no single VM holds', 'share'),
 }
 
 

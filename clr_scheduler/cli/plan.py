@@ -179,7 +179,7 @@ def _describe(
 ) -> dict[str, Any]:
     report: dict[str, Any] = {
         **dataclasses.asdict(plan),
-        **dataclasses.asdict(attack),
+        **{k: v for k, v in vars(attack).items() if k != 'apart'},
         'model': _MODELS[plan.draw],
         **plan.odds(attack),
     }

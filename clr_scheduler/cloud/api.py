@@ -30,6 +30,10 @@ class ApiError(exception.ClrError):
 
 
 def connect(cloud: str | None) -> 'Api':
+    return Api(connection(cloud))
+
+
+def connection(cloud: str | None) -> Any:
     # They would log what the errors here say better.
     for name in 'keystoneauth', 'openstack':
         logging.getLogger(name).addHandler(logging.NullHandler())
@@ -45,7 +49,7 @@ def connect(cloud: str | None) -> 'Api':
         ) from None
     if not region.config.get('api_timeout'):
         region.config['api_timeout'] = TIMEOUT_SECONDS
-    return Api(openstack.connection.Connection(config=region))
+    return openstack.connection.Connection(config=region)
 
 
 class Api:

@@ -9,9 +9,9 @@ import httpx
 import msgspec
 
 from clr_scheduler import exception
+from clr_scheduler import tls
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings
-from clr_scheduler.federation import tls
 
 TIMEOUT_SECONDS = 20
 MAX_REPLY_BYTES = 2**24

@@ -3,7 +3,6 @@
 import asyncio
 import collections
 from collections.abc import Callable
-import socket
 import threading
 import time
 from typing import Any
@@ -14,13 +13,13 @@ from uvicorn.protocols.http import h11_impl
 
 from clr_scheduler import exception
 from clr_scheduler import text
+from clr_scheduler import tls
 from clr_scheduler.federation import courier as couriers
 from clr_scheduler.federation import desk
 from clr_scheduler.federation import dispatcher as dispatchers
 from clr_scheduler.federation import settings as all_settings
 from clr_scheduler.federation import store as stores
 from clr_scheduler.federation import system as systems
-from clr_scheduler.federation import tls
 from clr_scheduler.federation import web
 
 LOG = log.getLogger(__name__)
@@ -33,7 +32,7 @@ def serve(settings: all_settings.Settings) -> None:
     """Until a signal comes. It is safe to be killed at any point."""
     system = systems.System.of(settings)
     # First, so that a second start of the same gateway touches nothing.
-    listener = _listen(*settings.listen)
+    listener = tls.listen(*settings.listen)
     store = stores.Store(settings.database)
     store.check(settings)
     wake = _start_work(system, store)
@@ -57,20 +56,6 @@ def serve(settings: all_settings.Settings) -> None:
     )
     LOG.info('Listening on %s:%d', *settings.listen)
     uvicorn.Server(config).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ':' in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise exception.ClrError(
-            f'Cannot listen on {host}:{port}: {error.strerror}. Is the '
-            f'gateway running already? If not, change "listen".'
-        ) from None
-    # Connections inherit it. Without it, each answer waits 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _door(peers: dict[bytes, all_settings.Peer]) -> type[asyncio.Protocol]:

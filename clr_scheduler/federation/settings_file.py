@@ -8,48 +8,24 @@ import re
 from typing import Any
 import urllib.parse
 
-from oslo_utils import netutils
 import yaml
 
-from clr_scheduler import exception
+from clr_scheduler import tls
 from clr_scheduler.federation import settings
-from clr_scheduler.federation import tls
 from clr_scheduler.federation import vector
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy_file
 from clr_scheduler.labels import yaml_nodes as nodes
 
-MAX_BYTES = 2**22
 MAX_TASKS = 10_000
 #: The labels that a gateway works out by itself.
 OWN_LABELS = 'level', 'compartments', 'tier', 'image'
 
 _HOST = r'([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?'
-_Reader = Callable[[yaml.Node], Any]
 
 
 def load(path: pathlib.Path) -> settings.Settings:
-    try:
-        with path.open('rb') as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise exception.ClrError(
-            f'Cannot read {path}: {error.strerror}. Name the file with --file.'
-        ) from None
-    try:
-        if len(content) > MAX_BYTES:
-            raise exception.InvalidPolicy(
-                f'there is more than {MAX_BYTES >> 20} MiB. Is it the right '
-                f'file?'
-            )
-        root = nodes.compose(content)
-        if root is None or nodes.is_blank(root):
-            raise exception.InvalidPolicy(
-                'there is nothing. List some "children".'
-            )
-        return _File(path.absolute()).read(root)
-    except exception.InvalidPolicy as error:
-        raise exception.ClrError(f'In {path}, {error}') from None
+    return nodes.load(path, _File(path.absolute()).read)
 
 
 class _File:
@@ -62,7 +38,7 @@ class _File:
 
     def read(self, root: yaml.Node) -> settings.Settings:
         seconds = _whole(1, 86400)
-        values = _fields(
+        values = nodes.fields(
             root,
             ['children'],
             levels=self._read_levels,
@@ -73,7 +49,7 @@ class _File:
             ),
             key=lambda node: nodes.scalar(node, self._beside),
             database=self._database,
-            listen=lambda node: nodes.scalar(node, _address),
+            listen=lambda node: nodes.scalar(node, tls.address),
             min_hosts=_whole(1, 10**6),
             refresh_seconds=seconds,
             stale_seconds=seconds,
@@ -110,7 +86,7 @@ class _File:
         if {'url', 'certificate'} & nodes.mapping(node, str.casefold).keys():
             return settings.Remote(
                 name,
-                **_fields(
+                **nodes.fields(
                     node,
                     ['url', 'certificate'],
                     url=lambda node: nodes.scalar(node, _url),
@@ -118,7 +94,7 @@ class _File:
                     clearance=self._clearance,
                 ),
             )
-        values = _fields(
+        values = nodes.fields(
             node,
             ['cloud', 'flavors', 'images'],
             cloud=_text,
@@ -131,7 +107,7 @@ class _File:
         return settings.Cloud(name, values.pop('cloud'), **values)
 
     def _peer(self, name: str, node: yaml.Node) -> settings.Peer:
-        values = _fields(
+        values = nodes.fields(
             node,
             ['certificate'],
             certificate=self._certificate,
@@ -188,7 +164,7 @@ class _File:
                 f'list it under "gateways".',
             )
         grant = settings.Grant(
-            **_fields(
+            **nodes.fields(
                 node,
                 ['projects'],
                 projects=_words,
@@ -239,22 +215,6 @@ class _File:
         return self._path.parent / pathlib.Path(text).expanduser()
 
 
-def _fields(
-    node: yaml.Node, needed: Collection[str], **readers: _Reader
-) -> dict[str, Any]:
-    """Read in the order of ``readers``, so that one may rest on another."""
-    given = nodes.record(node, readers)
-    values = {
-        key: read(given[key])
-        for key, read in readers.items()
-        if key in given and not nodes.is_blank(given[key])
-    }
-    for key in needed:
-        if not values.get(key):
-            raise nodes.error(node, f'"{key}" is missing or empty. Add it.')
-    return values
-
-
 def _named(
     node: yaml.Node, read: Callable[[str, yaml.Node], Any]
 ) -> dict[str, Any]:
@@ -269,7 +229,7 @@ def _limits(node: yaml.Node) -> dict[str, Any]:
     }
     readers['tasks'] = _whole(0, MAX_TASKS)
     readers['share'] = lambda node: nodes.scalar(node, _share)
-    return _fields(node, [], **readers)
+    return nodes.fields(node, [], **readers)
 
 
 def _text(node: yaml.Node) -> str:
@@ -303,7 +263,7 @@ def _omitted_labels(node: yaml.Node) -> frozenset[str]:
     )
 
 
-def _whole(least: int, most: int) -> _Reader:
+def _whole(least: int, most: int) -> nodes.Reader:
     def convert(text: str) -> int:
         if re.fullmatch(r'[0-9]{1,10}', text) and least <= int(text) <= most:
             return int(text)
@@ -324,19 +284,6 @@ def _share(text: str) -> float:
         f'{lattice.quote(text)} must be above 0 and at most 1, such as 0.25 '
         f'or 25%.'
     )
-
-
-def _address(text: str) -> tuple[str, int]:
-    try:
-        host, port = netutils.parse_host_port(text)
-    except ValueError:
-        host, port = '', None
-    if not host or not port or not 0 < port < 65536:
-        raise ValueError(
-            f'{lattice.quote(text)} must be ADDRESS:PORT, such as '
-            f'0.0.0.0:8470.'
-        )
-    return host, port
 
 
 def _url(text: str) -> str:

@@ -18,10 +18,10 @@ from typing import TypeVar
 import yaml
 
 from clr_scheduler import exception
+from clr_scheduler import tls
 from clr_scheduler.cloud.demo import labelled
 from clr_scheduler.federation import client
 from clr_scheduler.federation import settings
-from clr_scheduler.federation import tls
 
 #: An image in Nova's stand-in for Glance.
 IMAGE = '155d900f-4e14-4e4c-a73d-069cbf4541e6'

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from collections.abc import Mapping
 import time
 
+from clr_scheduler import tls
 from clr_scheduler.federation import child as children
 from clr_scheduler.federation import client
 from clr_scheduler.federation import cloud_child
@@ -11,7 +12,6 @@ from clr_scheduler.federation import gateway_child
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import receipts
 from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.federation import tls
 from clr_scheduler.federation import vector as vectors
 from clr_scheduler.labels import lattice
 

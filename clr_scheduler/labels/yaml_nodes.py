@@ -7,6 +7,7 @@ turned into a number.
 from collections.abc import Callable
 from collections.abc import Collection
 import difflib
+import pathlib
 from typing import Any
 from typing import TypeVar
 
@@ -17,6 +18,10 @@ from clr_scheduler import exception
 from clr_scheduler.labels import lattice
 
 MAX_DEPTH = 16
+#: For the files that ``load`` reads.
+MAX_BYTES = 2**22
+
+Reader = Callable[[yaml.Node], Any]
 
 _Loader = getattr(yaml, 'CBaseLoader', yaml.BaseLoader)
 _T = TypeVar('_T')
@@ -27,6 +32,27 @@ def error(at: Any, message: str) -> exception.InvalidPolicy:
     return exception.InvalidPolicy(
         f'at line {at.start_mark.line + 1}, {message}'
     )
+
+
+def load(path: pathlib.Path, read: Callable[[yaml.Node], _T]) -> _T:
+    try:
+        with path.open('rb') as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as bad:
+        raise exception.ClrError(
+            f'Cannot read {path}: {bad.strerror}. Write it, or name another.'
+        ) from None
+    try:
+        if len(content) > MAX_BYTES:
+            raise exception.InvalidPolicy(
+                f'there is over {MAX_BYTES >> 20} MiB. Is it the right file?'
+            )
+        root = compose(content)
+        if root is None or is_blank(root):
+            raise exception.InvalidPolicy('there is nothing. Fill it in.')
+        return read(root)
+    except exception.InvalidPolicy as bad:
+        raise exception.ClrError(f'In {path}, {bad}') from None
 
 
 def compose(content: bytes) -> yaml.Node | None:
@@ -159,3 +185,19 @@ def record(node: yaml.Node, known: Collection[str]) -> dict[str, yaml.Node]:
         )
 
     return mapping(node, spell)
+
+
+def fields(
+    node: yaml.Node, needed: Collection[str], **readers: Reader
+) -> dict[str, Any]:
+    """Read in the order of ``readers``, so that one may rest on another."""
+    given = record(node, readers)
+    values = {
+        key: read(given[key])
+        for key, read in readers.items()
+        if key in given and not is_blank(given[key])
+    }
+    for key in needed:
+        if not values.get(key):
+            raise error(node, f'"{key}" is missing or empty. Add it.')
+    return values

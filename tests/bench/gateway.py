@@ -11,6 +11,7 @@ import time
 
 import msgspec
 
+from clr_scheduler import tls
 from clr_scheduler.cli import output
 from clr_scheduler.cloud import api
 from clr_scheduler.federation import client
@@ -18,7 +19,6 @@ from clr_scheduler.federation import hosts
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings
 from clr_scheduler.federation import stage as stages
-from clr_scheduler.federation import tls
 from clr_scheduler.labels import lattice
 from tests import states
 

@@ -9,10 +9,10 @@ import jsonschema
 import msgspec
 
 from clr_scheduler import exception
+from clr_scheduler import tls
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings_file
 from clr_scheduler.federation import store
-from clr_scheduler.federation import tls
 from clr_scheduler.federation import vector
 from clr_scheduler.labels import lattice
 from tests import base

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 import datetime
 import hashlib
 import pathlib
+import re
 import secrets
+import socket
 import ssl
 
 from cryptography import x509
@@ -72,8 +74,8 @@ def read_certificate(path: pathlib.Path) -> bytes:
         ) from None
     except ValueError:
         raise ValueError(
-            f'{path} is not a PEM certificate. Use the .crt file from the '
-            f'other side\'s "clr gateway key".'
+            f'{path} is not a PEM certificate. Use the .crt file that was '
+            f"made with the other side's key."
         ) from None
     return certificate.public_bytes(serialization.Encoding.DER)
 
@@ -107,6 +109,32 @@ def context(
         raise exception.ClrError(
             f'Cannot use {key_path}: '
             f'{cause if isinstance(error, ssl.SSLError) else error.strerror}. '
-            f'"clr gateway key" makes one.'
+            f'"clr gateway key" and "clr share key" make one.'
         ) from None
     return made
+
+
+def address(text: str) -> tuple[str, int]:
+    """Raises ValueError."""
+    match = re.fullmatch(
+        r'(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})', text
+    )
+    if not match or not 0 < int(match[3]) < 65536:
+        raise ValueError(
+            f'{text[:60]!r} must be ADDRESS:PORT, such as 192.0.2.1:8470.'
+        )
+    return match[1] or match[2], int(match[3])
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ':' in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise exception.ClrError(
+            f'Cannot listen on {host}:{port}: {error.strerror}. Is this '
+            f'running already? If not, choose another address.'
+        ) from None
+    # Connections inherit it. Without it, each answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

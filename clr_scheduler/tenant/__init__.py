@@ -1,0 +1,1 @@
+"""What tenants run: shared deployments and verified MapReduce."""

@@ -1,0 +1,335 @@
+"""Lay a program out on ciphertexts, each of which holds a row of slots.
+
+Each array has at most one *packed* axis, which runs along the slots. With
+none, each element fills a ciphertext of its own. The choice is made from the
+result down, since the tenant can encrypt an input in whatever way is needed.
+"""
+
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+import functools
+import math
+
+import numpy as np
+
+from clr_scheduler.tenant.share import field
+from clr_scheduler.tenant.share import numbers
+from clr_scheduler.tenant.share import tracing
+from clr_scheduler.tenant.share import wire
+from clr_scheduler.tenant.share.wire import Op
+
+#: For each number of slots, the bits of noise that a new ciphertext can take.
+#: These and the costs below are measured, and then made worse by a margin.
+BUDGETS = {8192: 128, 16384: 340}
+_PRODUCT_BITS, _ROW_BITS, _SCALAR_BITS = 48, 42, 32
+MAX_GATES = 200_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Gate:
+    op: Op
+    operands: tuple['Gate', ...] = ()
+    #: A leaf's slots, or one value for them all, by the prime.
+    slots: Callable[[int], field.Residues] | None = None
+    #: In bits. For a constant, what multiplying by it adds.
+    noise: float = 0
+    #: The slots past the end of the packed axis hold zeros.
+    clean: bool = False
+
+
+class Circuit:
+    """Arrays of gates have their value's axes, the packed one in chunks."""
+
+    def __init__(self, program: tracing.Program, slots: int) -> None:
+        self.slots = slots
+        self.gates: list[Gate] = []
+        self._laid: dict[tuple[tracing.Node, int | None], numbers.Array] = {}
+        self._layouts = [
+            (each.node, _longest(each.shape, range(each.ndim)))
+            for each in program.outputs
+        ]
+        # Without recursion, as a program may be a long chain.
+        wanted = {node: set[int | None]() for node in program.nodes}
+        for node, axis in self._layouts:
+            wanted[node].add(axis)
+        for node in reversed(program.nodes):
+            for axis in wanted[node]:
+                for operand, inner in _needs(node, axis):
+                    wanted[operand].add(inner)
+        for node in program.nodes:
+            for axis in wanted[node]:
+                self._laid[node, axis] = self._lay(node, axis)
+        self.outputs: list[Gate] = [
+            gate for key in self._layouts for gate in self._laid[key].flat
+        ]
+        self.gates = _depth_first(self.outputs)
+
+    @classmethod
+    def fitting(cls, program: tracing.Program) -> 'Circuit':
+        for slots, budget in BUDGETS.items():
+            circuit = cls(program, slots)
+            if all(each.noise <= budget for each in circuit.outputs):
+                return circuit
+        raise numbers.Overflow(
+            'The function multiplies too deeply for one encrypted worker. '
+            'Use two or more workers.'
+        )
+
+    @property
+    def inputs(self) -> list[Callable[[int], field.Residues]]:
+        return [g.slots for g in self.gates if g.slots and g.op == Op.INPUT]
+
+    def job(self, prime: int) -> wire.EncryptedJob:
+        places = {gate: place for place, gate in enumerate(self.gates)}
+        steps = []
+        for gate in self.gates:
+            step = wire.Step(gate.op, tuple(places[g] for g in gate.operands))
+            if gate.slots and gate.op == Op.CONSTANT:
+                values = gate.slots(prime)
+                step.shape, step.data = values.shape, field.pack(values)
+            steps.append(step)
+        return wire.EncryptedJob(
+            prime=prime,
+            steps=steps,
+            outputs=[places[each] for each in self.outputs],
+            slots=self.slots,
+        )
+
+    def assemble(self, rows: Sequence[field.Residues]) -> list[field.Residues]:
+        """The program's outputs, from the slots of the circuit's."""
+        results, rest = [], iter(rows)
+        for node, axis in self._layouts:
+            shape = self._laid[node, axis].shape
+            table = np.array([next(rest) for _ in range(math.prod(shape))])
+            table = table.reshape(*shape, self.slots)
+            if axis is None:
+                results.append(table[..., 0])
+            else:
+                table = np.moveaxis(table, axis, -2)
+                table = table.reshape(*table.shape[:-2], -1)
+                results.append(
+                    np.moveaxis(table[..., : node.shape[axis]], -1, axis)
+                )
+        return results
+
+    def _lay(self, node: tracing.Node, axis: int | None) -> numbers.Array:
+        if leaf := _leaf(node):
+            return self._leaves(leaf[0], leaf[1], node.shape, axis)
+        operands = [self._laid[key] for key in _needs(node, axis)]
+        if node.places is not None:
+            if axis is None:
+                return np.asarray(operands[0].ravel()[node.places])
+            return self._pack(operands[0].ravel()[node.places], axis)
+        names, kept, sizes = _contraction(node)
+        full = sorted(sizes)
+        aligned = [
+            np.expand_dims(
+                each, [place for place, n in enumerate(full) if n not in own]
+            )
+            for each, own in zip(operands, names, strict=True)
+        ]
+        gates = aligned[0]
+        if node.op != Op.SUM:
+            combine = self._add if node.op == Op.ADD else self._multiply
+            self._reserve(np.broadcast(*aligned).size)
+            gates = np.asarray(np.frompyfunc(combine, 2, 1)(*aligned))
+        packed = _packed(node, axis)
+        for name in reversed([n for n in full if n not in kept]):
+            length = sizes[name] if name == packed else None
+            gates = self._along(
+                gates, full.index(name), functools.partial(self._sum, length)
+            )
+        return gates
+
+    @staticmethod
+    def _along(
+        gates: numbers.Array, axis: int, join: Callable[[list[Gate]], Gate]
+    ) -> numbers.Array:
+        lines = np.moveaxis(gates, axis, -1)
+        joined = np.empty(lines.shape[:-1], object)
+        for place in np.ndindex(joined.shape):
+            joined[place] = join(list(lines[place]))
+        return joined
+
+    def _pack(self, gates: numbers.Array, axis: int) -> numbers.Array:
+        """Put each of these in its own slot."""
+
+        def join(line: list[Gate]) -> Gate:
+            return self._sum(
+                None,
+                [
+                    self._multiply(each, self._mask(place, place + 1))
+                    for place, each in enumerate(line)
+                ],
+            )
+
+        edges = range(self.slots, gates.shape[axis], self.slots)
+        chunks = np.split(gates, edges, axis)
+        return np.stack([self._along(c, axis, join) for c in chunks], axis)
+
+    def _leaves(
+        self,
+        op: Op,
+        residues: Callable[[int], field.Residues],
+        shape: tuple[int, ...],
+        axis: int | None,
+    ) -> numbers.Array:
+        residues = functools.lru_cache(1)(residues)
+        outer = [
+            math.ceil(n / self.slots) if place == axis else n
+            for place, n in enumerate(shape)
+        ]
+        self._reserve(math.prod(outer))
+        gates = np.empty(outer, object)
+        cost = _SCALAR_BITS if axis is None else _ROW_BITS
+        for place in np.ndindex(gates.shape):
+            key = tuple(
+                slice(n * self.slots, (n + 1) * self.slots) if a == axis else n
+                for a, n in enumerate(place)
+            )
+            gates[place] = self._gate(
+                Gate(
+                    op,
+                    slots=functools.partial(_part, residues, key),
+                    noise=cost * (op == Op.CONSTANT),
+                    clean=axis is not None,
+                )
+            )
+        return gates
+
+    def _mask(self, start: int, stop: int) -> Gate:
+        def slots(_: int) -> field.Residues:
+            return (np.arange(stop) >= start).astype(np.uint64)
+
+        return self._gate(Gate(Op.CONSTANT, (), slots, _ROW_BITS, True))
+
+    def _add(self, x: Gate, y: Gate) -> Gate:
+        a, b = (each.noise * (each.op != Op.CONSTANT) for each in (x, y))
+        noise = np.logaddexp2(a, b)
+        return self._gate(
+            Gate(Op.ADD, (x, y), None, noise, x.clean and y.clean)
+        )
+
+    def _multiply(self, x: Gate, y: Gate) -> Gate:
+        noise = x.noise + y.noise
+        if Op.CONSTANT not in (x.op, y.op):
+            noise = max(x.noise, y.noise) + _PRODUCT_BITS
+        return self._gate(
+            Gate(Op.MULTIPLY, (x, y), None, noise, x.clean or y.clean)
+        )
+
+    def _sum(self, length: int | None, gates: list[Gate]) -> Gate:
+        """``length`` is that of the packed axis, if the sum runs along it."""
+        if length and (used := length % self.slots) and not gates[-1].clean:
+            gates[-1] = self._multiply(gates[-1], self._mask(0, used))
+        total = functools.reduce(self._add, gates)
+        if length is None:
+            return total
+        # Rotating a ciphertext adds a little noise of its own.
+        noise = max(total.noise, 4) + math.log2(self.slots)
+        return self._gate(Gate(Op.SUM, (total,), None, noise))
+
+    def _gate(self, gate: Gate) -> Gate:
+        self._reserve(1)
+        self.gates.append(gate)
+        return gate
+
+    def _reserve(self, count: int) -> None:
+        if len(self.gates) + count > MAX_GATES:
+            raise numbers.Unsupported(
+                f'The function takes over {MAX_GATES:,} steps on ciphertexts. '
+                f'Use two or more workers.'
+            )
+
+
+def _depth_first(outputs: Sequence[Gate]) -> list[Gate]:
+    """In this order, the worker holds few ciphertexts at a time."""
+    done: dict[Gate, None] = {}
+    stack = list(reversed(outputs))
+    while stack:
+        if waiting := [g for g in stack[-1].operands if g not in done]:
+            stack += reversed(waiting)
+        else:
+            done.setdefault(stack.pop())
+    return list(done)
+
+
+def _part(
+    residues: Callable[[int], field.Residues],
+    key: tuple[slice | int, ...],
+    prime: int,
+) -> field.Residues:
+    return np.asarray(residues(prime)[key])
+
+
+def _leaf(
+    node: tracing.Node,
+) -> tuple[Op, Callable[[int], field.Residues]] | None:
+    """A part of an input is taken before it is encrypted."""
+    places = None
+    while node.places is not None:
+        places = node.places if places is None else node.places.ravel()[places]
+        (node,) = node.operands
+    if not (leaf := node.leaf):
+        return None
+    if places is None:
+        return node.op, leaf.residues
+    return node.op, lambda prime: np.asarray(
+        leaf.residues(prime).ravel()[places]
+    )
+
+
+def _contraction(
+    node: tracing.Node,
+) -> tuple[list[list[int]], list[int], dict[int, int]]:
+    """Names for the operands' axes and the result's, and each name's size."""
+    shapes = [each.shape for each in node.operands]
+    if node.op == Op.MATMUL:
+        names = [[0, 1][-len(shapes[0]) :], [1, 2][: len(shapes[1])]]
+        kept = [n for own in names for n in own if n != 1]
+    else:
+        names = [list(range(-len(each), 0)) for each in shapes]
+        longest = max(names, key=len)
+        kept = [n for place, n in enumerate(longest) if place not in node.axes]
+    sizes: dict[int, int] = {}
+    for own, shape in zip(names, shapes, strict=True):
+        for name, size in zip(own, shape, strict=True):
+            sizes[name] = max(size, sizes.get(name, 1))
+    return names, kept, sizes
+
+
+def _packed(node: tracing.Node, axis: int | None) -> int | None:
+    _, kept, sizes = _contraction(node)
+    if axis is not None:
+        return kept[axis]
+    return _longest(sizes, sizes.keys() - set(kept))
+
+
+def _needs(
+    node: tracing.Node, axis: int | None
+) -> list[tuple[tracing.Node, int | None]]:
+    """Each operand, and which of its axes must be packed."""
+    if _leaf(node):
+        return []
+    if node.op == Op.TAKE:
+        return [(node.operands[0], None)]
+    packed = _packed(node, axis)
+    return [
+        (
+            each,
+            _longest(
+                each.shape, [p for p, n in enumerate(own) if n == packed]
+            ),
+        )
+        for each, own in zip(node.operands, _contraction(node)[0], strict=True)
+    ]
+
+
+def _longest(
+    sizes: Sequence[int] | Mapping[int, int], among: Iterable[int]
+) -> int | None:
+    long = [each for each in among if sizes[each] > 1]
+    return max(long, key=sizes.__getitem__, default=None)

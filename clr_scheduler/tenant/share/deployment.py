@@ -1,0 +1,286 @@
+"""Launch workers on different hosts of a cloud, and take them down.
+
+All that is made has the deployment's name, which is saved before anything
+else. So it can all be found again, whenever the launch was cut short.
+"""
+
+import base64
+from collections.abc import Callable
+from collections.abc import Iterator
+import contextlib
+import dataclasses
+import pathlib
+import secrets
+import time
+from typing import Annotated
+from typing import Any
+from typing import Literal
+
+from keystoneauth1 import exceptions as auth_exceptions
+import msgspec
+from openstack import exceptions as sdk_exceptions
+
+from clr_scheduler import exception
+from clr_scheduler.cloud import api
+from clr_scheduler.cloud import commands
+from clr_scheduler.cloud import output_file
+from clr_scheduler.labels import lattice
+from clr_scheduler.tenant.share import cloud_init
+from clr_scheduler.tenant.share import roster
+from clr_scheduler.tenant.share import worker
+
+WAIT_SECONDS = 900
+_RECORD = 'deployment.json'
+
+Progress = Callable[[str, float], object]
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    count: int
+    image: str
+    flavor: str
+    #: A name or an ID, or "none".
+    network: str
+    #: Who may reach the workers' port.
+    allow: str
+
+
+class Record(msgspec.Struct):
+    version: Literal[1]
+    cloud: str | None
+    project: str
+    name: Annotated[str, msgspec.Meta(pattern='^clr-share-[0-9a-f]{12}$')]
+    count: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    id: str
+    host_id: str
+    address: str | None
+
+
+def launch(
+    cloud: str | None, order: Order, folder: pathlib.Path, progress: Progress
+) -> list[Member]:
+    connection = api.connection(cloud)
+    with _explained():
+        common = {
+            'image_id': _find(
+                connection.image.find_image, 'image', order.image
+            ),
+            'flavor_id': _find(
+                connection.compute.find_flavor, 'flavor', order.flavor
+            ),
+            'networks': 'none',
+            'config_drive': order.network == 'none',
+        }
+        if order.network != 'none':
+            finder = connection.network.find_network
+            common['networks'] = [
+                {'uuid': _find(finder, 'network', order.network)}
+            ]
+        name = f'clr-share-{secrets.token_hex(6)}'
+        record = Record(
+            1,
+            connection.config.name,
+            connection.current_project_id,
+            name,
+            order.count,
+        )
+    try:
+        folder.mkdir(0o700)
+    except OSError as error:
+        raise exception.ClrError(
+            f'Cannot make {folder}: {error.strerror}. Name a new folder, or '
+            f'take down the deployment that is there.'
+        ) from None
+    try:
+        output_file.write(folder / _RECORD, msgspec.json.encode(record))
+        with _explained():
+            return _build(connection, name, order, common, folder, progress)
+    except BaseException as failure:
+        try:
+            with commands.uninterrupted():
+                _remove(connection, record, folder, progress)
+        except exception.ClrError as error:
+            raise exception.ClrError(
+                f'{failure} Cleaning up failed too: {error} Later, run "clr '
+                f'share down {folder}".'
+            ) from None
+        raise
+
+
+def take_down(
+    cloud: str | None, folder: pathlib.Path, progress: Progress
+) -> int:
+    """Gives the number of servers that were deleted."""
+    try:
+        record = msgspec.json.decode(
+            (folder / _RECORD).read_bytes(), type=Record
+        )
+    except (OSError, ValueError) as error:
+        raise exception.ClrError(
+            f'{folder} has no readable {_RECORD} ({error}). Name the folder '
+            f'that "clr share deploy" made.'
+        ) from None
+    named = None if record.cloud == 'envvars' else record.cloud
+    connection = api.connection(cloud or named)
+    with _explained():
+        if connection.current_project_id != record.project:
+            raise exception.ClrError(
+                f'The workers are in project {record.project}. Give '
+                f'--os-cloud an entry for that.'
+            )
+    return _remove(connection, record, folder, progress)
+
+
+def _build(
+    connection: Any,
+    name: str,
+    order: Order,
+    common: dict[str, Any],
+    folder: pathlib.Path,
+    progress: Progress,
+) -> list[Member]:
+    compute = connection.compute
+    tenant, keys = roster.make_keys(folder, order.count)
+    with commands.uninterrupted():
+        group = compute.create_server_group(name=name, policy='anti-affinity')
+        if order.network != 'none':
+            common['security_groups'] = [
+                {'name': _open_port(connection.network, name, order.allow)}
+            ]
+    servers = []
+    for place, key in enumerate(keys):
+        progress('Launching workers', place / len(keys))
+        data = cloud_init.user_data(
+            key, tenant.with_suffix('.crt'), encrypts=len(keys) == 1
+        )
+        with commands.uninterrupted():
+            made = compute.create_server(
+                name=f'{name}-{place + 1}',
+                scheduler_hints={'group': group.id},
+                user_data=base64.b64encode(data).decode(),
+                **common,
+            )
+        key.unlink()
+        # Nova keeps a server away only from members that have a host.
+        servers.append(_await(compute, made.id, lambda each: each.host_id))
+    members = [
+        _member(_await(compute, each.id, lambda s: s.status == 'ACTIVE'))
+        for each in servers
+    ]
+    if len({each.host_id for each in members} - {'', None}) < len(members):
+        raise exception.ClrError(
+            'The cloud put two workers on one host. Ask its operator to turn '
+            'on ServerGroupAntiAffinityFilter.'
+        )
+    listed = roster.text([each.address or '' for each in members])
+    output_file.write(folder / 'workers.yaml', listed)
+    return members
+
+
+def _open_port(network: Any, name: str, allow: str) -> str:
+    group = network.create_security_group(name=name)
+    network.create_security_group_rule(
+        security_group_id=group.id,
+        direction='ingress',
+        protocol='tcp',
+        port_range_min=worker.PORT,
+        port_range_max=worker.PORT,
+        remote_ip_prefix=allow,
+    )
+    return str(group.id)
+
+
+def _member(server: Any) -> Member:
+    addresses = [
+        f'{each["addr"]}:{worker.PORT}'
+        for listed in (server.addresses or {}).values()
+        for each in listed
+        if each['version'] == 4
+    ]
+    return Member(server.id, server.host_id, min(addresses, default=None))
+
+
+def _await(compute: Any, uuid: str, ready: Callable[[Any], object]) -> Any:
+    for _ in _polls(f'server {uuid} to start'):
+        server = compute.get_server(uuid)
+        if server.status == 'ERROR':
+            cause = (server.fault or {}).get('message')
+            raise exception.ClrError(
+                f'A worker did not start: {cause} '
+                f'Each needs a host of its own, so try fewer or smaller ones.'
+            )
+        if ready(server):
+            break
+    return server
+
+
+def _remove(
+    connection: Any, record: Record, folder: pathlib.Path, progress: Progress
+) -> int:
+    compute, name = connection.compute, record.name
+
+    def servers() -> list[Any]:
+        return [
+            e for e in compute.servers(name=name) if e.name.startswith(name)
+        ]
+
+    progress('Deleting workers', 0)
+    with _explained():
+        for each in (found := servers()):
+            compute.delete_server(each)
+        for _ in _polls('the workers to go'):
+            if not servers():
+                break
+        for each in compute.server_groups():
+            if each.name == name:
+                compute.delete_server_group(each)
+        if connection.has_service('network'):
+            for each in connection.network.security_groups(name=name):
+                connection.network.delete_security_group(each)
+    for key in roster.key_paths(folder, record.count):
+        key.unlink(missing_ok=True)
+        key.with_suffix('.crt').unlink(missing_ok=True)
+    for file in 'workers.yaml', _RECORD:
+        (folder / file).unlink(missing_ok=True)
+    if not any(folder.iterdir()):
+        folder.resolve().rmdir()
+    return len(found)
+
+
+def _find(finder: Callable[[str], Any], kind: str, text: str) -> str:
+    if (found := finder(text)) is None:
+        raise exception.ClrError(
+            f'The cloud has no {kind} {lattice.quote(text)}. "openstack '
+            f'{kind} list" shows the names.'
+        )
+    return str(found.id)
+
+
+def _polls(what: str) -> Iterator[None]:
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < WAIT_SECONDS:
+        yield
+        time.sleep(min(0.2 + waited / 10, 3))
+    raise exception.ClrError(
+        f'Waited {WAIT_SECONDS} s for {what}. Ask the operator about it.'
+    )
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (
+        sdk_exceptions.SDKException,
+        auth_exceptions.ClientException,
+    ) as error:
+        cause = str(getattr(error, 'details', None) or error).rstrip('.')
+        raise exception.ClrError(
+            f'The cloud says: {cause:.400}. Check that, and your entry in '
+            f'clouds.yaml.'
+        ) from None

@@ -1,0 +1,173 @@
+"""The one-worker form: BFV encryption, by Microsoft SEAL through TenSEAL."""
+
+from collections.abc import Callable
+import math
+import pathlib
+import tempfile
+from typing import Any
+
+import numpy as np
+from tenseal import sealapi as seal
+
+from clr_scheduler.tenant.share import field
+from clr_scheduler.tenant.share import wire
+from clr_scheduler.tenant.share.wire import Op
+
+
+class Scheme:
+    """What both sides know. SEAL checks it for 128-bit security."""
+
+    def __init__(self, slots: int, prime: int) -> None:
+        level = seal.SEC_LEVEL_TYPE.TC128
+        parameters = seal.EncryptionParameters(seal.SCHEME_TYPE.BFV)
+        parameters.set_poly_modulus_degree(slots)
+        parameters.set_coeff_modulus(
+            seal.CoeffModulus.BFVDefault(slots, level)
+        )
+        parameters.set_plain_modulus(prime)
+        self.context = seal.SEALContext(parameters, True, level)
+        self.encoder = seal.BatchEncoder(self.context)
+        #: Adding each of these turns in order sums all the slots.
+        self.turns = [
+            *(
+                pow(3, 2**n, 2 * slots)
+                for n in range(int(math.log2(slots)) - 1)
+            ),
+            2 * slots - 1,
+        ]
+
+    def encode(self, values: field.Residues) -> Any:
+        """A single value goes into every slot."""
+        if not values.ndim:
+            return seal.Plaintext(f'{int(values):X}')
+        plain = seal.Plaintext()
+        self.encoder.encode(values.tolist(), plain)
+        return plain
+
+    def load(self, kind: Callable[[], Any], content: bytes) -> Any:
+        # These bindings read and write only files.
+        with tempfile.NamedTemporaryFile() as file:
+            pathlib.Path(file.name).write_bytes(content)
+            made = kind()
+            made.load(self.context, file.name)
+        return made
+
+
+def save(thing: Any) -> bytes:
+    with tempfile.NamedTemporaryFile() as file:
+        thing.save(file.name)
+        return file.read()
+
+
+class Keyholder:
+    """The tenant's side. The key lasts for one job, and is never written."""
+
+    def __init__(self, slots: int, prime: int) -> None:
+        self._scheme = scheme = Scheme(slots, prime)
+        self._maker = seal.KeyGenerator(scheme.context)
+        key = self._maker.secret_key()
+        self._encryptor = seal.Encryptor(scheme.context, key)
+        self._decryptor = seal.Decryptor(scheme.context, key)
+
+    def run(
+        self,
+        job: wire.EncryptedJob,
+        inputs: list[Callable[[int], field.Residues]],
+        worker: wire.Channel,
+        tell: Callable[[float], object],
+    ) -> list[field.Residues]:
+        sums = any(each.op == Op.SUM for each in job.steps)
+        worker.send(job)
+        worker.send(
+            [
+                save(self._maker.create_relin_keys()),
+                save(self._maker.create_galois_keys(self._scheme.turns))
+                if sums
+                else b'',
+                self._encrypt(np.array(0, np.uint64)),
+            ]
+        )
+        for place, slots in enumerate(inputs):
+            tell(place / len(inputs))
+            worker.send([self._encrypt(slots(job.prime))])
+        # The worker beats while it works, as that may take long.
+        while not worker.parts():
+            pass
+        return [self._decrypt(worker) for _ in job.outputs]
+
+    def _encrypt(self, values: field.Residues) -> bytes:
+        return save(
+            self._encryptor.encrypt_symmetric(self._scheme.encode(values))
+        )
+
+    def _decrypt(self, worker: wire.Channel) -> field.Residues:
+        try:
+            (content,) = worker.parts()
+            cipher = self._scheme.load(seal.Ciphertext, content)
+            if not self._decryptor.invariant_noise_budget(cipher):
+                raise ValueError('it is all noise')
+        except (ValueError, RuntimeError) as error:
+            raise wire.WorkerError(
+                f"{worker.name} gave a result that can't be read: {error}. "
+                f'Use two or more workers.'
+            ) from None
+        plain = seal.Plaintext()
+        self._decryptor.decrypt(cipher, plain)
+        return np.array(self._scheme.encoder.decode_uint64(plain), np.uint64)
+
+
+def compute(job: wire.EncryptedJob, tenant: wire.Channel) -> None:
+    """The worker's side."""
+    scheme = Scheme(job.slots, job.prime)
+    evaluator = seal.Evaluator(scheme.context)
+    kinds = seal.RelinKeys, seal.GaloisKeys, seal.Ciphertext
+    relin, galois, zero = (
+        content and scheme.load(kind, content)
+        for kind, content in zip(kinds, tenant.parts(), strict=True)
+    )
+
+    def apply(method: str, *operands: Any) -> Any:
+        result = seal.Ciphertext()
+        try:
+            getattr(evaluator, method)(*operands, result)
+        except RuntimeError as error:
+            # SEAL will not make what anyone could read, as x - x would be.
+            if 'transparent' not in str(error):
+                raise
+            return zero
+        return result
+
+    def evaluate(step: wire.Step, *operands: Any) -> Any:
+        match step.op:
+            case Op.INPUT:
+                return scheme.load(seal.Ciphertext, tenant.parts()[0])
+            case Op.CONSTANT:
+                return scheme.encode(field.unpack(step.data, step.shape))
+            case Op.SUM:
+                (total,) = operands
+                for turn in scheme.turns:
+                    turned = apply('apply_galois', total, turn, galois)
+                    total = apply('add', total, turned)
+                return total
+        x, y = sorted(operands, key=lambda e: isinstance(e, seal.Plaintext))
+        if isinstance(y, seal.Plaintext):
+            return apply(f'{step.op.value}_plain', x, y)
+        result = apply(step.op.value, x, y)
+        return (
+            apply('relinearize', result, relin)
+            if result.size() > 2
+            else result
+        )
+
+    values: dict[int, Any] = {}
+    last_input = max(n for n, s in enumerate(job.steps) if s.op == Op.INPUT)
+    for place, spent in enumerate(job.spent()):
+        step = job.steps[place]
+        values[place] = evaluate(step, *map(values.get, step.operands))
+        for each in spent:
+            del values[each]
+        if place > last_input:
+            tenant.send([])
+    tenant.send([b'done'])
+    for each in job.outputs:
+        tenant.send([save(values[each])])

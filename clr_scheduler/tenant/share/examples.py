@@ -1,0 +1,17 @@
+"""Functions to run on secrets. They work on NumPy's arrays just as well."""
+
+from typing import Any
+
+
+def mean(x: Any) -> Any:
+    return x.sum() / x.size
+
+
+def variance(x: Any) -> Any:
+    """Of the population, as NumPy's is by default."""
+    return mean(x * x) - mean(x) ** 2
+
+
+def score(rows: Any, weights: Any, intercept: Any) -> Any:
+    """A linear model's value for each row. The model is secret too."""
+    return rows @ weights + intercept

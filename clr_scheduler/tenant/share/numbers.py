@@ -1,0 +1,239 @@
+"""From a tenant's numbers to residues, and back.
+
+A program works on exact integers, modulo as many primes as its largest
+possible result needs. So nothing wraps, and nothing is rounded on the way.
+"""
+
+from collections.abc import Callable
+from collections.abc import Sequence
+import dataclasses
+import fractions
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from clr_scheduler import exception
+from clr_scheduler.tenant.share import field
+
+BOUND = 10**12
+FRACTION_BITS = 48
+#: Within this, a result still fits in a double.
+MAX_BITS = 950
+MAX_ELEMENTS = 2**26
+#: An input's largest value must keep this many bits when it is rounded.
+_SIGNIFICANT_BITS = 24
+
+Array = npt.NDArray[Any]
+
+
+class Unsupported(exception.ClrError, TypeError):
+    """The function does what can't be done on secrets."""
+
+
+class Overflow(exception.ClrError, OverflowError):
+    """A value is, or could become, too large or too small."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """An array with the limits that workers are told of it."""
+
+    values: npt.ArrayLike
+    #: No value is larger in magnitude. The smaller, the quicker.
+    bound: float = BOUND
+    #: Floating-point values are rounded to a multiple of 2**-fraction_bits.
+    fraction_bits: int = FRACTION_BITS
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoded:
+    """Stands for integers of magnitude up to ``bound``, times ``unit``."""
+
+    residues: Callable[[int], field.Residues]
+    shape: tuple[int, ...]
+    bound: int
+    unit: fractions.Fraction
+    whole: bool
+
+
+def secret(given: Input) -> Encoded:
+    values = checked(given.values)
+    if not (0 < given.bound < 2**400 and given.fraction_bits in range(401)):
+        raise Overflow(
+            'Give a bound above 0 and below 1e120, and 0 to 400 fraction bits.'
+        )
+    if (largest := _largest(values)) > given.bound:
+        raise Overflow(
+            f'An input is larger than the bound of {given.bound:g}. Raise the '
+            f'bound.'
+        )
+    bits = 0 if _is_whole(values) else given.fraction_bits
+    if bits == FRACTION_BITS and 0 < largest < 2 ** (_SIGNIFICANT_BITS - bits):
+        raise Overflow(
+            f"An input's values are all so small that {bits} fraction bits "
+            f'would lose most of their digits. Use more fraction bits.'
+        )
+    return _encode(values, given.bound, bits)
+
+
+def constant(given: object) -> Encoded:
+    """Exactly, as it is no secret how many bits that takes."""
+    if isinstance(given, int):
+        return integer(given)
+    values = checked(given)
+    if not values.ndim:
+        unit = fractions.Fraction(values.item())
+        return dataclasses.replace(
+            integer(1), unit=unit, whole=_is_whole(values)
+        )
+    bits = 0
+    if not _is_whole(values) and values.any():
+        mantissas, exponents = _split(values[values != 0])
+        spare = np.log2(mantissas & -mantissas).astype(int)
+        bits = max(-int((exponents + spare).min()), 0)
+    return _encode(values, _largest(values), bits)
+
+
+def integer(value: int) -> Encoded:
+    def residues(prime: int) -> field.Residues:
+        return np.array(value % prime, np.uint64)
+
+    return Encoded(residues, (), abs(value), fractions.Fraction(1), True)
+
+
+def scaled(encoded: Encoded, factor: int) -> Encoded:
+    def residues(prime: int) -> field.Residues:
+        return field.reduce(encoded.residues(prime) * (factor % prime), prime)
+
+    return dataclasses.replace(encoded, residues=residues)
+
+
+def checked(given: object) -> Array:
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        values = np.array(None)
+    if (
+        values.dtype.kind not in 'biuf'
+        or values.itemsize > 8
+        or np.ma.is_masked(given)
+    ):
+        raise Unsupported(
+            'Only full, rectangular arrays of integers or floats, of up to 64 '
+            'bits, can be used. Convert it with numpy.asarray(x, float).'
+        )
+    check_size(values.shape)
+    if not np.isfinite(values).all():
+        raise Overflow('An array holds NaN or infinity. Remove those.')
+    if values.dtype.kind == 'f':
+        return values.astype(np.float64, copy=False)
+    return values if values.itemsize == 8 else values.astype(np.int64)
+
+
+def check_size(shape: Sequence[int]) -> None:
+    if not 0 < math.prod(shape) <= MAX_ELEMENTS:
+        raise Unsupported(
+            f'An array has the shape {tuple(shape)}. Keep each between 1 and '
+            f'{MAX_ELEMENTS:,} elements.'
+        )
+
+
+def check_bits(bound: int, unit: fractions.Fraction) -> None:
+    bits = max(
+        (bound * abs(unit.numerator)).bit_length(),
+        bound.bit_length(),
+        unit.denominator.bit_length(),
+    )
+    if bits > MAX_BITS:
+        raise Overflow(
+            f'A value could need {bits} bits, and the limit is {MAX_BITS}. '
+            f'Multiply fewer secrets together, or give the inputs a lower '
+            f'bound or fewer fraction bits.'
+        )
+
+
+def primes(bound: int) -> list[int]:
+    """Enough to tell apart all integers from -bound to bound."""
+    chosen = [_prime(0)]
+    while math.prod(chosen) <= 2 * bound:
+        chosen.append(_prime(len(chosen)))
+    return chosen
+
+
+def decode(
+    lanes: dict[int, field.Residues], unit: fractions.Fraction, whole: bool
+) -> Any:
+    """The Chinese remainder theorem, by Garner's digits."""
+    moduli, shape = list(lanes), next(iter(lanes.values())).shape
+    digits: list[Array] = []
+    for prime, residues in lanes.items():
+        rest = residues.ravel()
+        for earlier, digit in zip(moduli, digits, strict=False):
+            less = field.reduce(rest.view(np.int64) + 2 * prime - digit, prime)
+            rest = field.reduce(less * pow(earlier, -1, prime), prime)
+        # With signed digits, a small negative number ends in zeros too.
+        signed = rest.astype(np.int64)
+        digits.append(signed - prime * (signed > prime // 2))
+
+    def join(kind: type) -> Array:
+        total: Array = digits[-1].astype(kind)
+        for prime, digit in zip(moduli[-2::-1], digits[-2::-1], strict=True):
+            total = total * prime + digit.astype(kind)
+        return total
+
+    result = join(np.float64) * float(unit.numerator) / float(unit.denominator)
+    if whole:
+        fits = max(np.abs(result).max(), abs(unit)) < 2**63 - 2**20
+        result = join(np.int64 if fits else object) * int(unit)
+    return result.reshape(shape) if shape else result.tolist()[0]
+
+
+@functools.cache
+def _prime(place: int) -> int:
+    """Just below 2**32, and 1 modulo 2**16, as encryption in slots needs."""
+    candidate = (_prime(place - 1) if place else 2**32 + 1) - 2**16
+    while not (candidate % np.arange(3, 2**16, 2)).all():
+        candidate -= 2**16
+    return candidate
+
+
+def _is_whole(values: Array) -> bool:
+    return bool(values.dtype.kind != 'f')
+
+
+def _largest(values: Array) -> float:
+    largest: float = max(values.max().item(), -values.min().item())
+    return largest
+
+
+def _split(values: Array) -> tuple[Array, Array]:
+    """Whole mantissas, and the powers of two to multiply them by."""
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(mantissas, 53).astype(np.int64), exponents - 53
+
+
+def _encode(values: Array, bound: float, bits: int) -> Encoded:
+    unit = fractions.Fraction(1, 2**bits)
+    limit = math.ceil(fractions.Fraction(bound) / unit)
+    check_bits(limit, unit)
+    flat, shifts = values.ravel(), None
+    if not _is_whole(values):
+        rounded = np.rint(np.ldexp(flat, bits))
+        shifts = np.maximum(_split(rounded)[1], 0)
+        flat = np.ldexp(rounded, -shifts).astype(np.int64)
+
+    def residues(prime: int) -> field.Residues:
+        found: field.Residues = (flat - flat // prime * prime).astype(
+            np.uint64
+        )
+        if shifts is not None:
+            powers = [pow(2, n, prime) for n in range(shifts.max() + 1)]
+            found = field.multiply(
+                found, np.array(powers, np.uint64)[shifts], prime
+            )
+        return found.reshape(values.shape)
+
+    return Encoded(residues, values.shape, limit, unit, _is_whole(values))

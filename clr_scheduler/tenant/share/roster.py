@@ -1,0 +1,93 @@
+"""Who a tenant's workers are, and the file that lists them."""
+
+from collections.abc import Sequence
+import dataclasses
+import pathlib
+
+import yaml
+
+from clr_scheduler import exception
+from clr_scheduler import tls
+from clr_scheduler.labels import yaml_nodes as nodes
+
+MAX_WORKERS = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Worker:
+    host: str
+    port: int
+    certificate: bytes
+
+
+@dataclasses.dataclass(frozen=True)
+class Roster:
+    #: The tenant's own.
+    key: pathlib.Path
+    workers: Sequence[Worker]
+
+
+def key_paths(folder: pathlib.Path, count: int) -> list[pathlib.Path]:
+    names = ['tenant', *(f'worker{n}' for n in range(1, count + 1))]
+    return [folder / f'{name}.key' for name in names]
+
+
+def make_keys(
+    folder: pathlib.Path, count: int
+) -> tuple[pathlib.Path, list[pathlib.Path]]:
+    """The tenant's key and each worker's, with certificates beside them."""
+    if count not in range(1, MAX_WORKERS + 1):
+        raise exception.ClrError(f'Use 1 to {MAX_WORKERS} workers.')
+    keys = key_paths(folder, count)
+    for key in keys:
+        tls.create(key)
+    return keys[0], keys[1:]
+
+
+def text(addresses: Sequence[str]) -> bytes:
+    """The file for keys from ``make_keys``."""
+    workers = [
+        {'address': address, 'certificate': f'worker{n}.crt'}
+        for n, address in enumerate(addresses, 1)
+    ]
+    return yaml.safe_dump({'key': 'tenant.key', 'workers': workers}).encode()
+
+
+def load(path: pathlib.Path) -> Roster:
+    if path.is_dir():
+        path /= 'workers.yaml'
+    seen: set[bytes] = set()
+
+    def beside(name: str) -> pathlib.Path:
+        return path.absolute().parent / pathlib.Path(name).expanduser()
+
+    def worker(node: yaml.Node) -> Worker:
+        values = nodes.fields(
+            node,
+            ['address', 'certificate'],
+            address=lambda node: nodes.scalar(node, tls.address),
+            certificate=lambda node: nodes.scalar(
+                node, lambda name: tls.read_certificate(beside(name))
+            ),
+        )
+        if values['certificate'] in seen:
+            raise nodes.error(
+                node,
+                'two workers have one certificate, so either could take both '
+                'shares. Give each its own key.',
+            )
+        seen.add(values['certificate'])
+        host, port = values['address']
+        return Worker(host, port, values['certificate'])
+
+    def read(root: yaml.Node) -> Roster:
+        return Roster(
+            **nodes.fields(
+                root,
+                ['key', 'workers'],
+                key=lambda node: nodes.scalar(node, beside),
+                workers=lambda node: list(map(worker, nodes.sequence(node))),
+            )
+        )
+
+    return nodes.load(path, read)
