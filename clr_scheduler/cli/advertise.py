@@ -58,6 +58,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _for_owner(args: argparse.Namespace) -> vectors.Vector:
+    if args.file != federation.DEFAULT_FILE:
+        raise exception.ClrError('With --file, name a peer with --peer.')
     levels: lattice.Levels = lattice.DEFAULT_LEVELS
     if args.policy_file:
         levels = deployment.load([], [], args.policy_file).policy.levels
@@ -103,7 +105,11 @@ def _for_peer(args: argparse.Namespace) -> vectors.Vector:
     settings = settings_file.load(args.file)
     peer = federation.pick('peer', args.peer, settings.peers)
     system = systems.System.of(settings)
-    for name, trouble in preview.refresh(system).items():
-        if name in peer.children:
-            raise exception.ClrError(f'Child {name}: {trouble}')
+    preview.refresh(system)
+    for name in peer.children:
+        child = system.children[name]
+        if not child.answers:
+            raise exception.ClrError(f'Child {name}: {child.faults[0]}')
+        for fault in child.faults:
+            output.warn(f'Child {name}: {fault}')
     return preview.advert(system, peer).vector

@@ -10,6 +10,8 @@ from clr_scheduler.cli import output
 from clr_scheduler.federation import vector as vectors
 from clr_scheduler.labels import lattice
 
+DEFAULT_FILE = pathlib.Path('gateway.yaml')
+
 _T = TypeVar('_T')
 
 
@@ -17,7 +19,7 @@ def add_file(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     parser.add_argument(
         '--file',
         type=pathlib.Path,
-        default=pathlib.Path('gateway.yaml'),
+        default=DEFAULT_FILE,
         help='default: gateway.yaml',
     )
     return parser

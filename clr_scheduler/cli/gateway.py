@@ -16,6 +16,7 @@ from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.federation import demo as demos
 from clr_scheduler.federation import messages
+from clr_scheduler.federation import settings as all_settings
 from clr_scheduler.federation import settings_file
 from clr_scheduler.federation import store as stores
 from clr_scheduler.labels import lattice
@@ -51,31 +52,44 @@ def check(args: argparse.Namespace) -> int:
 
     settings = settings_file.load(args.file)
     system = systems.System.of(settings)
-    troubles = preview.refresh(system)
-    children = {name: troubles.get(name) for name in settings.children}
-    peers = [
-        {
-            'peer': name,
-            'clearance': peer.clearance.describe(settings.levels),
-            'hosts_shown': preview.advert(system, peer).vector.count,
-            'fingerprint': tls.fingerprint(peer.certificate),
-        }
+    preview.refresh(system)
+    parties = {'this gateway': tls.read_certificate(settings.key)}
+    findings = []
+    for name, child in settings.children.items():
+        findings += [
+            f'Child {name}: {e}' for e in system.children[name].faults
+        ]
+        if isinstance(child, all_settings.Remote):
+            parties[f'child {name}'] = child.certificate
+    for name, peer in settings.peers.items():
+        findings += [f'Peer {name}: {e}' for e in preview.faults(system, peer)]
+        parties[f'peer {name}'] = peer.certificate
+    prints = {name: tls.fingerprint(each) for name, each in parties.items()}
+    shown = {
+        name: preview.advert(system, peer).vector.count
         for name, peer in settings.peers.items()
-    ]
+    }
     if args.json:
-        output.show_json({'children': children, 'peers': peers})
+        output.show_json(
+            {
+                'fingerprints': prints,
+                'hosts_shown': shown,
+                'findings': findings,
+            }
+        )
     else:
         output.show_table(
-            'Children',
-            ['Child', 'State'],
-            [(name, why or 'answers') for name, why in children.items()],
+            'Certificates', ['Of', 'Fingerprint'], prints.items()
         )
-        output.show_table(
-            'Peers',
-            ['Peer', 'Clearance', 'Hosts shown', 'Fingerprint'],
-            [list(each.values()) for each in peers],
-        )
-    return main.FINDINGS if troubles else main.FINE
+        if shown:
+            output.show_table(
+                f'Hosts that are shown, in classes of {settings.min_hosts} or '
+                f'more (min_hosts). Others take tasks too.',
+                ['Peer', 'Hosts'],
+                shown.items(),
+            )
+        output.say(*findings or ['Every child answers, and nothing is amiss.'])
+    return main.FINDINGS if findings else main.FINE
 
 
 def serve(args: argparse.Namespace) -> int:
@@ -102,6 +116,8 @@ def tasks(args: argparse.Namespace) -> int:
     store = _store(args)
     latest = {each.task: each for each in store.attempts()}
     found = store.tasks(args.peer and lattice.fold(args.peer), args.all)
+    if args.peer and not found:
+        federation.pick('peer', args.peer, settings_file.load(args.file).peers)
     rows = [
         {
             'handle': task.handle,
@@ -167,6 +183,11 @@ def forget(args: argparse.Namespace) -> int:
         )
     store = _store(args)
     left = store.attempts(child=name)
+    if not left:
+        raise exception.ClrError(
+            f'No child {name} holds anything. "clr gateway tasks" lists '
+            f'those that do.'
+        )
     for attempt in left:
         store.move(attempt, stores.Step.GONE, 'the child was forgotten')
     names = [each.name for each in left]

@@ -103,6 +103,11 @@ class Api:
         session = self._connection.session
         return str(self._reach('identity', session.get_project_id))
 
+    def has_service(self, kind: str) -> bool:
+        return bool(
+            self._reach(kind, lambda: self._connection.has_service(kind))
+        )
+
     def placement(self, path: str, version: str | None = None) -> Json:
         return self._call('placement', 'GET', path, microversion=version)
 

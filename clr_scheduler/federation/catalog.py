@@ -1,9 +1,8 @@
 """Read from a cloud what its entry in gateway.yaml refers to."""
 
 from collections.abc import Callable
-from collections.abc import Collection
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Iterator
+import contextlib
 import dataclasses
 
 from oslo_utils import uuidutils
@@ -19,13 +18,15 @@ from clr_scheduler.labels import lattice
 
 @dataclasses.dataclass(frozen=True)
 class Catalog:
-    #: The ID of each project that is lent, by its entry in clouds.yaml.
-    projects: Mapping[str, str]
-    #: IDs and sizes, smallest first.
-    flavors: Sequence[tuple[str, messages.Size]]
-    #: IDs, by the names that peers use.
-    images: Mapping[str, str]
     state: states.Cloud
+    #: The ID of each project that is lent, by its entry in clouds.yaml.
+    projects: dict[str, str]
+    #: IDs and sizes, smallest first.
+    flavors: list[tuple[str, messages.Size]]
+    #: IDs, by the names that peers use.
+    images: dict[str, str]
+    #: What was left out of the above, and why.
+    faults: list[str]
 
 
 def read(
@@ -33,54 +34,53 @@ def read(
     settings: all_settings.Settings,
     connect: Callable[[str], apis.Api],
 ) -> Catalog:
-    admin, grants = connect(cloud.entry), settings.grants(cloud.name)
-    entries = [each for grant in grants.values() for each in grant.projects]
-    return Catalog(
-        _projects(connect, cloud.entry, entries),
-        _flavors(admin, cloud.flavors),
-        {name: _image(admin, text) for name, text in cloud.images.items()},
-        survey.capacities(admin, lambda *_: None),
-    )
+    """Raises only if the admin cannot read the cloud."""
+    admin = connect(cloud.entry)
+    found = Catalog(survey.capacities(admin, lambda *_: None), {}, [], {}, [])
 
-
-def _projects(
-    connect: Callable[[str], apis.Api], admin: str, entries: list[str]
-) -> dict[str, str]:
-    owners = {connect(admin).project_id: admin}
-    for entry in entries:
+    @contextlib.contextmanager
+    def alone(what: str) -> Iterator[None]:
         try:
-            project = connect(entry).project_id
-        except apis.ApiError as error:
-            raise exception.ClrError(f'For {entry}: {error}') from None
-        if owners.setdefault(project, entry) != entry:
-            raise exception.ClrError(
-                f'In clouds.yaml, {entry} and {owners[project]} are the same '
-                f'project, so they would share hosts. Give each its own.'
-            )
-    return {entry: key for key, entry in owners.items() if entry != admin}
+            yield
+        except exception.ClrError as error:
+            found.faults.append(f'{what} is not lent: {error}')
 
-
-def _flavors(
-    admin: apis.Api, wanted: Collection[str]
-) -> list[tuple[str, messages.Size]]:
+    owners = {admin.project_id: cloud.entry}
+    for grant in settings.grants(cloud.name).values():
+        for entry in grant.projects:
+            with alone(f'Project {entry}'):
+                project = connect(entry).project_id
+                if owners.setdefault(project, entry) != entry:
+                    raise exception.ClrError(
+                        f'In clouds.yaml, {owners[project]} is the same '
+                        f'project. Give each its own.'
+                    )
+                found.projects[entry] = project
     listed = list(admin.listing('flavors/detail', 'flavors', is_public='None'))
-    found = []
-    for text in wanted:
-        matches = [e for e in listed if text in (e['id'], e['name'])]
-        if not matches:
-            raise exception.ClrError(
-                f'The cloud has no flavor {lattice.quote(text)}. "openstack '
-                f'flavor list --all" shows the names.'
-            )
-        each = matches[0]
-        disk = each['disk'] + each['OS-FLV-EXT-DATA:ephemeral']
-        size = messages.Size(each['vcpus'], each['ram'], disk)
-        found.append((each['id'], size))
-    return sorted(found, key=lambda pair: pair[1].amounts)
+    for text in cloud.flavors:
+        with alone(f'Flavor {text}'):
+            found.flavors.append(_flavor(listed, text))
+    found.flavors.sort(key=lambda pair: pair[1].amounts)
+    for name, text in cloud.images.items():
+        with alone(f'Image {name}'):
+            found.images[name] = _image(admin, text)
+    return found
+
+
+def _flavor(listed: list[apis.Json], text: str) -> tuple[str, messages.Size]:
+    for each in listed:
+        if text in (each['id'], each['name']):
+            disk = each['disk'] + each['OS-FLV-EXT-DATA:ephemeral']
+            return each['id'], messages.Size(each['vcpus'], each['ram'], disk)
+    raise exception.ClrError(
+        'There is none. "openstack flavor list --all" shows the names.'
+    )
 
 
 def _image(admin: apis.Api, text: str) -> str:
     if uuidutils.is_uuid_like(text):
+        if admin.has_service('image'):
+            admin.image(f'images/{text}')
         return text
     # Only an admin can make an image public. A tenant can take any name.
     found = admin.image('images', name=text, visibility='public')['images']

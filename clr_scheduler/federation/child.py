@@ -56,6 +56,8 @@ class Child(abc.ABC):
         self.asked = False
         #: The last call to it got through.
         self.answers = False
+        #: What was wrong at the last refresh.
+        self.faults: list[str] = []
         #: Set when a refresh is wanted ahead of time.
         self.wanted = threading.Event()
 
@@ -70,8 +72,8 @@ class Child(abc.ABC):
         """Bring its vectors up to date. Gives the seconds until next time."""
         try:
             pause = self._refresh()
-        except Exception:
-            self.answers = False
+        except Exception as error:
+            self.answers, self.faults = False, [str(error)]
             raise
         else:
             self.answers = True
@@ -107,6 +109,10 @@ class Child(abc.ABC):
     def quote(self, task: store.Task) -> messages.Size:
         """The size that the task would take. Raises Declined. Does no I/O."""
 
+    def projects(self, peer: all_settings.Peer) -> list[str] | None:
+        """The IDs of those that the peer may use. None if it needs none."""
+        return None
+
     @abc.abstractmethod
     def launch(self, attempt: store.Attempt, task: store.Task) -> str:
         """Gives the child's own name for it.
@@ -115,11 +121,11 @@ class Child(abc.ABC):
         """
 
     @abc.abstractmethod
-    def look(self, prefix: str) -> dict[str, Sighting]:
-        """What is there under names with this prefix. Some may be missed."""
+    def look(self) -> dict[str, Sighting]:
+        """What a gateway has made there, by name. Some may be missed."""
 
     @abc.abstractmethod
-    def find(self, remote: str) -> Sighting | None:
+    def find(self, attempt: store.Attempt) -> Sighting | None:
         """None only if it is certainly gone."""
 
     @abc.abstractmethod

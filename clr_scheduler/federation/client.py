@@ -1,7 +1,9 @@
 """Calls to a gateway, which may be slow, broken or lying."""
 
+from collections.abc import Callable
+from concurrent import futures
 import pathlib
-import time
+import threading
 from typing import Any
 from typing import TypeVar
 
@@ -36,7 +38,7 @@ class Client:
             base_url=f'{remote.url}/v1',
             verify=tls.context(key, [remote.certificate], server=False),
             # Sooner than the server would close it, under our hands.
-            limits=httpx.Limits(keepalive_expiry=2),
+            limits=httpx.Limits(max_connections=4, keepalive_expiry=2),
             timeout=TIMEOUT_SECONDS,
             trust_env=False,
             headers={
@@ -68,7 +70,9 @@ class Client:
     ) -> _T:
         name = f'Gateway {self._remote.name}'
         try:
-            status, content = self._exchange(method, path, body)
+            status, content = _in_time(
+                lambda: self._exchange(method, path, body)
+            )
             if status < 300:
                 return msgspec.json.decode(content, type=kind)
             problem = msgspec.json.decode(content, type=messages.Problem)
@@ -81,7 +85,7 @@ class Client:
                 else f'Cannot reach {name.lower()} at {self._remote.url}: '
                 f'{error}. Check that it is up.'
             ) from None
-        except httpx.TimeoutException:
+        except (httpx.TimeoutException, TimeoutError):
             raise GatewayError(
                 f'{name} took over {TIMEOUT_SECONDS} s. Try again later.'
             ) from None
@@ -100,7 +104,7 @@ class Client:
     def _exchange(
         self, method: str, path: str, body: object
     ) -> tuple[int, bytearray]:
-        deadline, content = time.monotonic() + TIMEOUT_SECONDS, bytearray()
+        content = bytearray()
         with self._http.stream(
             method,
             path,
@@ -111,8 +115,6 @@ class Client:
                 content += chunk
                 if len(content) > MAX_REPLY_BYTES:
                     raise ValueError('too long')
-                if time.monotonic() > deadline:
-                    raise httpx.ReadTimeout('too slow')
         return response.status_code, content
 
     def _check_certificate(self, event: str, details: dict[str, Any]) -> None:
@@ -123,3 +125,17 @@ class Client:
             if shown != self._remote.certificate:
                 stream.close()
                 raise httpx.ConnectError('CERTIFICATE_VERIFY_FAILED')
+
+
+def _in_time(call: Callable[[], _T]) -> _T:
+    """httpx limits each read, but not an answer that comes drop by drop."""
+    outcome: futures.Future[_T] = futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result(TIMEOUT_SECONDS + 1)

@@ -8,6 +8,8 @@ import math
 
 from oslo_log import log
 
+from clr_scheduler import exception
+from clr_scheduler import text
 from clr_scheduler.cloud import api as apis
 from clr_scheduler.cloud import survey
 from clr_scheduler.federation import catalog
@@ -49,7 +51,9 @@ class CloudChild(child.Child):
             self._stock = stock.Stock(
                 self._cloud, self._settings, found, self._way
             )
-            self._heard = self._clock()
+            for fault in set(self._stock.faults) - set(self.faults):
+                LOG.warning('Child %s: %s', self.name, text.printable(fault))
+            self._heard, self.faults = self._clock(), self._stock.faults
             self._due = self._heard + self._settings.refresh_seconds
         return self._due - self._clock()
 
@@ -73,11 +77,21 @@ class CloudChild(child.Child):
         assert self._stock
         return self._stock.choose(task).size
 
+    def projects(self, peer: all_settings.Peer) -> list[str]:
+        lent = self._stock.projects if self._stock else {}
+        return [lent[e] for e in peer.clouds[self.name].projects if e in lent]
+
+    def _tenant(self, project: str) -> apis.Api | None:
+        lent = self._stock.projects if self._stock else {}
+        return next(
+            (self._connect(e) for e in lent if lent[e] == project), None
+        )
+
     def launch(self, attempt: store.Attempt, task: store.Task) -> str:
         if not (self._stock and self.fresh):
             raise child.Busy('the cloud has not been heard from')
-        if attempt.project not in self._stock.projects:
-            raise child.Declined(f'{attempt.project} is no longer lent')
+        if not (tenant := self._tenant(attempt.project)):
+            raise child.Declined('the project is no longer lent')
         choice, request = self._stock.choose(task), task.request
         network = self._cloud.network
         server: apis.Json = {
@@ -97,7 +111,7 @@ class CloudChild(child.Child):
             hints[keys.COMPARTMENTS] = ','.join(request.compartments)
         body = {'server': server, 'os:scheduler_hints': hints}
         try:
-            made = self._connect(attempt.project).compute('servers', body)
+            made = tenant.compute('servers', body)
         except apis.ApiError as error:
             if error.status == 429:
                 raise child.Busy(str(error)) from None
@@ -106,24 +120,35 @@ class CloudChild(child.Child):
             raise
         return str(made['server']['id'])
 
-    def look(self, prefix: str) -> dict[str, child.Sighting]:
-        if not self._stock:
-            return {}
+    def look(self) -> dict[str, child.Sighting]:
+        # To one who is no admin, every instance would seem to be gone.
+        if not (self._stock and self.answers):
+            raise exception.ClrError('It is left alone until it can be read.')
         # Any tenant can give a server any name.
         ours = set(self._stock.projects.values())
         return {
             each['name']: _sighting(each)
             for each in self._admin.listing(
-                'servers/detail', 'servers', all_tenants=1, name=f'^{prefix}'
+                'servers/detail', 'servers', all_tenants=1, name=store.NAMES
             )
             if each['tenant_id'] in ours
         }
 
-    def find(self, remote: str) -> child.Sighting | None:
-        server = survey.find_server(self._admin, remote)
-        if not server or server['status'] in ('DELETED', 'SOFT_DELETED'):
+    def find(self, attempt: store.Attempt) -> child.Sighting | None:
+        assert attempt.remote
+        if server := survey.find_server(self._admin, attempt.remote):
+            gone = server['status'] in ('DELETED', 'SOFT_DELETED')
+            return None if gone else _sighting(server)
+        # After a slip in the file, this may be another cloud.
+        if tenant := self._tenant(attempt.project):
+            if not tenant.compute('servers', name=attempt.name)['servers']:
+                return None
+        elif attempt.step == store.Step.ABANDONED:
             return None
-        return _sighting(server)
+        raise exception.ClrError(
+            f'{self._cloud.entry} does not show instance {attempt.remote} of '
+            f'project {attempt.project}. Are both in the same cloud?'
+        )
 
     def remove(self, remote: str) -> None:
         try:

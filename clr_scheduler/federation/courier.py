@@ -34,6 +34,7 @@ class Courier:
     ) -> None:
         self._child, self._settings, self._store = child, settings, store
         self._looked = 0.0
+        self._warned: set[str] = set()
 
     def step(self) -> bool:
         """Gives whether any attempt moved."""
@@ -48,7 +49,13 @@ class Courier:
         ):
             moved = self._reconcile()
         new = dispatcher.in_turn(store.attempts([Step.NEW], child=name))
-        in_flight = collections.Counter(each.peer for each in busy)
+        in_flight = collections.Counter(
+            each.peer
+            for each in busy
+            # One that is stuck on its way out must not block the rest.
+            if each.step != Step.ABANDONED
+            or time.time() - each.sent < GRACE_SECONDS
+        )
         for attempt in new:
             in_flight[attempt.peer] += 1
             if in_flight[attempt.peer] <= MAX_IN_FLIGHT:
@@ -80,25 +87,29 @@ class Courier:
     def _reconcile(self) -> bool:
         store, child = self._store, self._child
         attempts = store.attempts(child=child.name)
-        seen, moved, trouble = child.look(store.prefix), False, None
+        seen, moved, troubles = child.look(), False, []
         self._looked = time.time()
         for attempt in attempts:
             try:
                 moved |= self._follow(attempt, seen.pop(attempt.name, None))
             except exception.ClrError as error:
                 # One instance in a cell that is down must not stop the rest.
-                trouble = error
+                troubles.append(str(error))
         for name, sighting in seen.items():
-            # What this store does not know of is not ours to delete.
-            if sighting.phase != Phase.LEAVING and store.attempts(
-                stores.OVER, name=name, child=child.name
-            ):
+            if sighting.phase == Phase.LEAVING:
+                continue
+            ended = store.attempts(stores.OVER, name=name)
+            if ended and not ended[0].remote:
                 LOG.warning('Removing %s, which came too late', name)
                 child.remove(sighting.remote)
-        if trouble:
-            LOG.warning(
-                'Child %s: %s', child.name, text.printable(str(trouble))
-            )
+            elif not store.attempts(name=name):
+                troubles.append(
+                    f'{name} belongs to no task here. Delete it, unless the '
+                    f'gateway has been given the wrong database.'
+                )
+        for each in set(troubles) - self._warned:
+            LOG.warning('Child %s: %s', child.name, text.printable(each))
+        self._warned = set(troubles)
         return moved
 
     def _follow(
@@ -109,7 +120,7 @@ class Courier:
         if attempt.remote and not (
             sighting and sighting.remote == attempt.remote
         ):
-            sighting = self._child.find(attempt.remote)
+            sighting = self._child.find(attempt)
         if sighting is None:
             if attempt.remote:
                 return self._move(
@@ -154,7 +165,7 @@ class Courier:
                 if each.name != attempt.name
             ]
             why = routing.exceeds_share(
-                peer, self._child.outlook(peer), others, size
+                peer, task, self._child.outlook(peer), others, size
             )
             if not (size.holds(attempt.size) and peer.limits.size.holds(size)):
                 why = f'it was given {size}'

@@ -18,6 +18,9 @@ from clr_scheduler.federation import system as systems
 LOG = log.getLogger(__name__)
 #: How often a child is asked, if the request keeps getting lost.
 MAX_TRIES = 3
+#: How long a slow child's first vector is awaited, if others have answered.
+_FIRST_SECONDS = 5
+_LAUNCHED = stores.Step.SENT, stores.Step.BUILDING, stores.Step.RUNNING
 
 _T = TypeVar('_T', stores.Task, stores.Attempt)
 
@@ -48,11 +51,15 @@ class Dispatcher:
     def _expire(self, attempt: stores.Attempt) -> None:
         settings = self._system.settings
         unsent = attempt.step == stores.Step.NEW
-        # Waiting behind the peer's own launches does not count.
-        late = attempt.sent and (
-            self._age(attempt.created if unsent else attempt.sent)
-            > settings.launch_seconds
-        )
+        since = attempt.created if unsent else attempt.sent
+        late = self._age(since) > settings.launch_seconds
+        if late and unsent:
+            # It may wait behind the peer's own launches while those move.
+            ahead = self._store.attempts(
+                _LAUNCHED, child=attempt.child, peer=attempt.peer
+            )
+            since = max((each.sent for each in ahead), default=since)
+            late = self._age(since) > settings.launch_seconds
         silent = not self._system.children[attempt.child].fresh
         if late or (silent and self._age(0) > settings.stale_seconds):
             self._store.move(
@@ -71,7 +78,7 @@ class Dispatcher:
             for name in system.settings.peers[task.peer].children
             if name not in reasons
         ]
-        if not all(each.asked for each in left):
+        if self._age(0) < _FIRST_SECONDS and not all(c.asked for c in left):
             return
         missing = [each for each in left if not each.answers]
         route, more = routing.choose(
@@ -85,7 +92,7 @@ class Dispatcher:
         starting = self._age(0) <= system.settings.stale_seconds
         if any(starting or each.fresh for each in missing):
             return
-        reasons |= {each.name: 'it does not answer' for each in missing}
+        reasons |= {c.name: ' '.join(c.faults) or 'no answer' for c in missing}
         why = '; '.join(f'{k}: {v}' for k, v in (reasons | more).items())
         why = why or 'the peer has no clouds or gateways'
         store.end(task.handle, messages.State.REFUSED, why)

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 import dataclasses
 import math
+import re
 import threading
 
 import msgspec
 
-from clr_scheduler import exception
 from clr_scheduler.federation import child
 from clr_scheduler.federation import client as clients
 from clr_scheduler.federation import messages
@@ -92,7 +92,7 @@ class GatewayChild(child.Child):
                 wait = self._settings.refresh_seconds
         else:
             variant.heard, wait = self._clock(), self._settings.refresh_seconds
-        self._heard = self._clock()
+        self._heard, self.faults = self._clock(), []
         variant.due = self._heard + wait
 
     def advert(
@@ -156,6 +156,8 @@ class GatewayChild(child.Child):
             tenant=self._issuer.pseudonym(
                 'tenant', self.name, task.peer, task.tenant
             ),
+            share=task.request.share
+            * self._settings.peers[task.peer].limits.share,
             via=[*task.request.via, self._issuer.mark],
         )
         try:
@@ -169,18 +171,19 @@ class GatewayChild(child.Child):
                 raise child.Declined(str(error)) from None
             raise
 
-    def look(self, prefix: str) -> dict[str, child.Sighting]:
+    def look(self) -> dict[str, child.Sighting]:
         return {
             each.key: _sighting(each)
             for each in self._client.tasks()
-            if each.key.startswith(prefix)
+            if re.match(store.NAMES, each.key)
         }
 
-    def find(self, remote: str) -> child.Sighting | None:
+    def find(self, attempt: store.Attempt) -> child.Sighting | None:
+        assert attempt.remote
         try:
-            status = self._client.show(remote)
-        except exception.ClrError as error:
-            if getattr(error, 'status', None) == 404:
+            status = self._client.show(attempt.remote)
+        except clients.GatewayError as error:
+            if error.status == 404:
                 return None
             raise
         return None if status.released else _sighting(status)

@@ -75,7 +75,10 @@ class Advert(msgspec.Struct, frozen=True):
     share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
 
 
-class Submission(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+# Without defaults, its stored digest outlives a new field.
+class Submission(
+    msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
+):
     """A task. Sending the same key again gives the same task."""
 
     key: Token
@@ -87,6 +90,8 @@ class Submission(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     user_data: Annotated[bytes, msgspec.Meta(max_length=MAX_USER_DATA)] = b''
     #: Tells apart those for whom the caller acts.
     tenant: Token | None = None
+    #: The part of the caller's share that this tenant may hold.
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
     #: The marks of the gateways that it has passed.
     via: Annotated[list[Token], msgspec.Meta(max_length=MAX_HOPS)] = []
 

@@ -42,8 +42,7 @@ def choose(
     peer = settings.peers[task.peer]
     for name in names:
         try:
-            there = [each for each in held if each.child == name]
-            routes.append(_route(system, peer, task, name, there))
+            routes.append(_route(system, peer, task, name, held))
         except (children.Declined, exception.InvalidLabel) as error:
             reasons[name] = str(error)
     if not routes:
@@ -71,18 +70,27 @@ def choose(
 
 def exceeds_share(
     peer: all_settings.Peer,
+    task: store.Task,
     advert: messages.Advert,
     held: Iterable[store.Attempt],
     size: messages.Size,
 ) -> str | None:
-    sizes = [size, *(each.size for each in held if each.peer == peer.name)]
-    for field in AMOUNTS:
-        stats = advert.vector.overall(field)
-        # Hosts on shared storage have no disk of their own.
-        if stats and stats.total:
-            allowed = peer.limits.share * advert.share * stats.total
-            if sum(getattr(each, field) for each in sizes) > allowed + 1e-6:
-                return f"it is past the peer's share of {allowed:.1f} {field}"
+    """A parent can't see hidden totals, so its tenants' shares count here."""
+    peers = [each for each in held if each.peer == peer.name]
+    tenants = [each for each in peers if each.tenant == task.tenant]
+    for whose, attempts, part in (
+        ('peer', peers, 1.0),
+        ('tenant', tenants, task.request.share),
+    ):
+        sizes = [size, *(each.size for each in attempts)]
+        for field in AMOUNTS:
+            stats = advert.vector.overall(field)
+            # Hosts on shared storage have no disk of their own.
+            if not stats or not stats.total:
+                continue
+            most = part * peer.limits.share * advert.share * stats.total
+            if sum(getattr(each, field) for each in sizes) > most + 1e-6:
+                return f"it is past the {whose}'s share of {most:.1f} {field}"
     return None
 
 
@@ -99,26 +107,30 @@ def _route(
     if not peer.clearance.dominates(task.label(system.settings.levels)):
         raise children.Declined("the peer's clearance has been lowered")
     size, advert = child.quote(task), child.outlook(peer)
-    if why := exceeds_share(peer, advert, held, size):
+    there = [each for each in held if each.child == name]
+    if why := exceeds_share(peer, task, advert, there, size):
         raise children.Declined(why)
-    project = ''
-    if name in peer.clouds:
-        project = _project(peer.clouds[name], task, held)
-    return Route(name, project, size, advert.vector, held)
+    pool = child.projects(peer)
+    project = '' if pool is None else _project(pool, task, held)
+    return Route(name, project, size, advert.vector, there)
 
 
 def _project(
-    grant: all_settings.Grant, task: store.Task, held: Iterable[store.Attempt]
+    pool: list[str], task: store.Task, held: Iterable[store.Attempt]
 ) -> str:
     """A project holds one tenant at a time, as its instances share hosts."""
     users = collections.defaultdict(set)
     for each in held:
         users[each.project].add((each.peer, each.tenant))
     for wanted in {(task.peer, task.tenant)}, set():
-        for project in grant.projects:
+        for project in pool:
             if users[project] == wanted:
                 return project
-    raise children.Declined("other tenants hold all of the peer's projects")
+    raise children.Declined(
+        "other tenants hold all of the peer's projects"
+        if pool
+        else "none of the peer's projects can be used"
+    )
 
 
 def _promise(vector: vectors.Vector, request: messages.Submission) -> int:

@@ -4,10 +4,12 @@ import pathlib
 import secrets
 from typing import Any
 
+from oslo_log import log
 import sqlalchemy as sa
 
 from clr_scheduler import exception
 
+LOG = log.getLogger(__name__)
 VERSION = 1
 MAX_REASON = 2000
 
@@ -61,6 +63,7 @@ def open_database(url: str) -> tuple[sa.Engine, str]:
         _TABLES.create_all(engine)
         with engine.begin() as db:
             if not db.execute(sa.select(_META)).first():
+                LOG.info('Made a new, empty database at %s', engine.url)
                 tag = secrets.token_hex(4)
                 db.execute(_META.insert().values(version=VERSION, tag=tag))
             version, tag = db.execute(sa.select(_META)).one()

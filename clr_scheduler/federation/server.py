@@ -3,6 +3,8 @@
 import asyncio
 import collections
 from collections.abc import Callable
+import math
+import ssl
 import threading
 import time
 from typing import Any
@@ -38,12 +40,12 @@ def serve(settings: all_settings.Settings) -> None:
     wake = _start_work(system, store)
     app = web.api(desk.Desk(system, store, wake))
     certificates = {p.certificate: p for p in settings.peers.values()}
+    context = tls.context(settings.key, certificates, server=True)
+    context.sslobject_class = _Handshake
     config = uvicorn.Config(
         app,
         http=_door(certificates),
-        ssl_context_factory=lambda *_: tls.context(
-            settings.key, certificates, server=True
-        ),
+        ssl_context_factory=lambda *_: context,
         loop='asyncio',
         ws='none',
         lifespan='off',
@@ -56,6 +58,25 @@ def serve(settings: all_settings.Settings) -> None:
     )
     LOG.info('Listening on %s:%d', *settings.listen)
     uvicorn.Server(config).run([listener])
+
+
+class _Handshake(ssl.SSLObject):
+    """Tells the owner of strangers, at most once a minute."""
+
+    told = -math.inf
+
+    def do_handshake(self) -> None:
+        try:
+            return super().do_handshake()
+        except ssl.SSLCertVerificationError as error:
+            failure = error
+        if time.monotonic() - _Handshake.told > 60:
+            _Handshake.told = time.monotonic()
+            LOG.warning(
+                "Turned away a caller whose certificate is no peer's, or has "
+                'expired. "clr gateway check" prints fingerprints.'
+            )
+        raise failure
 
 
 def _door(peers: dict[bytes, all_settings.Peer]) -> type[asyncio.Protocol]:
@@ -126,24 +147,27 @@ def _repeat(
     name: str, turn: Callable[[], float], alarm: threading.Event
 ) -> None:
     def run() -> None:
-        trouble = None
+        known = None
         while True:
             alarm.clear()
             try:
-                pause = turn()
+                pause, trouble = turn(), None
             except Exception as error:
-                if str(error) != trouble:
-                    LOG.warning(
-                        '%s: %s',
-                        name,
-                        text.printable(trouble := str(error)),
-                        exc_info=not isinstance(error, exception.ClrError),
-                    )
-                time.sleep(_RETRY_SECONDS)
+                trouble = error
+            if trouble is None:
+                if known:
+                    LOG.info('%s: working again', name)
+                known = None
+                alarm.wait(pause)
                 continue
-            if trouble is not None:
-                LOG.info('%s: working again', name)
-                trouble = None
-            alarm.wait(pause)
+            if known != (known := text.printable(str(trouble))):
+                foreseen = isinstance(trouble, exception.ClrError)
+                LOG.warning(
+                    '%s: %s',
+                    name,
+                    known,
+                    exc_info=None if foreseen else trouble,
+                )
+            time.sleep(_RETRY_SECONDS)
 
     threading.Thread(target=run, name=name, daemon=True).start()

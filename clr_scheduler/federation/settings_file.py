@@ -6,8 +6,8 @@ import dataclasses
 import pathlib
 import re
 from typing import Any
-import urllib.parse
 
+from oslo_utils import uuidutils
 import yaml
 
 from clr_scheduler import tls
@@ -21,7 +21,7 @@ MAX_TASKS = 10_000
 #: The labels that a gateway works out by itself.
 OWN_LABELS = 'level', 'compartments', 'tier', 'image'
 
-_HOST = r'([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?'
+_HOST = r'([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:(?P<port>[0-9]{1,5}))?'
 
 
 def load(path: pathlib.Path) -> settings.Settings:
@@ -99,11 +99,12 @@ class _File:
             ['cloud', 'flavors', 'images'],
             cloud=_text,
             flavors=_words,
-            images=lambda node: _named(node, lambda _, each: _text(each)),
+            images=_images,
             clearance=self._clearance,
-            network=_text,
+            network=lambda node: nodes.scalar(node, _network),
             zone=_text,
         )
+        self._owners[values['cloud']] = 'the admin'
         return settings.Cloud(name, values.pop('cloud'), **values)
 
     def _peer(self, name: str, node: yaml.Node) -> settings.Peer:
@@ -119,7 +120,7 @@ class _File:
                 node, lambda cloud, each: self._grant(name, cloud, each)
             ),
             gateways=self._gateways,
-            omit_fields=lambda node: _among(node, vector.FIELDS, 'a field'),
+            omit_fields=_omitted_fields,
             omit_labels=_omitted_labels,
             pass_labels=lambda node: frozenset(nodes.names(node)),
             add_labels=lambda node: _named(node, lambda _, n: nodes.names(n)),
@@ -143,17 +144,30 @@ class _File:
                     f'add_labels offers {key} {min(above)}, which is outside '
                     f"{peer.name}'s clearance. Remove it, or raise that.",
                 )
-        keys = {*OWN_LABELS, *peer.pass_labels, *peer.add_labels}
+        known = vector.unite([cleared, peer.add_labels, self._offered(peer)])
+        # What a child gateway will offer can't be known here.
+        passed = {'image', *peer.pass_labels} if peer.gateways else set()
         for each in sorted(peer.omit_labels):
             key, _, value = each.partition('=')
-            if key not in keys or (
-                key == 'level' and value not in ('', *self._levels)
+            values = known.get(key, ()) if key != 'level' else self._levels
+            if key not in passed and (
+                value not in values
+                if value
+                else key not in {*OWN_LABELS, *known}
             ):
                 raise nodes.error(
                     node,
-                    f'omit_labels has {each}, which is no label. Write KEY or '
-                    f'KEY=VALUE, with a key from {", ".join(sorted(keys))}.',
+                    f'omit_labels has {each}, which is no label that '
+                    f'{peer.name} could see. Write KEY or KEY=VALUE, with a '
+                    f'key from {", ".join(sorted({*known, *passed}))}.',
                 )
+
+    def _offered(self, peer: settings.Peer) -> vector.Labels:
+        clouds = [self._children[name] for name in peer.clouds]
+        return {
+            'image': [n for c in clouds for n in getattr(c, 'images', ())],
+            'tier': [peer.tier] if peer.tier else [],
+        }
 
     def _grant(self, peer: str, name: str, node: yaml.Node) -> settings.Grant:
         cloud = self._children.get(name)
@@ -172,9 +186,8 @@ class _File:
                 omit_aggregates=_words,
             )
         )
-        self._owners[name, cloud.entry] = 'the admin'
         for each in grant.projects:
-            self._claim(node, (name, each), f'peer {peer}', f'project {each}')
+            self._claim(node, each, f'peer {peer}', f'project {each}')
         return grant
 
     def _gateways(self, node: yaml.Node) -> tuple[str, ...]:
@@ -188,15 +201,16 @@ class _File:
     def _claim(
         self, node: yaml.Node, thing: object, owner: str, what: str
     ) -> None:
-        if thing in self._owners:
+        if self._owners.setdefault(thing, owner) != owner:
             raise nodes.error(
                 node,
                 f'{owner} has the same {what} as {self._owners[thing]}. Give '
                 f'each its own.',
             )
-        self._owners[thing] = owner
 
     def _clearance(self, node: yaml.Node) -> lattice.Label:
+        if isinstance(node, yaml.ScalarNode):
+            raise nodes.error(node, 'write it like {level: secret}.')
         parts = nodes.record(node, ('level', 'compartments'))
         return policy_file.read_label(parts, self._levels, lattice.Label())
 
@@ -220,6 +234,16 @@ def _named(
 ) -> dict[str, Any]:
     listed = nodes.mapping(node, lattice.name)
     return {name: read(name, each) for name, each in listed.items()}
+
+
+def _images(node: yaml.Node) -> dict[str, str]:
+    if not isinstance(node, yaml.MappingNode):
+        raise nodes.error(
+            node,
+            "pair each name for peers with the cloud's, as in "
+            '{debian: debian-12}.',
+        )
+    return _named(node, lambda _, each: _text(each))
 
 
 def _limits(node: yaml.Node) -> dict[str, Any]:
@@ -256,6 +280,12 @@ def _among(
     return names
 
 
+def _omitted_fields(node: yaml.Node) -> frozenset[str]:
+    """On an idle host, the free part would give away the whole."""
+    named = _among(node, vector.FIELDS, 'a field')
+    return named | {f'free_{each}' for each in named}
+
+
 def _omitted_labels(node: yaml.Node) -> frozenset[str]:
     return frozenset(
         '='.join(map(lattice.fold, each.split('=', 1)))
@@ -286,11 +316,17 @@ def _share(text: str) -> float:
     )
 
 
+def _network(text: str) -> str:
+    if not uuidutils.is_uuid_like(text):
+        raise ValueError('give the ID that "openstack network list" shows.')
+    return text
+
+
 def _url(text: str) -> str:
-    parts = urllib.parse.urlsplit(text)
-    if parts.scheme != 'https' or not re.fullmatch(_HOST, parts.netloc):
+    match = re.fullmatch(f'https://{_HOST}/?', text, re.IGNORECASE)
+    if not match or not 0 < int(match['port'] or 443) < 65536:
         raise ValueError(
-            f'{lattice.quote(text)} must be https://HOST:PORT. Gateways '
-            f'always use TLS.'
+            f'{lattice.quote(text)} must be https://HOST:PORT, with no path. '
+            f'Gateways always use TLS.'
         )
     return text.rstrip('/')

@@ -38,17 +38,23 @@ class Stock:
         self._cloud, self._settings, self._way = cloud, settings, way
         self._flavors, self._images = found.flavors, found.images
         self.projects, state = found.projects, found.state
-        self._omitted = {
-            name: hosts.chooser(state, each.omit_hosts, each.omit_aggregates)
-            for name, each in settings.grants(cloud.name).items()
-        }
+        self.faults = list(found.faults)
+        #: A peer that is not here gets nothing from this cloud.
+        self._omitted: dict[str, hosts.Choice] = {}
+        for name, grant in settings.grants(cloud.name).items():
+            try:
+                self._omitted[name] = hosts.chooser(
+                    state, grant.omit_hosts, grant.omit_aggregates
+                )
+            except exception.ClrError as error:
+                self.faults.append(f'Nothing is lent to {name}: {error}')
         self._hosts = [
             each
             for each in hosts.of(state, settings.levels)
             if cloud.zone in (None, each.zone)
         ]
         if cloud.zone and not self._hosts:
-            raise exception.ClrError(
+            self.faults.append(
                 f'No host is in zone {cloud.zone}. "openstack availability '
                 f'zone list" shows the names.'
             )
@@ -90,7 +96,8 @@ class Stock:
         zones: frozenset[str],
         min_hosts: int,
     ) -> vector.Vector:
-        omitted = self._omitted[peer.name]
+        if (omitted := self._omitted.get(peer.name)) is None:
+            return vector.Vector()
         shown = hosts.describe(
             (h for h in self._hosts if h.zone in zones and h not in omitted),
             self._settings.levels,

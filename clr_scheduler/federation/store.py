@@ -25,6 +25,8 @@ from clr_scheduler.labels import lattice
 
 #: How many released tasks are remembered for each peer.
 KEPT = 10_000
+#: Matches what any gateway names an attempt.
+NAMES = '^clr-[0-9a-f]+-[0-9a-f]+$'
 LIVE = messages.State.PENDING, messages.State.RUNNING
 
 _TASKS, _ATTEMPTS = schema.TASKS.c, schema.ATTEMPTS.c
@@ -92,7 +94,7 @@ class Attempt:
     peer: str
     tenant: str
     child: str
-    #: Its entry in clouds.yaml, if the child is a cloud.
+    #: Its project's ID, if the child is a cloud.
     project: str
     step: Step
     remote: str | None

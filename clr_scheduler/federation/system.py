@@ -26,11 +26,8 @@ class System:
         self.settings, self.issuer, self.children = settings, issuer, members
 
     @classmethod
-    def of(
-        cls,
-        settings: all_settings.Settings,
-        clock: children.Clock = time.monotonic,
-    ) -> 'System':
+    def of(cls, settings: all_settings.Settings) -> 'System':
+        clock = time.monotonic
         issuer = receipts.Issuer(tls.secret(settings.key))
         members: dict[str, children.Child] = {}
         for name, each in settings.children.items():
@@ -54,12 +51,18 @@ class System:
         clearance = self._narrowed(peer.clearance, question)
         counted = [self.issuer.issue(peer.name)]
         parts: list[messages.Advert] = []
-        for name in peer.children:
+
+        def part_of(name: str) -> messages.Advert:
             # A child that leads back here is sent our receipt anyway.
-            part = self.children[name].advert(
-                peer, clearance, [*question.skip, *counted[1:]]
-            )
-            if part and _adds_to(part, counted, parts):
+            skip = [*question.skip, *counted[1:]]
+            child = self.children[name]
+            return child.advert(peer, clearance, skip) or messages.Advert()
+
+        # Of two ways to a system, the one that shows more should count it.
+        for name in sorted(
+            peer.children, key=lambda n: -part_of(n).vector.count
+        ):
+            if _adds_to(part := part_of(name), counted, len(peer.children)):
                 counted += part.receipts
                 shown = self._passed(peer, name, clearance, part.vector)
                 parts.append(messages.Advert(shown, [], part.share))
@@ -96,7 +99,8 @@ class System:
         keys = {'level', 'compartments', 'image', *peer.pass_labels}
         if isinstance(child, all_settings.Cloud):
             keys.add('tier')
-        labels = {k: v for k, v in vector.labels.items() if k in keys}
+        room = vectors.MAX_VALUES // (len(peer.children) + 1)
+        labels = {k: v[:room] for k, v in vector.labels.items() if k in keys}
         limit = clearance.meet(child.clearance or clearance)
         return vector.hiding(self.settings.min_hosts).labelled(
             self._within(limit, labels)
@@ -132,13 +136,10 @@ class System:
         }
 
 
-def _adds_to(
-    part: messages.Advert, counted: list[str], parts: list[messages.Advert]
-) -> bool:
-    """It repeats no system, and the sum is still a valid vector."""
-    hosts = part.vector.count + sum(each.vector.count for each in parts)
+def _adds_to(part: messages.Advert, counted: list[str], ways: int) -> bool:
+    """It repeats no system, and leaves room for the other children."""
     return (
         receipts.marks(counted).isdisjoint(receipts.marks(part.receipts))
-        and len(counted) + len(part.receipts) < messages.MAX_RECEIPTS
-        and hosts <= vectors.MAX_HOSTS
+        and len(part.receipts) * ways < messages.MAX_RECEIPTS
+        and part.vector.count * ways <= vectors.MAX_HOSTS
     )

@@ -22,6 +22,8 @@ LOWEST_CLASS, HIGHEST_CLASS = 2, 10
 #: The least, the most, the total and the squares give away four values.
 MIN_HOSTS = 5
 MAX_AMOUNT, MAX_HOSTS = 2**40, 2**40
+#: Of one label.
+MAX_VALUES = 4096
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
 Labels = dict[str, list[str]]
@@ -69,7 +71,7 @@ class Vector(msgspec.Struct, frozen=True):
     fields: tuple[str, ...] = FIELDS
     classes: list[SizeClass] = []
     labels: Annotated[
-        dict[Name, Annotated[list[Name], msgspec.Meta(max_length=4096)]],
+        dict[Name, Annotated[list[Name], msgspec.Meta(max_length=MAX_VALUES)]],
         msgspec.Meta(max_length=256),
     ] = {}
 

@@ -6,7 +6,10 @@ import time
 
 import fixtures
 
+from clr_scheduler import exception
 from clr_scheduler.cloud import api
+from clr_scheduler.cloud import survey
+from clr_scheduler.federation import child
 from clr_scheduler.federation import courier
 from clr_scheduler.federation import desk
 from clr_scheduler.federation import dispatcher
@@ -33,7 +36,7 @@ class Gateway:
             settings.peers['alice'],
             system.System.of(settings),
         )
-        self.troubles = preview.refresh(self.system)
+        preview.refresh(self.system)
         self.restart()
 
     def restart(self):
@@ -128,21 +131,22 @@ class DispatchTest(gateway_base.TestCase):
     def test_a_launch_that_lands_late_is_removed_and_no_other(self):
         self.patch(courier, 'GRACE_SECONDS', 0)
         gateway = self.gateway(refresh_seconds=1, stale_seconds=600)
-        child, delayed = gateway.system.children['lab'], []
+        lab, delayed = gateway.system.children['lab'], []
 
         def vanish(*args):
             delayed.append(args)
             raise api.ApiError('No answer')
 
-        with fixtures.MockPatchObject(child, 'launch', vanish):
+        with fixtures.MockPatchObject(lab, 'launch', vanish):
             self.assertRaises(api.ApiError, gateway.run, task())
         running = gateway.settle(gateway.store.tasks()[0])
         attempt, asked = delayed[0]
-        late = child.launch(attempt, asked)
-        unknown = {**vars(attempt), 'name': gateway.store.prefix + 'unknown'}
-        kept = child.launch(store.Attempt(**unknown), asked)
+        late = lab.launch(attempt, asked)
+        unknown = {**vars(attempt), 'name': gateway.store.prefix + 'abc'}
+        kept = lab.launch(store.Attempt(**unknown), asked)
         stages.wait(
-            lambda: gateway.step() or not child.find(late), 'the sweep'
+            lambda: gateway.step() or late not in str(self.servers()),
+            'the sweep',
         )
         self.assertEqual(
             {kept, gateway.store.attempts()[0].remote},
@@ -215,18 +219,100 @@ class DispatchTest(gateway_base.TestCase):
 
     def test_the_file_is_checked_against_the_cloud(self):
         for change, cause in (
-            ({'flavors': ['huge']}, "no flavor 'huge'"),
+            ({'flavors': ['huge']}, 'Flavor huge is not lent'),
             ({'zone': 'mars'}, 'No host is in zone mars'),
             ({'cloud': 'none'}, 'Cannot use clouds.yaml'),
         ):
-            troubles = self.gateway({'lab': self.cloud(**change)}).troubles
-            self.assertIn(cause, troubles['lab'])
+            made = self.gateway({'lab': self.cloud(**change)})
+            self.assertIn(cause, made.system.children['lab'].faults[0])
+
+    def edited(self, old, new):
+        path = self.stage.folder / 'gate.yaml'
+        self.assertIn(old, path.read_text())
+        path.write_text(path.read_text().replace(old, new))
+        return Gateway(path)
+
+    def test_a_slip_in_the_admin_entry_ends_no_task(self):
+        running = self.gateway().run(task())
+        gateway = self.edited('cloud-admin', 'cloud-project99')
+        self.assertRaises(exception.ClrError, gateway.step)
+        gateway = self.edited('cloud-project99', 'cloud-admin')
+        # As the admin of another cloud would see it.
+        with (
+            fixtures.MockPatchObject(survey, 'find_server', lambda *_: None),
+            fixtures.MockPatchObject(
+                gateway.system.children['lab'], 'look', dict
+            ),
+        ):
+            gateway.step()
+        self.assertEqual(running, gateway.store.task(running.handle))
+        self.assertEqual(1, len(self.servers()))
+
+    def test_one_peers_broken_entry_costs_no_other(self):
+        grant = {'projects': ['missing'], 'omit_hosts': ['missing']}
+        peers = {
+            'alice': self.peer('alice', ['lab']),
+            'bob': self.peer('bob') | {'clouds': {'lab': grant}},
+        }
+        gateway = self.gateway(peers=peers)
+        self.assertEqual('running', gateway.run(task()).state)
+        self.assertEqual(2, len(gateway.system.children['lab'].faults))
+
+    def test_a_child_that_is_stuck_or_busy_is_passed_over(self):
+        def busy(*_):
+            raise child.Busy('later')
+
+        children = {'first': self.cloud(), 'second': self.cloud()}
+        best = [{'name': 'a', 'aggregate': 'first', 'expression': '9'}]
+        for fault in 'stuck', 'busy':
+            gateway = self.gateway(
+                children, task_filters=best, launch_seconds=3
+            )
+            if fault == 'stuck':
+                del gateway.workers[1]
+            else:
+                gateway.system.children['first'].launch = busy
+            running = gateway.run(task())
+            self.assertEqual(
+                [('first', 'it took too long'), ('second', '')],
+                [
+                    (each.child, each.reason)
+                    for each in gateway.store.attempts(
+                        list(store.Step), task=running.handle
+                    )
+                ],
+            )
+
+    def test_a_peers_backlog_does_not_delay_another(self):
+        peers = {name: self.peer(name, ['lab']) for name in ('alice', 'bob')}
+        gateway = self.gateway(peers=peers)
+        for _ in range(20):
+            gateway.desk.submit(gateway.peer, task())
+        gateway.desk.submit(gateway.system.settings.peers['bob'], task())
+        gateway.step()
+        sent = gateway.store.attempts([store.Step.BUILDING])
+        self.assertEqual(
+            ['alice', 'bob', *['alice'] * (courier.MAX_IN_FLIGHT - 1)],
+            [each.peer for each in sorted(sent, key=lambda e: e.sent)],
+        )
+
+    def test_tenants_keep_to_their_share_and_their_project(self):
+        children = {'one': self.cloud(), 'two': self.cloud()}
+        alice = self.peer('alice', ['one'], limits={'share': 1, 'tenants': 9})
+        alice['clouds']['two'] = alice['clouds']['one']
+        gateway = self.gateway(children, peers={'alice': alice})
+        self.assertIn(
+            "tenant's share of 0.8 vcpus", gateway.run(task(share=0.01)).reason
+        )
+        self.assertEqual('running', gateway.run(task(tenant='a')).state)
+        self.assertEqual('refused', gateway.run(task(tenant='b')).state)
 
     def test_a_full_host_is_still_counted(self):
         def memory():
             gateway = self.gateway()
-            child = gateway.system.children['lab']
-            vector = child.outlook(gateway.peer).vector
+            vector = (
+                gateway.system.children['lab'].outlook(gateway.peer).vector
+            )
             return vector.overall('memory_mb'), vector.overall(
                 'free_memory_mb'
             )

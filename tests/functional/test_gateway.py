@@ -1,6 +1,7 @@
 """Gateways as processes, with real TLS, over real Nova."""
 
 import base64
+from concurrent import futures
 import contextlib
 import json
 import random
@@ -132,11 +133,14 @@ class OneGatewayTest(Base):
 
     def test_a_peer_over_its_rate_leaves_another_served(self):
         alice, bob = self.start(limits={'rate': 1})
-        statuses = []
-        while 429 not in statuses and len(statuses) < 50:
-            statuses.append(self.rejection(alice.show, 'none')[0])
+        with futures.ThreadPoolExecutor(4) as pool:
+            flood = [
+                pool.submit(self.rejection, alice.show, 'a') for _ in 'abcd'
+            ]
+            time.sleep(0.1)
             self.assertEqual([], bob.tasks())
-        self.assertEqual({404, 429}, set(statuses))
+            self.assertFalse(all(each.done() for each in flood))
+        self.assertEqual({404, 429}, {each.result()[0] for each in flood})
 
     def test_strangers_get_nothing(self):
         self.start()
@@ -168,6 +172,8 @@ class OneGatewayTest(Base):
         for name in 'eve', None, 'plain':
             for path in '/v1/tasks', '/v1/openapi.json', '/none':
                 self.assertEqual(b'', answer(name, path))
+
+        self.assertEqual(1, self.stage.log('gate').count('Turned away'))
 
         (folder / 'gate.crt').write_bytes((folder / 'eve.crt').read_bytes())
         fooled = self.stage.client('bob', 'gate')

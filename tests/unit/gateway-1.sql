@@ -14,13 +14,13 @@ CREATE TABLE clr_attempts (
 	reason TEXT NOT NULL,
 	PRIMARY KEY (name)
 );
-INSERT INTO "clr_attempts" VALUES('clr-643e3e25-0d283bb7d81458477199b513','df1d15db8a4af0078b944718c50d4715','university','','lab','lab-university-1','running','the-server','{"vcpus":1,"memory_mb":512,"disk_gb":0}',1.79886615689124703407e+09,0.0,'');
+INSERT INTO "clr_attempts" VALUES('clr-36ba9ae1-0e7798c83bb6467bfd03fc4e','e84abcf9a1c60a23460c33288092bc07','university','','lab','the-project','running','the-server','{"vcpus":1,"memory_mb":512,"disk_gb":0}',1.7988689054086802006e+09,0.0,'');
 CREATE TABLE clr_gateway (
 	version INTEGER NOT NULL,
 	tag VARCHAR(8) NOT NULL,
 	PRIMARY KEY (version)
 );
-INSERT INTO "clr_gateway" VALUES(1,'643e3e25');
+INSERT INTO "clr_gateway" VALUES(1,'36ba9ae1');
 CREATE TABLE clr_tasks (
 	handle VARCHAR(32) NOT NULL,
 	identity VARCHAR(64) NOT NULL,
@@ -36,11 +36,11 @@ CREATE TABLE clr_tasks (
 	PRIMARY KEY (handle),
 	UNIQUE (identity)
 );
-INSERT INTO "clr_tasks" VALUES('df1d15db8a4af0078b944718c50d4715','0268965373a744cdab69775645aeb22bfef537bb585915e55efe18cf2125089c','fbb3fa37a9c90f260a33abfdc3d7363e17491c918cb0b3faadf6ba946700be46','university','running',0,'{"key":"a","size":{"vcpus":1,"memory_mb":512,"disk_gb":0},"image":"debian","level":"public","compartments":[],"user_data":"","tenant":null,"via":[]}',X'','{"vcpus":1,"memory_mb":512,"disk_gb":0}',1.79886615688370704656e+09,'');
-INSERT INTO "clr_tasks" VALUES('7c6369339a874eed4b5c290ac607c75e','986f9cd4ec7342418fbbdc523da9d8a226eef55849b337a3fbe4255906c0a787','ebafc7787444e20bd955b0b7a1792bdcca7a5acff131816bfa7bf1471270255b','university','pending',0,'{"key":"b","size":{"vcpus":1,"memory_mb":512,"disk_gb":0},"image":"debian","level":"public","compartments":[],"user_data":"","tenant":null,"via":[]}',X'68757368','{"vcpus":1,"memory_mb":512,"disk_gb":0}',1.7988661568864948749e+09,'');
-INSERT INTO "clr_tasks" VALUES('2bd77c083297dbbc11c9fd2379550e16','fa1d8d990dbe1eceaaeb17cb54132444368b02929e28f700ddf31aa716187440','c7b49b80a9724254067b66535cdffbc6a3f74831c1479083310ba8eeb2f37cb6','university','cancelled',1,'{"key":"c","size":{"vcpus":1,"memory_mb":512,"disk_gb":0},"image":"debian","level":"public","compartments":[],"user_data":"","tenant":null,"via":[]}',X'','{"vcpus":1,"memory_mb":512,"disk_gb":0}',1.79886615688932061194e+09,'by the peer');
-CREATE INDEX ix_clr_tasks_state ON clr_tasks (state);
+INSERT INTO "clr_tasks" VALUES('e84abcf9a1c60a23460c33288092bc07','0268965373a744cdab69775645aeb22bfef537bb585915e55efe18cf2125089c','8388232b7f688b8e0b1a1ced1ced38a419319e52a14870a823a093f6e9bff910','university','running',0,'{"key":"a","size":{"vcpus":1,"memory_mb":512,"disk_gb":0},"image":"debian","level":"public"}',X'','{"vcpus":1,"memory_mb":512,"disk_gb":0}',1.79886890540327596668e+09,'');
+INSERT INTO "clr_tasks" VALUES('f557e101ea8db702db9fe4285bb30bef','986f9cd4ec7342418fbbdc523da9d8a226eef55849b337a3fbe4255906c0a787','c69765cb3dda772fa156095425e7279d23db251da44419434d6f3c6b3e30f01a','university','pending',0,'{"key":"b","size":{"vcpus":1,"memory_mb":512,"disk_gb":0},"image":"debian","level":"public"}',X'68757368','{"vcpus":1,"memory_mb":512,"disk_gb":0}',1.79886890540592622755e+09,'');
+INSERT INTO "clr_tasks" VALUES('b35a06c5d74bdc620093d9afd311c116','fa1d8d990dbe1eceaaeb17cb54132444368b02929e28f700ddf31aa716187440','c44f38ef4cc0a34c9fe0bc59eb29cec0bba19609229b084fe410ea216c3f1e8c','university','cancelled',1,'{"key":"c","size":{"vcpus":1,"memory_mb":512,"disk_gb":0},"image":"debian","level":"public"}',X'','{"vcpus":1,"memory_mb":512,"disk_gb":0}',1.79886890540689849855e+09,'by the peer');
 CREATE INDEX clr_tasks_by_peer ON clr_tasks (peer, released, created);
+CREATE INDEX ix_clr_tasks_state ON clr_tasks (state);
 CREATE INDEX ix_clr_attempts_task ON clr_attempts (task);
 CREATE INDEX ix_clr_attempts_step ON clr_attempts (step);
 COMMIT;

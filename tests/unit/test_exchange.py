@@ -63,7 +63,7 @@ class World(fixtures.Fixture):
         if cloud.name in self.down:
             raise exception.ClrError('down')
         images = {'debian': 'the-image-id'}
-        return catalog.Catalog({}, [], images, self.clouds[cloud.name])
+        return catalog.Catalog(self.clouds[cloud.name], {}, [], images, [])
 
     @staticmethod
     def _own_uuids(name, cloud):
@@ -187,6 +187,30 @@ class GraphTest(base.TestCase):
         world.calls = 0
         self.assertEqual(5, world.settle('a', rounds=1).vector.count)
         self.assertEqual(gateway_child.MAX_VARIANTS + 2, world.calls)
+
+    def test_a_boastful_child_leaves_its_sibling_whole(self):
+        one = vector.Stats(8, 8, 8 * 2**40, 64 * 2**40)
+        images = {'image': [f'a{n}' for n in range(vector.MAX_VALUES)]}
+        for lie in (
+            messages.Advert(vector.Vector(labels=images)),
+            messages.Advert(receipts=[f'r{n}' for n in range(1022)]),
+            messages.Advert(
+                vector.Vector(classes=[vector.SizeClass(3, 2**40, [one] * 6)])
+            ),
+        ):
+            links = {'a': ['b', 'z'], 'b': [], 'z': ['c']}
+            with World(links, {'c': states.cloud(5)}) as world:
+                world.systems['b'].advert = lambda *_, lie=lie: lie
+                shown = world.settle('a').vector
+            self.assertEqual(5, shown.count)
+            self.assertIn('debian', shown.labels['image'])
+
+    def test_of_two_ways_the_one_that_shows_more_counts(self):
+        links = {'a': ['b', 'z'], 'b': ['c'], 'z': ['c']}
+        cloud = states.cloud(12, labels=[({'clr:level': 'secret'}, range(7))])
+        low = {('b', 'a'): {'clearance': lattice.Label()}}
+        world = self.useFixture(World(links, {'c': cloud}, low))
+        self.assertEqual(12, world.settle('a').vector.count)
 
 
 class DisclosureTest(base.TestCase):
