@@ -99,7 +99,9 @@ class Courier:
             if sighting.phase == Phase.LEAVING:
                 continue
             ended = store.attempts(stores.OVER, name=name)
-            if ended and not ended[0].remote:
+            # Nova can bring back, in ERROR, what was deleted very early.
+            failed = sighting.phase == Phase.FAILED
+            if ended and (failed or not ended[0].remote):
                 LOG.warning('Removing %s, which came too late', name)
                 child.remove(sighting.remote)
             elif not store.attempts(name=name):

@@ -50,8 +50,7 @@ class TestCase(base.TestCase):
         )
         self.assertEqual(status, done.returncode, done.stdout + done.stderr)
         if status == 2:
-            self.assertEqual(
-                ('', 1), (done.stdout, done.stderr.count('\n')), done.stderr
-            )
+            lines = [e for e in done.stderr.splitlines() if e[-1:] != '%']
+            self.assertEqual(('', 1), (done.stdout, len(lines)), done.stderr)
             return done.stderr
         return json.loads(done.stdout)

@@ -30,6 +30,7 @@ from clr_scheduler.tenant.share import roster
 from clr_scheduler.tenant.share import worker
 
 WAIT_SECONDS = 900
+_SCHEDULING_SECONDS = 60
 _RECORD = 'deployment.json'
 
 Progress = Callable[[str, float], object]
@@ -66,7 +67,7 @@ def launch(
 ) -> list[Member]:
     connection = api.connection(cloud)
     with _explained():
-        common = {
+        common: dict[str, Any] = {
             'image_id': _find(
                 connection.image.find_image, 'image', order.image
             ),
@@ -74,7 +75,6 @@ def launch(
                 connection.compute.find_flavor, 'flavor', order.flavor
             ),
             'networks': 'none',
-            'config_drive': order.network == 'none',
         }
         if order.network != 'none':
             finder = connection.network.find_network
@@ -152,7 +152,7 @@ def _build(
             common['security_groups'] = [
                 {'name': _open_port(connection.network, name, order.allow)}
             ]
-    servers = []
+    members = []
     for place, key in enumerate(keys):
         progress('Launching workers', place / len(keys))
         data = cloud_init.user_data(
@@ -166,12 +166,8 @@ def _build(
                 **common,
             )
         key.unlink()
-        # Nova keeps a server away only from members that have a host.
-        servers.append(_await(compute, made.id, lambda each: each.host_id))
-    members = [
-        _member(_await(compute, each.id, lambda s: s.status == 'ACTIVE'))
-        for each in servers
-    ]
+        # One at a time, since a member's host is not sure until it runs.
+        members.append(_member(_started(compute, made.id)))
     if len({each.host_id for each in members} - {'', None}) < len(members):
         raise exception.ClrError(
             'The cloud put two workers on one host. Ask its operator to turn '
@@ -205,16 +201,16 @@ def _member(server: Any) -> Member:
     return Member(server.id, server.host_id, min(addresses, default=None))
 
 
-def _await(compute: Any, uuid: str, ready: Callable[[Any], object]) -> Any:
+def _started(compute: Any, uuid: str) -> Any:
     for _ in _polls(f'server {uuid} to start'):
         server = compute.get_server(uuid)
         if server.status == 'ERROR':
-            cause = (server.fault or {}).get('message')
+            cause = (server.fault or {}).get('message', '').rstrip('. ')
             raise exception.ClrError(
-                f'A worker did not start: {cause} '
+                f'A worker did not start: {cause}. '
                 f'Each needs a host of its own, so try fewer or smaller ones.'
             )
-        if ready(server):
+        if server.status == 'ACTIVE':
             break
     return server
 
@@ -231,11 +227,18 @@ def _remove(
 
     progress('Deleting workers', 0)
     with _explained():
-        for each in (found := servers()):
-            compute.delete_server(each)
-        for _ in _polls('the workers to go'):
-            if not servers():
+        deleted = set()
+        for waited in _polls('the workers to go'):
+            if not (left := servers()):
                 break
+            for each in left:
+                # One that is deleted while it has no host can come back.
+                early = each.status == 'BUILD' and not each.host_id
+                if each.task_state != 'deleting' and (
+                    not early or waited > _SCHEDULING_SECONDS
+                ):
+                    compute.delete_server(each)
+                    deleted.add(each.id)
         for each in compute.server_groups():
             if each.name == name:
                 compute.delete_server_group(each)
@@ -249,7 +252,7 @@ def _remove(
         (folder / file).unlink(missing_ok=True)
     if not any(folder.iterdir()):
         folder.resolve().rmdir()
-    return len(found)
+    return len(deleted)
 
 
 def _find(finder: Callable[[str], Any], kind: str, text: str) -> str:
@@ -261,10 +264,10 @@ def _find(finder: Callable[[str], Any], kind: str, text: str) -> str:
     return str(found.id)
 
 
-def _polls(what: str) -> Iterator[None]:
+def _polls(what: str) -> Iterator[float]:
     start = time.monotonic()
     while (waited := time.monotonic() - start) < WAIT_SECONDS:
-        yield
+        yield waited
         time.sleep(min(0.2 + waited / 10, 3))
     raise exception.ClrError(
         f'Waited {WAIT_SECONDS} s for {what}. Ask the operator about it.'
