@@ -38,6 +38,7 @@ VERBS = {
     'gateway': ('lend capacity to peers, without showing hosts', 'gateway'),
     'borrow': ("run instances through a partner's gateway", 'gateway'),
     'share': ('compute on a secret that no single VM holds', 'share'),
+    'mapreduce': ('MapReduce that catches cheating workers', 'mapreduce'),
 }
 
 

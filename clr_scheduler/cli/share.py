@@ -154,6 +154,10 @@ def run(args: argparse.Namespace) -> int:
         else _columns(args, function)
     )
     inputs = [share.Input(e, args.bound, args.fraction_bits) for e in arrays]
+    if function is examples.score:
+        # A tiny weight matters beside a large value.
+        bits = min(args.fraction_bits + numbers.FRACTION_BITS, 400)
+        inputs[1:] = [share.Input(e, args.bound, bits) for e in arrays[1:]]
     with (
         share.local(args.workers)
         if isinstance(args.workers, int)
@@ -250,8 +254,10 @@ def deploy(args: argparse.Namespace) -> int:
     output.say(
         'If the cloud places with draw = {draw} and λ = {open_hosts}, an '
         'attacker with {attack_vms} VMs in {accounts} account(s) gets beside '
-        'all of them with odds of {complete:.3g}. By Theorem 6.2, those are '
-        'his odds of learning anything.'.format(**odds)
+        'all of them with odds of {complete:.3g}, and with five times the '
+        'accounts {with_more_accounts:.3g}. By Theorem 6.2, those bound his '
+        'odds of learning anything. They leave out the ways round the draw '
+        'that docs/threat-model.md lists.'.format(**odds)
         if len(members) > 1
         else 'One worker holds only ciphertexts, wherever it is.',
         f'When cloud-init is done, give "clr share run" --workers '
@@ -274,10 +280,14 @@ def _odds(args: argparse.Namespace) -> dict[str, Any]:
     attack = odds.Attack(
         args.attack_vms, args.workers, accounts=args.accounts, apart=True
     )
+    more = dataclasses.replace(attack, accounts=5 * attack.accounts)
     return dataclasses.asdict(plan) | {
         'attack_vms': attack.attack_vms,
         'accounts': attack.accounts,
         'complete': plan.odds(attack, attackers.GROUP_MEMBERS)['complete'],
+        'with_more_accounts': plan.odds(more, attackers.GROUP_MEMBERS)[
+            'complete'
+        ],
     }
 
 

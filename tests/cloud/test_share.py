@@ -1,6 +1,7 @@
 """Workers as QEMU guests. Their image is empty, so no worker runs in them."""
 
 import base64
+import math
 import signal
 import subprocess
 
@@ -48,7 +49,10 @@ class DeployTest(base.TestCase):
         for each in servers:
             self.assertIn(each.id, guests(each.compute_host))
             self.assertIn(b'worker.zip', base64.b64decode(each.user_data))
-        self.assertTrue(0 < made['odds']['complete'] < 0.01)
+        self.assertAlmostEqual(
+            math.comb(11, 3) / math.comb(made['odds']['open_hosts'], 3),
+            made['odds']['complete'],
+        )
         self.assertIn(
             'File exists', self.clr(2, *self.deploy, '--network=none')
         )

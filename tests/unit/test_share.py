@@ -11,6 +11,7 @@ import subprocess
 import sys
 
 import fixtures
+import msgspec
 import numpy as np
 
 from clr_scheduler import exception
@@ -23,6 +24,7 @@ from clr_scheduler.tenant.share import field
 from clr_scheduler.tenant.share import numbers
 from clr_scheduler.tenant.share import roster
 from clr_scheduler.tenant.share import tracing
+from clr_scheduler.tenant.share import wire
 from tests import base
 
 SHAPES = [(), (3,), (4,), (3, 4), (4, 3), (1, 4), (3, 1), (2, 3, 4)]
@@ -140,6 +142,34 @@ class SharingTest(Base):
             found, [float(v**5 / 7) for v in rounded], 1e-15
         )
 
+    def test_a_public_array_may_change_after_use(self):
+        def function(x):
+            weights, total = np.array([1, 2, 3]), 0
+            for _ in range(3):
+                total = total + x @ weights
+                weights *= 2
+            return total
+
+        x, fleet = np.array([1, 2, 4]), self.enterContext(share.local(2))
+        self.assertEqual(119, fleet.run(function, share.Input(x, x.max())))
+
+    def test_seeds_are_new_and_jobs_say_nothing_of_values(self):
+        jobs, send = [], wire.Channel.send
+
+        def spy(channel, message):
+            if isinstance(message, wire.Job):
+                jobs.append(message)
+            send(channel, message)
+
+        self.patch(wire.Channel, 'send', spy)
+        with share.local(3) as fleet:
+            for values in [0.0, 0.0], [1e11, -3.5]:
+                fleet.run(lambda x: x @ x + x / 3, values)
+        self.assertEqual(len(jobs), len({each.seed for each in jobs}))
+        rest = [msgspec.structs.replace(each, seed=b'') for each in jobs]
+        self.assertGreater(half := len(rest) // 2, 3)
+        self.assertEqual(rest[:half], rest[half:])
+
     def test_a_long_matrix_product_is_exact(self):
         prime, terms = numbers.primes(1)[0], 2**21 + 5
         x = np.full(terms, prime - 2, np.uint64)
@@ -158,6 +188,26 @@ class EncryptionTest(Base):
             share.Input([3, 4], 5),
         )
         self.assertEqual([[0, 0], [0, 0], [1, 1]], np.array(found).tolist())
+
+    def test_masks_that_cancel_keep_their_value(self):
+        fleet, w = self.enterContext(share.local(1)), np.array([1, 2, 3])
+        found = fleet.run(
+            lambda x: (x + 5) * w + x * -w, share.Input([4, 5, 6], 9)
+        )
+        self.assertEqual([5, 10, 15], found.tolist())
+
+    def test_random_programs_equal_numpy(self):
+        fleet = self.enterContext(share.local(1))
+        for seed in 1, 3, 5, 7:
+            self.check(fleet, seed, 3)
+
+    def test_a_covariance_takes_few_ciphertexts(self):
+        def covariance(table):
+            centred = table - table.mean(axis=0, keepdims=True)
+            return centred.T @ centred
+
+        program = tracing.trace(covariance, [np.ones((1000, 4))])
+        self.assertLess(len(circuit.Circuit.fitting(program).gates), 100)
 
     def test_noise_is_never_underestimated(self):
         fleet, seen = self.enterContext(share.local(1)), []
@@ -188,7 +238,10 @@ class EncryptionTest(Base):
         for seed in range(1, 600, 2):
             function, inputs, expected = random_program(seed, True, 5)
             program = tracing.trace(function, inputs)
-            laid, slots = circuit.Circuit(program, 2 + seed % 3), {}
+            laid, slots = (
+                circuit.Circuit(program, 2 + seed % 3, seed % 5 > 0),
+                {},
+            )
             for gate in laid.gates:
                 x = [slots[each] for each in gate.operands]
                 if gate.slots:
@@ -278,6 +331,8 @@ class RefusalTest(base.TestCase):
             (operator.neg, share.Input([1], np.inf)),
             (operator.neg, [np.nan]),
             (operator.neg, [1e-12]),
+            (operator.neg, share.Input([1e-6], 1, 16)),
+            (lambda x: x.var(ddof=4), [1, 2, 3]),
             (lambda x: x**11, [1.0]),
             (lambda x: x * 1e300, [1.0]),
             (lambda x: x / 0, [1]),

@@ -49,6 +49,7 @@ class TableTest(Base):
 
     def test_what_is_ambiguous_takes_an_option(self):
         self.assertEqual([1.234], self.read('id,pay\n1,1.234'))
+        self.assertEqual([1.125], self.read('id,pay\n1,1.125', ','))
         self.assertEqual([1234], self.read('id;pay\n1;1.234', ','))
         self.assertEqual(
             [2], self.read('a,pay\n1,\n2,2\n3,NA', skip_missing=True)
@@ -61,6 +62,9 @@ class TableTest(Base):
             ('id,pay\n1,1\n2,\n', "line 3, Pay is '', which is no value"),
             ('id,pay\n1,1.5\n2,"2,5"', "line 3, Pay is '2,5'"),
             ('id,pay\n1,$5', 'no unit'),
+            ('id,pay,note\nA,52,000,', 'more cells'),
+            ('id\tpay\nA\t48.500\nB\t950', 'two ways'),
+            ('id,pay\nA,1\nTotal pay,1', 'seems to be a total'),
             ('id,pay\n1,1,5', 'more cells'),
             ('id,pay\n1,1\nTotal:,1', 'seems to be a total'),
             ('id,pay\n"1,1\n2,2\n', 'quotes'),

@@ -23,9 +23,10 @@ from clr_scheduler.tenant.share.wire import Op
 
 #: For each number of slots, the bits of noise that a new ciphertext can take.
 #: These and the costs below are measured, and then made worse by a margin.
-BUDGETS = {8192: 128, 16384: 340}
+BUDGETS = {8192: 126, 16384: 338}
 _PRODUCT_BITS, _ROW_BITS, _SCALAR_BITS = 48, 42, 32
-MAX_GATES = 200_000
+MAX_GATES = 50_000
+_SMALL_RESULT = 256
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,12 +44,15 @@ class Gate:
 class Circuit:
     """Arrays of gates have their value's axes, the packed one in chunks."""
 
-    def __init__(self, program: tracing.Program, slots: int) -> None:
+    def __init__(
+        self, program: tracing.Program, slots: int, packs: bool = True
+    ) -> None:
+        """``packs`` says whether the outputs have a packed axis."""
         self.slots = slots
         self.gates: list[Gate] = []
         self._laid: dict[tuple[tracing.Node, int | None], numbers.Array] = {}
         self._layouts = [
-            (each.node, _longest(each.shape, range(each.ndim)))
+            (each.node, _longest(each.shape, range(each.ndim * packs)))
             for each in program.outputs
         ]
         # Without recursion, as a program may be a long chain.
@@ -69,14 +73,28 @@ class Circuit:
 
     @classmethod
     def fitting(cls, program: tracing.Program) -> 'Circuit':
+        # A small result of long sums is cheaper with those packed instead.
+        small = sum(each.size for each in program.outputs) <= _SMALL_RESULT
         for slots, budget in BUDGETS.items():
-            circuit = cls(program, slots)
-            if all(each.noise <= budget for each in circuit.outputs):
-                return circuit
+            made, refusal = [], None
+            for packs in [True, False][: 1 + small]:
+                try:
+                    made.append(cls(program, slots, packs))
+                except numbers.Unsupported as error:
+                    refusal = error
+            if refusal and not made:
+                raise refusal
+            best = min(made, key=lambda each: each.work)
+            if all(each.noise <= budget for each in best.outputs):
+                return best
         raise numbers.Overflow(
             'The function multiplies too deeply for one encrypted worker. '
             'Use two or more workers.'
         )
+
+    @property
+    def work(self) -> int:
+        return sum(10 if each.op == Op.SUM else 1 for each in self.gates)
 
     @property
     def inputs(self) -> list[Callable[[int], field.Residues]]:
@@ -122,6 +140,13 @@ class Circuit:
         if node.places is not None:
             if axis is None:
                 return np.asarray(operands[0].ravel()[node.places])
+            if (inner := _carried(node, axis)) is not None:
+                firsts = node.places.take(
+                    range(0, node.shape[axis], self.slots), axis
+                )
+                key = list(np.unravel_index(firsts, node.operands[0].shape))
+                key[inner] = key[inner] // self.slots
+                return np.asarray(operands[0][tuple(key)])
             return self._pack(operands[0].ravel()[node.places], axis)
         names, kept, sizes = _contraction(node)
         full = sorted(sizes)
@@ -282,6 +307,23 @@ def _leaf(
     )
 
 
+def _carried(node: tracing.Node, axis: int | None) -> int | None:
+    """The operand's axis that indexing leaves whole, as the packed one."""
+    if axis is None or node.places is None:
+        return None
+    shape, lines = node.operands[0].shape, np.moveaxis(node.places, axis, -1)
+    for inner, size in enumerate(shape):
+        stride = math.prod(shape[inner + 1 :])
+        starts = lines[..., :1]
+        if (
+            size == node.shape[axis]
+            and not (starts // stride % size).any()
+            and (lines == starts + np.arange(size) * stride).all()
+        ):
+            return inner
+    return None
+
+
 def _contraction(
     node: tracing.Node,
 ) -> tuple[list[list[int]], list[int], dict[int, int]]:
@@ -315,7 +357,7 @@ def _needs(
     if _leaf(node):
         return []
     if node.op == Op.TAKE:
-        return [(node.operands[0], None)]
+        return [(node.operands[0], _carried(node, axis))]
     packed = _packed(node, axis)
     return [
         (

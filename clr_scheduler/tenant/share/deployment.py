@@ -26,6 +26,7 @@ from clr_scheduler.cloud import commands
 from clr_scheduler.cloud import output_file
 from clr_scheduler.labels import lattice
 from clr_scheduler.tenant.share import cloud_init
+from clr_scheduler.tenant.share import fleet
 from clr_scheduler.tenant.share import roster
 from clr_scheduler.tenant.share import worker
 
@@ -65,6 +66,8 @@ class Member:
 def launch(
     cloud: str | None, order: Order, folder: pathlib.Path, progress: Progress
 ) -> list[Member]:
+    if order.count == 1:
+        fleet.check_encryption()
     connection = api.connection(cloud)
     with _explained():
         common: dict[str, Any] = {
@@ -168,6 +171,10 @@ def _build(
         key.unlink()
         # One at a time, since a member's host is not sure until it runs.
         members.append(_member(_started(compute, made.id)))
+        if order.network != 'none' and not members[-1].address:
+            raise exception.ClrError(
+                'A worker got no IPv4 address. Use a network that gives one.'
+            )
     if len({each.host_id for each in members} - {'', None}) < len(members):
         raise exception.ClrError(
             'The cloud put two workers on one host. Ask its operator to turn '
@@ -237,7 +244,8 @@ def _remove(
                 if each.task_state != 'deleting' and (
                     not early or waited > _SCHEDULING_SECONDS
                 ):
-                    compute.delete_server(each)
+                    # A soft delete would keep its port in the security group.
+                    compute.delete_server(each, force=True)
                     deleted.add(each.id)
         for each in compute.server_groups():
             if each.name == name:

@@ -59,6 +59,12 @@ def save(thing: Any) -> bytes:
         return file.read()
 
 
+def _await(worker: wire.Channel) -> None:
+    """Until it is ready. Meanwhile it beats, as its work may take long."""
+    while not worker.parts():
+        pass
+
+
 class Keyholder:
     """The tenant's side. The key lasts for one job, and is never written."""
 
@@ -66,6 +72,8 @@ class Keyholder:
         self._scheme = scheme = Scheme(slots, prime)
         self._maker = seal.KeyGenerator(scheme.context)
         key = self._maker.secret_key()
+        self._public_key = seal.PublicKey()
+        self._maker.create_public_key(self._public_key)
         self._encryptor = seal.Encryptor(scheme.context, key)
         self._decryptor = seal.Decryptor(scheme.context, key)
 
@@ -84,15 +92,15 @@ class Keyholder:
                 save(self._maker.create_galois_keys(self._scheme.turns))
                 if sums
                 else b'',
-                self._encrypt(np.array(0, np.uint64)),
+                save(self._public_key),
             ]
         )
         for place, slots in enumerate(inputs):
             tell(place / len(inputs))
-            worker.send([self._encrypt(slots(job.prime))])
-        # The worker beats while it works, as that may take long.
-        while not worker.parts():
-            pass
+            cipher = self._encrypt(slots(job.prime))
+            _await(worker)
+            worker.send([cipher])
+        _await(worker)
         return [self._decrypt(worker) for _ in job.outputs]
 
     def _encrypt(self, values: field.Residues) -> bytes:
@@ -120,8 +128,8 @@ def compute(job: wire.EncryptedJob, tenant: wire.Channel) -> None:
     """The worker's side."""
     scheme = Scheme(job.slots, job.prime)
     evaluator = seal.Evaluator(scheme.context)
-    kinds = seal.RelinKeys, seal.GaloisKeys, seal.Ciphertext
-    relin, galois, zero = (
+    kinds = seal.RelinKeys, seal.GaloisKeys, seal.PublicKey
+    relin, galois, public = (
         content and scheme.load(kind, content)
         for kind, content in zip(kinds, tenant.parts(), strict=True)
     )
@@ -131,15 +139,19 @@ def compute(job: wire.EncryptedJob, tenant: wire.Channel) -> None:
         try:
             getattr(evaluator, method)(*operands, result)
         except RuntimeError as error:
-            # SEAL will not make what anyone could read, as x - x would be.
+            # SEAL will not make a ciphertext without a mask. A product with
+            # zero has none, and in a sum two masks may cancel.
             if 'transparent' not in str(error):
                 raise
-            return zero
+            seal.Encryptor(scheme.context, public).encrypt_zero(result)
+            for each in operands if method == 'add' else ():
+                evaluator.add_inplace(result, each)
         return result
 
     def evaluate(step: wire.Step, *operands: Any) -> Any:
         match step.op:
             case Op.INPUT:
+                tenant.send([b'ready'])
                 return scheme.load(seal.Ciphertext, tenant.parts()[0])
             case Op.CONSTANT:
                 return scheme.encode(field.unpack(step.data, step.shape))
@@ -160,14 +172,12 @@ def compute(job: wire.EncryptedJob, tenant: wire.Channel) -> None:
         )
 
     values: dict[int, Any] = {}
-    last_input = max(n for n, s in enumerate(job.steps) if s.op == Op.INPUT)
     for place, spent in enumerate(job.spent()):
         step = job.steps[place]
         values[place] = evaluate(step, *map(values.get, step.operands))
         for each in spent:
             del values[each]
-        if place > last_input:
-            tenant.send([])
-    tenant.send([b'done'])
+        tenant.send([])
+    tenant.send([b'ready'])
     for each in job.outputs:
         tenant.send([save(values[each])])

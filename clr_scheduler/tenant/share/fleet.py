@@ -4,6 +4,8 @@ from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Sequence
 import contextlib
+import importlib.util
+import math
 import os
 import pathlib
 import socket
@@ -21,6 +23,7 @@ from clr_scheduler.tenant.share import numbers
 from clr_scheduler.tenant.share import roster
 from clr_scheduler.tenant.share import tracing
 from clr_scheduler.tenant.share import wire
+from clr_scheduler.tenant.share.wire import Op
 
 TIMEOUT_SECONDS = 120
 _CONNECT_SECONDS = 10
@@ -145,19 +148,32 @@ def local(count: int = 3) -> Iterator[Fleet]:
 
 
 def _shared(program: tracing.Program) -> _Lane:
+    public = [n for n in program.nodes if n.op in (Op.CONSTANT, Op.TAKE)]
+    if (
+        4 * sum(math.prod(n.shape) for n in public)
+        > wire.MAX_MESSAGE_BYTES / 2
+    ):
+        raise numbers.Unsupported(
+            "The function's public arrays and indexing take over 512 MiB. Run "
+            'it on a part of the data at a time.'
+        )
     return lambda workers, prime, tell: dealer.Dealer(workers, prime).run(
         program, tell
     )
 
 
-def _encrypted(program: tracing.Program) -> _Lane:
-    try:
-        from clr_scheduler.tenant.share import encryption
-    except ModuleNotFoundError:
+def check_encryption() -> None:
+    if not importlib.util.find_spec('tenseal'):
         raise exception.ClrError(
             'One worker needs TenSEAL. In a checkout of clr-scheduler, run: '
             "pip install '.[share,homomorphic]'"
-        ) from None
+        )
+
+
+def _encrypted(program: tracing.Program) -> _Lane:
+    check_encryption()
+    from clr_scheduler.tenant.share import encryption
+
     circuit = circuits.Circuit.fitting(program)
 
     def lane(

@@ -59,24 +59,25 @@ class Encoded:
     whole: bool
 
 
-def secret(given: Input) -> Encoded:
-    values = checked(given.values)
-    if not (0 < given.bound < 2**400 and given.fraction_bits in range(401)):
+def secret(given: Input, name: str) -> Encoded:
+    values, bound = checked(given.values), np.asarray(given.bound).item()
+    if not (0 < bound < 2**400 and given.fraction_bits in range(401)):
         raise Overflow(
             'Give a bound above 0 and below 1e120, and 0 to 400 fraction bits.'
         )
-    if (largest := _largest(values)) > given.bound:
+    if (largest := _largest(values)) > bound:
         raise Overflow(
-            f'An input is larger than the bound of {given.bound:g}. Raise the '
-            f'bound.'
+            f'{name} is larger than the bound of {bound:g}. Raise the bound.'
         )
-    bits = 0 if _is_whole(values) else given.fraction_bits
-    if bits == FRACTION_BITS and 0 < largest < 2 ** (_SIGNIFICANT_BITS - bits):
+    bits = 0 if _is_whole(values) else int(given.fraction_bits)
+    # One who chose the precision need only be kept from losing everything.
+    kept = _SIGNIFICANT_BITS if bits == FRACTION_BITS else 0
+    if 0 < largest < 2 ** (kept - bits):
         raise Overflow(
-            f"An input's values are all so small that {bits} fraction bits "
-            f'would lose most of their digits. Use more fraction bits.'
+            f'{name} is so small that {bits} fraction bits would lose most of '
+            f'its digits. Use more fraction bits.'
         )
-    return _encode(values, given.bound, bits)
+    return _encode(values, bound, bits)
 
 
 def constant(given: object) -> Encoded:
@@ -120,6 +121,7 @@ def checked(given: object) -> Array:
         values.dtype.kind not in 'biuf'
         or values.itemsize > 8
         or np.ma.is_masked(given)
+        or isinstance(given, np.matrix)
     ):
         raise Unsupported(
             'Only full, rectangular arrays of integers or floats, of up to 64 '
@@ -128,9 +130,10 @@ def checked(given: object) -> Array:
     check_size(values.shape)
     if not np.isfinite(values).all():
         raise Overflow('An array holds NaN or infinity. Remove those.')
+    # A copy, since the function may go on to change its own array.
     if values.dtype.kind == 'f':
-        return values.astype(np.float64, copy=False)
-    return values if values.itemsize == 8 else values.astype(np.int64)
+        return values.astype(np.float64)
+    return values.astype(values.dtype if values.itemsize == 8 else np.int64)
 
 
 def check_size(shape: Sequence[int]) -> None:
@@ -150,8 +153,8 @@ def check_bits(bound: int, unit: fractions.Fraction) -> None:
     if bits > MAX_BITS:
         raise Overflow(
             f'A value could need {bits} bits, and the limit is {MAX_BITS}. '
-            f'Multiply fewer secrets together, or give the inputs a lower '
-            f'bound or fewer fraction bits.'
+            f'Each factor adds its bits, be it a secret or a public float. '
+            f'Use fewer, or give inputs a lower bound or fewer fraction bits.'
         )
 
 
@@ -184,10 +187,14 @@ def decode(
             total = total * prime + digit.astype(kind)
         return total
 
-    result = join(np.float64) * float(unit.numerator) / float(unit.denominator)
     if whole:
-        fits = max(np.abs(result).max(), abs(unit)) < 2**63 - 2**20
+        largest = np.abs(join(np.float64)).max() * float(abs(unit))
+        fits = max(largest, abs(unit)) < 2**63 - 2**20
         result = join(np.int64 if fits else object) * int(unit)
+    else:
+        # With the extra digits, a result that a double can hold is exact.
+        top, bottom = map(np.longdouble, unit.as_integer_ratio())
+        result = (join(np.longdouble) * top / bottom).astype(np.float64)
     return result.reshape(shape) if shape else result.tolist()[0]
 
 

@@ -21,7 +21,7 @@ HEADER_LINES = 50
 MAX_LINE_CHARACTERS = 2**20
 
 _MISSING = {'', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '-'}
-_TOTALS = {'total', 'totals', 'grand total', 'sum', 'mean', 'average'}
+_TOTAL = re.compile(r'(grand |sub)?totals?\b.*|(sum|mean|average):?')
 _GROUPING = " '\u2019\u00a0\u202f"
 
 
@@ -53,18 +53,19 @@ class Table:
     columns: dict[str, list[str]]
 
     def numbers(self, name: str, decimal: str | None = None) -> numbers.Array:
-        cells, marks = self.columns[name], decimal or '.,'
+        """``decimal`` decides only where the column can be read both ways."""
+        cells = self.columns[name]
         fitting = (
-            m
-            for m in marks
-            if all(map(_NOTATIONS[m].pattern.fullmatch, cells))
+            mark
+            for mark, each in _NOTATIONS.items()
+            if all(map(each.pattern.fullmatch, cells))
         )
         if (mark := next(fitting, None)) is None:
-            raise self._misfit(name, marks)
+            raise self._misfit(name)
         values = _NOTATIONS[mark].read(cells)
-        # 1.234 is plain, unless the file is of the kind that has 1.234,5.
-        doubtful = self.delimiter == ';' or ',' in ''.join(cells)
-        if doubtful and (other := next(fitting, None)):
+        if self._may_group(cells, decimal) and (other := next(fitting, None)):
+            if decimal:
+                return _NOTATIONS[decimal].read(cells)
             differs = np.flatnonzero(values != _NOTATIONS[other].read(cells))
             if differs.size:
                 raise self._error(
@@ -74,7 +75,21 @@ class Table:
                 )
         return values
 
-    def _misfit(self, name: str, marks: str) -> exception.ClrError:
+    def _may_group(self, cells: list[str], decimal: str | None) -> bool:
+        """1.234 is plain, but not in the kind of file that has 1.234,5."""
+        pointed = [each for each in cells if '.' in each]
+        return (
+            self.delimiter == ';'
+            or (decimal is not None and self.delimiter != ',')
+            or ',' in ''.join(cells)
+            # What writes 950 does not write 48.500 for a fraction.
+            or (
+                len(pointed) < len(cells)
+                and any(e[-1] == '0' for e in pointed)
+            )
+        )
+
+    def _misfit(self, name: str) -> exception.ClrError:
         """At the first cell past which no one notation holds."""
         row = max(
             next(
@@ -82,7 +97,7 @@ class Table:
                 for row, cell in enumerate(self.columns[name])
                 if not _NOTATIONS[mark].pattern.fullmatch(cell)
             )
-            for mark in marks
+            for mark in _NOTATIONS
         )
         if self.columns[name][row].lower() in _MISSING:
             return self._error(
@@ -124,12 +139,13 @@ def read(
                 continue
             if len(row) != len(header):
                 row = _fitted(row, len(header), start + rows.line_num)
-            cells, last = [row[place].strip() for place in places], row
+            cells = [row[place].strip() for place in places]
             # Files that were joined repeat their header.
             if cells[0].lower() == first and _names(row) == header:
                 continue
             if skip_missing and any(c.lower() in _MISSING for c in cells):
                 continue
+            last = row
             table.lines.append(start + rows.line_num)
             for column, cell in zip(
                 table.columns.values(), cells, strict=True
@@ -138,7 +154,7 @@ def read(
         if not table.lines:
             raise ValueError('there are no rows below the header. Add some.')
         others = [c for place, c in enumerate(last) if place not in places]
-        if _TOTALS & {each.rstrip(':') for each in _names(others)}:
+        if any(map(_TOTAL.fullmatch, _names(others))):
             raise ValueError('the last row seems to be a total. Remove it.')
     return table
 
@@ -209,7 +225,12 @@ def _names(row: Sequence[str]) -> list[str]:
 
 
 def _fitted(row: list[str], width: int, line: int) -> list[str]:
-    if ''.join(row[width:]).strip():
+    # 52,000 may have pushed an empty last cell out.
+    split = any(
+        re.fullmatch(r'\d{3}(\.\d*)?', b) and a[-1:].isdigit()
+        for a, b in itertools.pairwise(row)
+    )
+    if ''.join(row[width:]).strip() or (split and len(row) > width):
         raise ValueError(
             f'line {line} has more cells than the header. Put quotes around '
             f'a value that holds the separator.'

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from collections.abc import Sequence
 import dataclasses
 import fractions
+import functools
 import itertools
 import math
 import operator
@@ -18,6 +19,7 @@ from clr_scheduler.tenant.share.wire import Op
 
 Axes = int | tuple[int, ...] | None
 
+_IN_PLACE = 'No array can take in a secret in place. Write x = x + y.'
 _order = itertools.count()
 
 
@@ -112,6 +114,8 @@ class Secret:
         return Secret(self.node, self.bound, unit, False)
 
     def __pow__(self, power: object) -> 'Secret':
+        if isinstance(power, float) and power.is_integer() and not self.whole:
+            power = int(power)
         if not isinstance(power, int | np.integer) or power < 0:
             _refuse('A power other than 0, 1, 2 and so on')()
         if power < 2:
@@ -159,7 +163,8 @@ class Secret:
         # The arithmetic is exact, so this form loses no digits.
         total = self.sum(axis, keepdims=keepdims)
         squares = (self * self).sum(axis, keepdims=keepdims)
-        count = self.size // total.size
+        if (count := self.size // total.size) <= ddof:
+            raise numbers.Overflow('ddof must be below the count. Lower it.')
         return (squares - total * total / count) / (count - ddof)
 
     def __getitem__(self, key: Any) -> 'Secret':
@@ -176,10 +181,14 @@ class Secret:
     def ravel(self) -> 'Secret':
         return self.reshape(-1)
 
+    flatten = ravel
+
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, **options: object
     ) -> 'Secret':
         name = ufunc.__name__
+        if 'out' in options:
+            raise numbers.Unsupported(_IN_PLACE)
         if method != '__call__' or options or name not in _UFUNCS:
             _refuse(f'This use of numpy.{name}')()
         direct, reflected = _UFUNCS[name]
@@ -223,17 +232,18 @@ class Secret:
     def _in_place(self, _: object) -> Any:
         """NumPy would change every view of an array, but not of a scalar."""
         if self.ndim:
-            raise numbers.Unsupported(
-                'A secret array cannot be changed in place. Write x = x + y.'
-            )
+            raise numbers.Unsupported(_IN_PLACE)
         return NotImplemented
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = _in_place
     __ipow__ = __imatmul__ = _in_place
 
+    @functools.cached_property
+    def _places(self) -> numbers.Array:
+        return np.arange(self.size, dtype=np.uint32).reshape(self.shape)
+
     def _take(self, choose: Callable[[numbers.Array], Any]) -> 'Secret':
-        every = np.arange(self.size, dtype=np.uint32).reshape(self.shape)
-        places = np.asarray(choose(every))
+        places = np.asarray(choose(self._places))
         node = Node(Op.TAKE, places.shape, (self.node,), places=places)
         return Secret(node, self.bound, self.unit, self.whole)
 
@@ -276,7 +286,12 @@ def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> Program:
         each if isinstance(each, numbers.Input) else numbers.Input(each)
         for each in inputs
     ]
-    result = function(*(_leaf(Op.INPUT, numbers.secret(e)) for e in given))
+    result = function(
+        *(
+            _leaf(Op.INPUT, numbers.secret(each, f'Input {place}'))
+            for place, each in enumerate(given, 1)
+        )
+    )
     several = isinstance(result, tuple | list)
     outputs = list(result) if several else [result]
     if not outputs or not all(isinstance(each, Secret) for each in outputs):

@@ -1,0 +1,1 @@
+"""MapReduce on untrusted workers in several clouds."""

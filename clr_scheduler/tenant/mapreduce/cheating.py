@@ -1,0 +1,45 @@
+"""Workers that collude, for trying the protocol out."""
+
+from collections.abc import Mapping
+import json
+import random
+
+from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import work
+
+
+class Adversary:
+    """The poster's: it hears of each task that any of its workers gets."""
+
+    def __init__(
+        self,
+        clouds: Mapping[str, str | None],
+        part: float,
+        rate: float,
+        rng: random.Random,
+    ) -> None:
+        """It holds ``part`` of the workers, spread evenly over the clouds."""
+        self._rate, self._rng = rate, rng
+        self._plans: dict[object, bool] = {}
+        by_cloud: dict[str, list[str]] = {}
+        for name in rng.sample(list(clouds), len(clouds)):
+            if cloud := clouds[name]:
+                by_cloud.setdefault(cloud, []).append(name)
+        turns = [
+            n for each in zip(*by_cloud.values(), strict=False) for n in each
+        ]
+        # Rounded at random, so that the part is right on average.
+        self.members = set(turns[: int(part * len(turns) + rng.random())])
+
+    def cheats(self, worker: str, task: object) -> bool:
+        """The first to see a task decides, and the others say the same."""
+        if worker not in self.members:
+            return False
+        return self._plans.setdefault(task, self._rng.random() < self._rate)
+
+
+def forge(task: messages.Task) -> bytes:
+    """A result that looks right, but lacks a key."""
+    parts = list(map(json.loads, work.compute(task).splitlines()))
+    del max(parts, key=len)[-1:]
+    return work.encode(parts)

@@ -1,0 +1,158 @@
+"""The poster's experiment, on the real master.
+
+Workers and storage are stand-ins, which give a right or a wrong hash without
+computing, and answer in random order.
+"""
+
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Sequence
+from concurrent import futures
+import dataclasses
+import itertools
+import random
+
+import numpy as np
+import numpy.typing as npt
+from scipy import stats
+
+from clr_scheduler.tenant.mapreduce import cheating
+from clr_scheduler.tenant.mapreduce import crew as crews
+from clr_scheduler.tenant.mapreduce import ledger as ledgers
+from clr_scheduler.tenant.mapreduce import local
+from clr_scheduler.tenant.mapreduce import master as masters
+from clr_scheduler.tenant.mapreduce import messages
+
+#: As on the poster.
+WORKERS = 12
+MALICIOUS = 0.15, 0.3, 0.5
+RATES = 0.1, 0.3, 0.5, 1.0
+
+RIGHT, WRONG = messages.Commitment('right', 0), messages.Commitment('wrong', 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    scheme: str
+    credit: int
+    malicious: float
+    rate: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A mean over runs, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome(Case):
+    runs: int
+    #: Wrong results that stood at the end, over all the runs.
+    errors: int
+    #: The part of the runs that had any.
+    spoilt: Estimate
+    errors_per_run: Estimate
+    overhead: Estimate
+    on_verifiers: Estimate
+
+
+class World:
+    """The fleet and the storage."""
+
+    def __init__(
+        self, malicious: float, rate: float, rng: random.Random
+    ) -> None:
+        self.clouds, self._rng = local.pretend_clouds(WORKERS), rng
+        self.adversary = cheating.Adversary(self.clouds, malicious, rate, rng)
+        self._replies: list[tuple[str, messages.Reply]] = []
+
+    def send(self, worker: str, order: messages.Order) -> None:
+        cheats = order.task and self.adversary.cheats(worker, order.task.job)
+        reply = messages.Reply(order.id, WRONG if cheats else RIGHT)
+        self._replies.append((worker, reply))
+
+    def receive(
+        self, awaited: Collection[str]
+    ) -> list[tuple[str, messages.Reply]]:
+        self._rng.shuffle(self._replies)
+        half = len(self._replies) // 2
+        heard, self._replies = self._replies[half:], self._replies[:half]
+        return heard
+
+    def outbox(self, worker: str, name: str) -> str:
+        return ''
+
+    def admit(
+        self, url: str, commitment: messages.Commitment, parts: int
+    ) -> list[messages.Piece] | None:
+        return []
+
+
+def trial(case: Case, tasks: int, seed: str) -> tuple[int, float, float]:
+    """Accepted errors, overhead, and the verifiers' part of that."""
+    rng, ledger = random.Random(seed), ledgers.Ledger()
+    world = World(case.malicious, case.rate, rng)
+    crew: crews.Crew[masters.Ticket] = crews.Crew(world, rng)
+    scheme = dataclasses.replace(
+        masters.SCHEMES[case.scheme], credit=case.credit
+    )
+    master = masters.Master(crew, world, ledger, scheme, rng)
+    crew.roll_call()
+    entries = master.run(
+        {str(n): messages.Task(str(n), []) for n in range(tasks)}
+    )
+    tally = ledger.tally
+    return (
+        sum(each.stored != RIGHT for each in entries),
+        (tally.worker_runs + tally.verifier_runs) / tasks - 1,
+        tally.verifier_runs / tasks,
+    )
+
+
+def measure(case: Case, tasks: int, runs: int, seed: int) -> Outcome:
+    # Each scheme meets the same cheaters.
+    name = f'{seed} {case.malicious} {case.rate}'
+    errors, overhead, verifiers = np.array(
+        [trial(case, tasks, f'{name} {run}') for run in range(runs)]
+    ).T
+    spoilt = stats.binomtest(np.count_nonzero(errors), runs)
+    return Outcome(
+        **vars(case),
+        runs=runs,
+        errors=int(errors.sum()),
+        spoilt=Estimate(spoilt.statistic, *spoilt.proportion_ci()),
+        errors_per_run=_mean(errors),
+        overhead=_mean(overhead),
+        on_verifiers=_mean(verifiers),
+    )
+
+
+def run(
+    tasks: int, runs: int, seed: int, tell: Callable[[float], object]
+) -> Sequence[Outcome]:
+    schemes = [('poster', credit) for credit in range(1, 10)]
+    schemes.append(('default', masters.SCHEMES['default'].credit))
+    outcomes: list[Outcome] = []
+    with futures.ProcessPoolExecutor() as pool:
+        pending = [
+            pool.submit(measure, Case(*scheme, *attack), tasks, runs, seed)
+            for attack in itertools.product(MALICIOUS, RATES)
+            for scheme in schemes
+        ]
+        try:
+            for each in pending:
+                outcomes.append(each.result())
+                tell(len(outcomes) / len(pending))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return outcomes
+
+
+def _mean(samples: npt.NDArray[np.float64]) -> Estimate:
+    mean = float(samples.mean())
+    margin = float(stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples))
+    return Estimate(mean, max(mean - margin, 0), mean + margin)

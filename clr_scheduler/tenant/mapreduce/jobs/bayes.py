@@ -1,0 +1,50 @@
+"""Train multinomial naive Bayes on lines of a label, a tab and a text."""
+
+import collections
+from collections.abc import Iterable
+import math
+from typing import Any
+
+from clr_scheduler.labels import lattice
+from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce.jobs import points
+
+
+def map(text: str) -> Iterable[tuple[str, int]]:
+    """A key is a label and a word. With no word, it counts documents."""
+    counts: collections.Counter[str] = collections.Counter()
+    for line in points.lines(text):
+        label, tab, document = line.partition('\t')
+        if not (tab and (label := label.strip())):
+            raise messages.JobError(
+                f'The line {lattice.quote(line)} must be a label, a tab and '
+                f'a text. Save the file with tabs, and no header.'
+            )
+        counts.update(f'{label}\t{word}' for word in ['', *document.split()])
+    return counts.items()
+
+
+def reduce(key: str, counts: list[int]) -> int:
+    return sum(counts)
+
+
+def drive(run: Any, smoothing: float = 1) -> dict[str, Any]:
+    points.check_positive(smoothing=smoothing)
+    labels: dict[str, dict[str, int]] = collections.defaultdict(dict)
+    for key, count in run():
+        label, _, word = key.partition('\t')
+        labels[label][word] = count
+    documents = {label: words.pop('') for label, words in labels.items()}
+    vocabulary = len(set().union(*labels.values()))
+    model = {}
+    for label, words in sorted(labels.items()):
+        whole = sum(words.values()) + smoothing * max(vocabulary, 1)
+        model[label] = {
+            'log_prior': math.log(documents[label] / sum(documents.values())),
+            'log_unseen': math.log(smoothing / whole),
+            'log_words': {
+                word: math.log((count + smoothing) / whole)
+                for word, count in sorted(words.items())
+            },
+        }
+    return model

@@ -1,0 +1,25 @@
+"""Fuzzy k-means with the usual fuzziness of 2, which needs no powers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from clr_scheduler.tenant.mapreduce import portable
+from clr_scheduler.tenant.mapreduce.jobs import kmeans
+from clr_scheduler.tenant.mapreduce.jobs import points
+
+reduce, drive = points.reduce, kmeans.drive
+
+
+def map(
+    text: str, layout: points.Layout, centres: Any = None
+) -> Iterator[Any]:
+    table = points.read(text, layout)
+    if centres is None:
+        return points.sample(table)
+    distances = portable.squared_distances(table, np.array(centres))
+    # A point on a centre belongs to it alone.
+    closeness = 1 / np.maximum(distances, 1e-300)
+    memberships = closeness / portable.total(closeness)
+    return points.moments(table, memberships * memberships, distances)

@@ -1,0 +1,178 @@
+"""What the clustering jobs share: reading points, sampling, and sums."""
+
+from collections.abc import Iterable
+from collections.abc import Iterator
+import heapq
+import re
+from typing import Any
+import warnings
+import zlib
+
+import numpy as np
+
+from clr_scheduler.labels import lattice
+from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import portable
+
+MAX_CLUSTERS = 1000
+_SAMPLE = 2000
+_NUMBER = re.compile(r'[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?', re.ASCII)
+
+Floats = portable.Floats
+#: The file's separator, its width, and the lines above its data.
+Layout = dict[str, Any]
+
+
+def lines(text: str) -> list[str]:
+    return [each for each in re.split(r'[\r\n]+', text) if each.strip(' \t,;')]
+
+
+def find_layout(run: Any) -> Layout:
+    """Titles and headers are the first lines, as far as none has a number."""
+    above: list[str] = []
+    for line in lines(run.head()):
+        separator = next((e for e in ';\t,' if e in line), None)
+        cells = _cells(line, separator)
+        numeric = [bool(_NUMBER.fullmatch(each)) for each in cells]
+        if all(numeric):
+            return {
+                'separator': separator,
+                'width': len(cells),
+                'above': above,
+            }
+        if any(numeric) and separator:
+            raise _bad_line(line, len(cells))
+        above.append(line)
+    raise messages.JobError(
+        'The input has no points near its start. Give a line of numbers for '
+        'each point.'
+    )
+
+
+def read(text: str, layout: Layout) -> Floats:
+    separator, width = layout['separator'], layout['width']
+    rows = [each for each in lines(text) if each not in layout['above']]
+    found = []
+    for line in rows:
+        plain = line if separator == ',' else line.replace(',', '.')
+        try:
+            found.append([float(each) for each in _cells(plain, separator)])
+        except ValueError:
+            raise _bad_line(line, width) from None
+        if len(found[-1]) != width:
+            raise _bad_line(line, width)
+    table = np.array(found, float).reshape(-1, width)
+    if (wild := np.flatnonzero(~(np.abs(table) < 1e100).all(axis=1))).size:
+        raise _bad_line(rows[wild[0]], width)
+    return table
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    cells = line.rstrip(f' {separator or ""}').split(separator)
+    return [each.strip(' "') for each in cells]
+
+
+def _bad_line(line: str, width: int) -> messages.JobError:
+    return messages.JobError(
+        f'The line {lattice.quote(line)} must be {width} plain numbers. '
+        f'Remove columns of names, and rows with gaps.'
+    )
+
+
+def check_positive(whole: bool = False, **values: object) -> None:
+    for name, value in values.items():
+        kinds = (int,) if whole else (int, float)
+        if type(value) not in kinds or not 0 < value < 1e100:  # type: ignore[operator]
+            raise messages.JobError(
+                f'Give --set {name}= a {"whole " * whole}number above 0.'
+            )
+
+
+def sample(table: Floats) -> Iterator[tuple[str, Any]]:
+    """By hash, since every worker must draw the same."""
+    yield 'sample', _lowest(table.tolist())
+
+
+def _lowest(rows: Iterable[list[float]]) -> list[tuple[float, ...]]:
+    return heapq.nsmallest(
+        _SAMPLE,
+        set(map(tuple, rows)),
+        key=lambda row: (zlib.crc32(repr(row).encode()), row),
+    )
+
+
+def moments(
+    table: Floats, weights: Iterable[Floats], distances: Floats
+) -> Iterator[tuple[int, Any]]:
+    """For each centre, weighted sums of 1, the squared distance, and x."""
+    for place, weight in enumerate(weights):
+        mine = weight > 0
+        columns = np.column_stack(
+            [np.ones(mine.sum()), distances[place, mine], table[mine]]
+        )
+        yield place, portable.total(columns * weight[mine, None])
+
+
+def reduce(key: str | int, values: list[Any]) -> Any:
+    if key == 'sample':
+        return _lowest(row for each in values for row in each)
+    return portable.total(np.array(values))
+
+
+def sums(run: Any, **params: Any) -> tuple[Floats, Floats, Floats]:
+    """A round of ``moments``."""
+    table = np.array([row for _, row in sorted(run(**params))])
+    return table[:, 0], table[:, 1], table[:, 2:]
+
+
+def first_centres(
+    run: Any, layout: Layout, count: int, at_most: bool = False
+) -> tuple[Floats, Floats]:
+    """The best of several k-means on a sample, at home. And the sample."""
+    from scipy.cluster import vq
+
+    rows = np.array(dict(run(layout=layout))['sample'])
+    count = min(count, len(rows)) if at_most else count
+    if count > min(len(rows), MAX_CLUSTERS):
+        raise messages.JobError(
+            f'Ask for no more than {min(len(rows), MAX_CLUSTERS)} clusters.'
+        )
+    with warnings.catch_warnings(action='ignore'):
+        tries = [
+            vq.kmeans2(rows, count, minit='++', seed=seed)[0]
+            for seed in range(8)
+        ]
+    return min(
+        tries,
+        key=lambda c: portable.squared_distances(rows, c).min(axis=0).sum(),
+    ), rows
+
+
+def converge(
+    run: Any, k: int, start: Any, rounds: int, tolerance: float
+) -> dict[str, Any]:
+    """Move each centre to its weighted mean, until none moves."""
+    check_positive(True, k=k, rounds=rounds)
+    check_positive(tolerance=tolerance)
+    layout = find_layout(run)
+    if start is None:
+        centres, _ = first_centres(run, layout, k)
+    elif (centres := np.array(start, float)).shape != (k, layout['width']):
+        raise messages.JobError(
+            f'Give --set start= {k} lists of {layout["width"]} numbers.'
+        )
+    for number in range(1, rounds + 1):  # noqa: B007
+        sizes, squares, totals = sums(run, layout=layout, centres=centres)
+        before, filled = centres, sizes[:, None] > 0
+        centres = np.divide(
+            totals, sizes[:, None], before.copy(), where=filled
+        )
+        radius = np.sqrt(squares.sum() / sizes.sum())
+        if settled := np.abs(centres - before).max() <= tolerance * radius:
+            break
+    return {
+        'centres': centres.tolist(),
+        'weights': sizes.tolist(),
+        'rounds': number,
+        'converged': bool(settled),
+    }

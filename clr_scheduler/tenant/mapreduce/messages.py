@@ -1,0 +1,61 @@
+"""What a master and a worker say to each other, as JSON."""
+
+import hashlib
+from typing import Annotated
+from typing import Any
+
+import msgspec
+
+from clr_scheduler import exception
+
+MAX_REPLY_BYTES = 4096
+MAX_RESULT_BYTES = 2**30
+
+Digest = Annotated[str, msgspec.Meta(pattern=r'^[0-9a-f]{64}\Z')]
+
+
+class JobError(exception.ClrError):
+    """The job cannot go on."""
+
+
+class Piece(msgspec.Struct, frozen=True, array_like=True):
+    """Some bytes in storage."""
+
+    url: str
+    start: int
+    stop: int
+    #: None for the job's own input.
+    digest: str | None = None
+
+
+class Task(msgspec.Struct, frozen=True):
+    #: A built-in job's name, or else a module's source.
+    job: str
+    pieces: list[Piece]
+    #: How many parts a map's result has. None for a reduce, which has one.
+    parts: int | None = None
+    params: dict[str, Any] = {}
+
+    def identity(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()
+
+
+class Commitment(msgspec.Struct, frozen=True, array_like=True):
+    digest: Digest
+    size: Annotated[int, msgspec.Meta(ge=0, le=MAX_RESULT_BYTES)]
+
+
+class Order(msgspec.Struct, frozen=True):
+    """An original and a replica differ only in their random IDs."""
+
+    id: str
+    #: None asks only whether the worker is there.
+    task: Task | None = None
+    #: Write the result that was committed to, at this URL.
+    deliver: tuple[Commitment, str] | None = None
+
+
+class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    id: str
+    commitment: Commitment | None = None
+    error: str | None = None

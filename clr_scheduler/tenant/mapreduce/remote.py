@@ -1,0 +1,93 @@
+"""The master's end of a real fleet."""
+
+from collections.abc import Collection
+from collections.abc import Mapping
+import contextlib
+import time
+from typing import Any
+import urllib.parse
+
+import msgspec
+
+from clr_scheduler.tenant.mapreduce import broker
+from clr_scheduler.tenant.mapreduce import enrolment
+from clr_scheduler.tenant.mapreduce import job
+from clr_scheduler.tenant.mapreduce import messages
+
+_LONGEST_PAUSE = 0.05
+
+
+class RemoteFleet(contextlib.ExitStack):
+    """Replies are fetched and parsed here, not by a Celery result backend.
+
+    That would build whatever exception a worker names. And fetching, unlike
+    subscribing, lets no worker flood the master.
+    """
+
+    def __init__(
+        self, url: urllib.parse.SplitResult, clouds: Mapping[str, str | None]
+    ) -> None:
+        super().__init__()
+        self._url, self.clouds = url, clouds
+        self._app = broker.app(url)
+        self._queues = {n: broker.queue(enrolment.orders(n)) for n in clouds}
+        self._app.conf.task_queues = list(self._queues.values())
+        self._pause = 0.0
+        with broker.explained(url), contextlib.ExitStack() as undo:
+            undo.push(self)
+            self._sender = self._connect()
+            channel = self._sender.default_channel
+            channel.queue_declare(enrolment.LOCK, exclusive=True)
+            for name in clouds:
+                channel.queue_purge(enrolment.orders(name))
+                channel.queue_purge(enrolment.replies(name))
+            self._listener = self._connect()
+            undo.pop_all()
+
+    def _connect(self) -> Any:
+        connection = self.enter_context(self._app.connection_for_write())
+        connection.connect()
+        connection.default_channel.auto_decode = False
+        return connection
+
+    def send(self, worker: str, order: messages.Order) -> None:
+        with broker.explained(self._url):
+            self._app.send_task(
+                broker.TASK,
+                [job.release(), msgspec.json.encode(order).decode()],
+                queue=self._queues[worker],
+                exchange=enrolment.orders(worker),
+                connection=self._sender,
+                argsrepr='',
+                delivery_mode=1,
+                retry=False,
+            )
+
+    def receive(
+        self, awaited: Collection[str]
+    ) -> list[tuple[str, messages.Reply]]:
+        time.sleep(self._pause)
+        with broker.explained(self._url):
+            heard = [(n, r) for n in awaited if (r := self._fetch(n))]
+        self._pause = (
+            0 if heard else min(self._pause * 1.5 + 0.001, _LONGEST_PAUSE)
+        )
+        return heard
+
+    def _fetch(self, worker: str) -> messages.Reply | None:
+        # The raw message: Kombu's own would unpack a compressed body.
+        channel = self._listener.default_channel
+        try:
+            message = channel.basic_get(enrolment.replies(worker), no_ack=True)
+        except Exception:
+            # Headers that the library can't parse break the connection. If
+            # the fault is the broker's, connecting again says so.
+            self._listener.collect()
+            self._listener = self._connect()
+            return None
+        if message is None or len(message.body) > messages.MAX_REPLY_BYTES:
+            return None
+        try:
+            return msgspec.json.decode(message.body, type=messages.Reply)
+        except (ValueError, msgspec.DecodeError):
+            return None

@@ -1,0 +1,60 @@
+"""A Celery worker. A verifier is the same, on a machine that is trusted."""
+
+import pathlib
+import tempfile
+import urllib.parse
+
+import msgspec
+
+from clr_scheduler.tenant.mapreduce import broker
+from clr_scheduler.tenant.mapreduce import enrolment
+from clr_scheduler.tenant.mapreduce import job
+from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import work
+
+
+def serve(
+    url: urllib.parse.SplitResult, make: work.Compute = work.compute
+) -> None:
+    """Its name is the URL's user."""
+    app, name = broker.app(url), url.username or ''
+    app.conf.task_queues = [broker.queue(enrolment.orders(name))]
+    app.conf.task_default_queue = enrolment.orders(name)
+    # Celery would try a wrong password for ever.
+    with broker.explained(url), app.connection_for_read() as connection:
+        connection.connect()
+        connection.default_channel.queue_declare(
+            enrolment.orders(name), passive=True
+        )
+
+    def obey(release: str, text: str) -> None:
+        order = msgspec.json.decode(text, type=messages.Order)
+        if release == job.release():
+            reply = work.obey(order, pathlib.Path(shelf), make)
+        else:
+            reply = messages.Reply(
+                order.id, error='it has another release of clr-scheduler'
+            )
+        with app.producer_or_acquire() as producer:
+            producer.publish(
+                msgspec.json.encode(reply),
+                exchange=enrolment.replies(name),
+                content_type='application/json',
+                content_encoding='utf-8',
+                delivery_mode=1,
+                retry=True,
+            )
+        work.tidy(pathlib.Path(shelf))
+
+    app.task(obey, name=broker.TASK, shared=False)
+    with tempfile.TemporaryDirectory() as shelf:
+        app.Worker(
+            hostname=name,
+            pool='solo',
+            concurrency=1,
+            loglevel='WARNING',
+            quiet=True,
+            without_gossip=True,
+            without_heartbeat=True,
+            without_mingle=True,
+        ).start()

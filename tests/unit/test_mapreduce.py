@@ -1,0 +1,350 @@
+"""``clr mapreduce run`` on local workers, and the six jobs."""
+
+import collections
+import json
+import os
+import pathlib
+import random
+import subprocess
+import sys
+import time
+
+import fixtures
+import numpy as np
+from scipy.spatial import distance
+from sklearn import cluster
+from sklearn import mixture
+from sklearn import naive_bayes
+from sklearn.feature_extraction import text as extraction
+
+from clr_scheduler.tenant.mapreduce import cheating
+from clr_scheduler.tenant.mapreduce import local
+from clr_scheduler.tenant.mapreduce import master
+from clr_scheduler.tenant.mapreduce import portable
+from clr_scheduler.tenant.mapreduce import runner
+from clr_scheduler.tenant.mapreduce import storage
+from clr_scheduler.tenant.mapreduce import work
+from tests import base
+
+CLR = pathlib.Path(sys.executable).with_name('clr')
+SLOW_COUNT = """
+import time
+def map(text):
+    time.sleep(0.1)
+    return ((word, 1) for word in text.split())
+def reduce(word, ones):
+    return sum(ones)
+"""
+
+
+def prose(words, seed=0):
+    rng = random.Random(seed)
+    known = ['a', 'A', 'é', '"x"', '語', '\\', *map(str, range(50))]
+    gaps = [' ', '\n', '\r\n', '\t', '  ', '\u00a0', '\u2028']
+    return ''.join(rng.choice(known) + rng.choice(gaps) for _ in range(words))
+
+
+def blobs(count):
+    rng = np.random.default_rng(0)
+    kinds = rng.choice(3, count, p=[0.5, 0.3, 0.2])
+    centres, spreads = (
+        np.array([[0, 0], [9, 0], [0, 12]]),
+        np.c_[[1, 0.5, 1.5]],
+    )
+    return centres[kinds] + rng.normal(size=(count, 2)) * spreads[kinds]
+
+
+class Base(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.useFixture(
+            fixtures.EnvironmentVariable('XDG_CACHE_HOME', str(self.folder))
+        )
+        self.state = self.folder / 'clr/mapreduce'
+
+    def write(self, content, name='input'):
+        path = self.folder / name
+        path.write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return path
+
+    def report(self, job, content, options='', name='input'):
+        line = (
+            f'mapreduce run {job} {self.write(content, name)} {options} --json'
+        )
+        status, out, err = base.clr(line)
+        return json.loads(out) if status == 0 else err
+
+    def result(self, *args):
+        report = self.report(*args)
+        self.assertIsInstance(report, dict, report)
+        return report['result']
+
+
+class RunTest(Base):
+    def test_word_count(self):
+        for content in (
+            '',
+            'one',
+            ' \n',
+            prose(5000),
+            prose(900).replace('\n', ''),
+        ):
+            self.assertEqual(
+                collections.Counter(content.split()),
+                self.result('wordcount', f'\ufeff{content}'),
+            )
+        self.assertEqual([], list(self.state.iterdir()))
+
+    def test_cheaters_are_caught(self):
+        content = prose(5000)
+        report = self.report('wordcount', content, '--cheaters 0.3')
+        self.assertEqual(
+            collections.Counter(content.split()), report['result']
+        )
+        self.assertEqual(2, len(report['cheaters']))
+        self.assertEqual(set(report['cheaters']), set(report['caught']))
+        self.assertGreater(report['cost']['overhead'], 1)
+
+    def test_unchecked_they_spoil_it(self):
+        content = prose(5000)
+        report = self.report(
+            'wordcount', content, '--cheaters 0.5 --scheme unchecked'
+        )
+        self.assertNotEqual(
+            collections.Counter(content.split()), report['result']
+        )
+        self.assertEqual(0, report['cost']['overhead'])
+
+    def test_a_tenants_job_into_a_file(self):
+        job = self.write(
+            'def map(text, most):\n'
+            '    return ((min(len(w), most), w) for w in text.split())\n'
+            'def reduce(length, words): return words\n',
+            'job.py',
+        )
+        path = self.folder / 'out.jsonl'
+        self.report(job, 'a bb ccc d', f'--set most=2 --output {path}')
+        self.assertEqual('[1,["a","d"]]\n[2,["bb","ccc"]]\n', path.read_text())
+
+    def test_mistakes_name_their_cause(self):
+        def job(body):
+            source = f'def reduce(k, v): return v\ndef map(text):\n {body}'
+            return self.write(source, f'job{hash(body)}.py')
+
+        for name, content, options, cause in (
+            ('count', 'a', '', 'Use wordcount, bayes'),
+            ('wordcount', b'a \xff', '', 'not UTF-8 text, near byte 2'),
+            ('wordcount', 'a', 'none', 'no such file'),
+            ('wordcount', 'a', '--set k=1', 'It takes nothing'),
+            (
+                'wordcount',
+                'a',
+                '--broker amqp://a@b',
+                'Cannot read fleet.yaml',
+            ),
+            ('kmeans', '1,2', '', "missing a required argument: 'k'"),
+            ('kmeans', '1,2\n3', '--set k=1', "'3' must be 2 plain numbers"),
+            ('kmeans', 'x,y\n1,?\n3,4', '--set k=1', 'must be 2 plain'),
+            ('kmeans', '1,2', '--set k=2', 'no more than 1 clusters'),
+            ('bayes', 'a,b', '', 'a label, a tab'),
+            (job('1 / 0'), 'a', '', 'at line 3: ZeroDivisionError'),
+            (job('return ('), 'a', '', 'SyntaxError'),
+            (job('yield (1, 2), 3'), 'a', '', 'Use a str or an int'),
+            (job('yield 1, float("nan")'), 'a', '', 'not JSON compliant'),
+            (job('yield 1, __import__("time").time()'), 'a', '', 'different'),
+        ):
+            self.assertIn(cause, self.report(name, content, options))
+
+    def test_a_killed_master_resumes(self):
+        content, job = prose(3000), self.write(SLOW_COUNT, 'job.py')
+        line = [CLR, 'mapreduce', 'run', job, self.write(content), '--json']
+        with subprocess.Popen(line, stderr=subprocess.DEVNULL) as process:
+            deadline = time.monotonic() + 60
+            while len(list(self.state.glob('*/shelf/*'))) < 20:
+                self.assertLess(time.monotonic(), deadline)
+                time.sleep(0.02)
+            second = base.clr(' '.join(map(str, line[1:])))
+            process.kill()
+        self.assertIn('running already', second[2])
+        report = json.loads(subprocess.check_output(line))
+        self.assertEqual(
+            collections.Counter(content.split()), report['result']
+        )
+        cost = report['cost']
+        self.assertGreater(cost['resumed'], 10)
+        self.assertEqual(2 * cost['tasks'], cost['worker_runs'])
+
+    def test_a_late_catch_mends_what_was_built_on_the_error(self):
+        content, shelf = prose(2000), self.folder
+
+        class Fleet:
+            """All collude on the maps, and fall out over the reduces."""
+
+            clouds, replies = local.pretend_clouds(2), []
+
+            def send(self, worker, order):
+                make = work.compute
+                if order.task and worker != 'verifier' and order.task.parts:
+                    make = cheating.forge
+                elif order.task and worker != 'verifier':
+                    make = lambda _: worker.encode()  # noqa: E731
+                self.replies.append((worker, work.obey(order, shelf, make)))
+
+            def receive(self, awaited):
+                return [self.replies.pop(0)]
+
+        request = runner.Request(
+            'wordcount',
+            [str(self.write(content))],
+            {},
+            master.Scheme(credit=1, audit=0),
+            self.state,
+        )
+        with runner.Run(request) as run:
+            result, report = run.execute(Fleet(), 60, dict, lambda *_: None)
+        self.assertEqual(collections.Counter(content.split()), result)
+        self.assertGreater(report['cost']['corrected'], 30)
+
+
+class JobsTest(Base):
+    def setUp(self):
+        super().setUp()
+        # So that even this input is in several blocks.
+        self.patch(storage, 'MAX_BLOCK_BYTES', 20_000)
+        self.points = blobs(1500)
+        self.csv = 'Survey\n\nx,y\n' + ''.join(
+            f'{x!r},{y!r}\n' for x, y in self.points.tolist()
+        )
+
+    def test_naive_bayes(self):
+        labels = ['spam', 'ham', 'ham', 'good news'] * 200
+        texts = [' '.join(prose(n % 30, n).split()) for n in range(800)]
+        lines = map('\t'.join, zip(labels, texts, strict=True))
+        model = self.result('bayes', '\n'.join(lines))
+        words = extraction.CountVectorizer(analyzer=str.split)
+        peer = naive_bayes.MultinomialNB().fit(
+            words.fit_transform(texts), labels
+        )
+        ours = [model[each] for each in peer.classes_]
+        np.testing.assert_allclose(
+            [e['log_prior'] for e in ours], peer.class_log_prior_
+        )
+        np.testing.assert_allclose(
+            [
+                [
+                    each['log_words'].get(word, each['log_unseen'])
+                    for word in words.get_feature_names_out()
+                ]
+                for each in ours
+            ],
+            peer.feature_log_prob_,
+        )
+
+    def test_k_means(self):
+        start = (
+            '--set k=3 --set start=[[0,0],[1,0],[0,1]] --set tolerance=1e-12'
+        )
+        found = self.result('kmeans', self.csv, start)
+        peer = cluster.KMeans(3, init=[[0, 0], [1, 0], [0, 1]], tol=0).fit(
+            self.points
+        )
+        np.testing.assert_allclose(found['centres'], peer.cluster_centers_)
+        self.assertEqual(np.bincount(peer.labels_).tolist(), found['weights'])
+        european = self.csv.replace(',', ';').replace('.', ',')
+        unaided = self.result('kmeans', european, '--set k=3 --cheaters 0.3')
+        np.testing.assert_allclose(
+            sorted(unaided['centres']), sorted(found['centres'])
+        )
+
+    def test_fuzzy_k_means(self):
+        centres = np.array([[0.0, 0], [5, 0], [0, 5]])
+        for _ in range(4):
+            gaps = distance.cdist(self.points, centres)
+            shares = 1 / ((gaps[:, :, None] / gaps[:, None, :]) ** 2).sum(
+                axis=2
+            )
+            centres = (
+                (shares**2).T @ self.points / (shares**2).sum(axis=0)[:, None]
+            )
+        start = '--set k=3 --set start=[[0,0],[5,0],[0,5]] --set rounds=4'
+        found = self.result(
+            'fuzzy', self.csv, f'{start} --set tolerance=1e-12'
+        )
+        np.testing.assert_allclose(found['centres'], centres)
+
+    def test_canopy(self):
+        def thin(rows):
+            kept = []
+            for row in rows:
+                if all(np.linalg.norm(row - each) > 3 for each in kept):
+                    kept.append(row)
+            return kept
+
+        found = self.result('canopy', self.csv, '--set t2=3 --set t1=5')
+        blocks = storage.split(
+            [(str(self.folder / 'input'), len(self.csv))], b'\n', 2**18
+        )
+        edges = [self.csv[: each.start].count('\n') - 3 for each in blocks[1:]]
+        centres = thin(
+            r for b in np.split(self.points, edges) for r in thin(b)
+        )
+        self.assertEqual(np.array(centres).tolist(), found['centres'])
+        gaps = distance.cdist(centres, self.points)
+        self.assertEqual((gaps <= 5).sum(axis=1).tolist(), found['sizes'])
+
+    def test_dirichlet_process(self):
+        found = self.result('dirichlet', self.csv, '--set most=6')
+        peer = mixture.BayesianGaussianMixture(
+            n_components=6,
+            covariance_type='spherical',
+            weight_concentration_prior=0.1,
+            max_iter=1000,
+            random_state=0,
+        ).fit(self.points)
+        kept = np.argsort(-peer.weights_)[:3]
+        np.testing.assert_allclose(
+            found['centres'], peer.means_[kept], atol=1e-3
+        )
+        np.testing.assert_allclose(
+            found['variances'], peer.covariances_[kept], 1e-3
+        )
+        np.testing.assert_allclose(
+            found['weights'], peer.weights_[kept], atol=3e-3
+        )
+
+    def test_other_processors_give_the_same_bytes(self):
+        code = f"""if True:
+            from clr_scheduler.tenant.mapreduce import messages, work
+            piece = messages.Piece({str(self.write(self.csv))!r}, 12, {len(self.csv)})
+            params = {{
+                'layout': {{'separator': ',', 'width': 2, 'above': []}},
+                'centres': [[0.1, 0.2], [8.7, 0.3]],
+            }}
+            more = {{'precisions': [0.3, 0.7], 'offsets': [-1.1, 0.4]}}
+            for job, own in ('kmeans', {{}}), ('fuzzy', {{}}), ('dirichlet', more):
+                print(work.compute(messages.Task(job, [piece], 1, params | own)))
+        """
+        features = np.show_config('dicts')['SIMD Extensions'].get('found', [])
+        plain = {
+            'NPY_DISABLE_CPU_FEATURES': ' '.join(features),
+            'PYTHONHASHSEED': '1',
+        }
+        self.assertEqual(
+            *(
+                subprocess.check_output(
+                    [sys.executable, '-c', code], env=os.environ | each
+                )
+                for each in ({}, plain)
+            )
+        )
+
+    def test_portable_arithmetic(self):
+        x = np.linspace(-700, 700, 10_001)
+        np.testing.assert_allclose(portable.exp(x), np.exp(x), 2e-13)
+        for count in range(12):
+            self.assertEqual(
+                2**count - 1, portable.total(2.0 ** np.arange(count))
+            )

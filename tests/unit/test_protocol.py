@@ -1,0 +1,214 @@
+"""The MapReduce master, against workers who play set parts."""
+
+import collections
+import hashlib
+import pathlib
+import random
+
+import fixtures
+import msgspec
+
+from clr_scheduler.tenant.mapreduce import crew
+from clr_scheduler.tenant.mapreduce import experiment
+from clr_scheduler.tenant.mapreduce import ledger
+from clr_scheduler.tenant.mapreduce import master
+from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import storage
+from clr_scheduler.tenant.mapreduce.experiment import RIGHT
+from clr_scheduler.tenant.mapreduce.experiment import WRONG
+from tests import base
+
+NEVER_AUDITS = master.Scheme(audit=0)
+
+
+class Scene(experiment.World):
+    """``answer`` gives a worker's commitment, an error, or None for silence."""
+
+    def __init__(self, answer=lambda *_: RIGHT, scheme=NEVER_AUDITS, seed=0):
+        rng = random.Random(seed)
+        super().__init__(0, 0, rng)
+        self.answer, self.log, self.ledger = answer, [], ledger.Ledger()
+        self._orders = {}
+        self.crew = crew.Crew(self, rng, timeout=0.3)
+        self.master = master.Master(self.crew, self, self.ledger, scheme, rng)
+        self.crew.roll_call()
+
+    def send(self, worker, order):
+        said = RIGHT
+        if order.task:
+            self._orders[order.id] = order
+            self.log.append(
+                ('deliver' if order.deliver else 'run', worker, order)
+            )
+            said = self.answer(worker, order)
+        if isinstance(said, str):
+            self._replies.append(
+                (worker, messages.Reply(order.id, error=said))
+            )
+        elif said:
+            self._replies.append((worker, messages.Reply(order.id, said)))
+
+    def receive(self, awaited):
+        heard = super().receive(awaited)
+        self.log += [
+            ('reply', worker, self._orders[reply.id])
+            for worker, reply in heard
+            if reply.id != 'call'
+        ]
+        return heard
+
+    def run(self, names=range(100)):
+        tasks = {str(n): messages.Task(str(n), []) for n in names}
+        return [each.stored for each in self.master.run(tasks)]
+
+    @property
+    def caught(self):
+        return set(self.ledger.tally.caught)
+
+
+class ProtocolTest(base.TestCase):
+    def test_a_replica_goes_to_another_cloud_after_the_first_hash(self):
+        scene = Scene()
+        self.assertEqual([RIGHT] * 6000, scene.run(range(6000)))
+        stories = collections.defaultdict(list)
+        for verb, worker, order in scene.log:
+            if worker != 'verifier':
+                stories[order.task.job].append((verb, worker, order))
+        for story in stories.values():
+            verbs, workers, orders = zip(*story, strict=True)
+            self.assertEqual(
+                ('run', 'reply') * 2 + ('deliver', 'reply'), verbs
+            )
+            self.assertNotEqual(workers[0][0], workers[2][0])
+            self.assertEqual(
+                orders[0], msgspec.structs.replace(orders[2], id=orders[0].id)
+            )
+        everyone = scene.clouds.keys() - {'verifier'}
+        for place in 0, 2:
+            self.assertUniform(
+                everyone, [s[place][1] for s in stories.values()]
+            )
+
+    def test_results_are_held_until_the_credit_is_reached(self):
+        scene = Scene(scheme=master.Scheme(credit=5, audit=0))
+        scene.run(range(300))
+        originals, matched, delivered = (
+            {},
+            collections.Counter(),
+            collections.Counter(),
+        )
+        for verb, worker, order in scene.log:
+            if worker == 'verifier':
+                break
+            first = originals.setdefault(order.task.job, worker)
+            matched[first] += verb == 'reply' and worker != first
+            delivered[worker] += verb == 'deliver'
+            self.assertLessEqual(delivered[worker], matched[worker] // 5 * 5)
+        self.assertGreater(delivered.total(), 200)
+        self.assertLessEqual(scene.ledger.tally.verifier_runs, 12)
+
+    def test_matches_are_verified_at_random(self):
+        scene = Scene(scheme=master.Scheme(credit=1, audit=0.5))
+        scene.run(range(2000))
+        entries = scene.ledger.entries.values()
+        self.assertUniform([False, True], [bool(e.truth) for e in entries])
+
+    def test_those_who_always_cheat_never_spoil_a_job_of_any_size(self):
+        gang = {'a1', 'a2', 'a3', 'b1', 'b2', 'b3'}
+        for seed in range(150):
+            scene = Scene(
+                lambda worker, _: WRONG if worker in gang else RIGHT, seed=seed
+            )
+            self.assertEqual(
+                {RIGHT}, set(scene.run(range(1 + seed // 2))), seed
+            )
+            self.assertLessEqual(scene.caught, gang)
+        self.assertEqual(gang, scene.caught)
+        scene.log.clear()
+        scene.run(range(100, 150))
+        self.assertFalse(gang & {worker for _, worker, _ in scene.log})
+
+    def test_the_verifier_does_it_all_if_it_must(self):
+        scene = Scene(
+            lambda worker, _: RIGHT if worker == 'verifier' else WRONG
+        )
+        self.assertEqual({RIGHT}, set(scene.run(range(20))))
+
+    def test_a_catch_reopens_what_was_accepted(self):
+        for rechecks, left in (True, RIGHT), (False, WRONG):
+            scene = Scene(
+                lambda worker, _: RIGHT if worker == 'verifier' else WRONG,
+                master.Scheme(credit=1, audit=0, rechecks=rechecks),
+            )
+            self.assertEqual([WRONG], scene.run(['early']))
+            original = next(iter(scene.ledger.entries['early'].votes))
+            scene.answer = lambda w, _, o=original: WRONG if w == o else RIGHT
+            scene.run()
+            self.assertEqual(left, scene.ledger.entries['early'].stored)
+            self.assertEqual(int(rechecks), scene.ledger.tally.corrected)
+
+    def test_the_dead_and_the_broken_are_replaced_not_blacklisted(self):
+        def answer(worker, order):
+            if worker == 'a1' or (worker == 'a2' and order.deliver):
+                return None
+            return 'disk full' if worker == 'b1' else RIGHT
+
+        scene = Scene(answer)
+        self.assertEqual({RIGHT}, set(scene.run(range(200))))
+        self.assertEqual(set(), scene.caught)
+        self.assertEqual('disk full', scene.crew.replaced['b1'])
+        self.assertLessEqual({'a1', 'a2'}, set(scene.crew.replaced))
+
+    def test_other_bytes_than_those_committed_to(self):
+        scene = Scene()
+        scene.outbox = lambda worker, _: worker
+        scene.admit = lambda url, *_: None if url == 'a1' else []
+        self.assertEqual({RIGHT}, set(scene.run(range(200))))
+        self.assertEqual({'a1'}, scene.caught)
+
+    def test_what_is_no_workers_fault(self):
+        for answer, words in (
+            (lambda *_: 'line 3', 'line 3'),
+            (
+                lambda _, order: messages.Commitment(order.id, 0),
+                'different results',
+            ),
+            (lambda w, _: None if w == 'verifier' else RIGHT, 'No verifier'),
+        ):
+            scene = Scene(answer)
+            error = self.assertRaises(messages.JobError, scene.run)
+            self.assertIn(words, str(error))
+            self.assertEqual(set(), scene.caught)
+
+    def test_the_default_beats_the_poster(self):
+        poster, default = (
+            experiment.measure(experiment.Case(each, 9, 0.5, 0.1), 200, 80, 7)
+            for each in ('poster', 'default')
+        )
+        self.assertGreater(poster.errors, 10)
+        self.assertLessEqual(default.errors, poster.errors / 2)
+        self.assertLessEqual(default.overhead.value, poster.overhead.value)
+
+
+class StorageTest(base.TestCase):
+    def test_only_the_committed_bytes_are_admitted(self):
+        self.patch(storage, '_COPY_BYTES', 3)
+        root = self.useFixture(fixtures.TempDir()).path
+        kept, good = storage.Storage(root, 'job'), b'[1]\n[22]\n'
+        sent = pathlib.Path(root, 'sent')
+
+        def admit(content, promised=good):
+            sent.write_bytes(content)
+            digest = hashlib.sha256(promised).hexdigest()
+            return kept.admit(
+                str(sent), messages.Commitment(digest, len(promised)), 2
+            )
+
+        for bad in b'[1]\n[23]\n', good + b'\n', good[:-1], b'':
+            self.assertIsNone(admit(bad))
+        self.assertIsNone(admit(b'[1]\n', b'[1]\n'))
+        self.assertEqual([], list(pathlib.Path(root, 'jobs/job').iterdir()))
+        self.assertEqual(
+            [(0, 4), (4, 9)], [(p.start, p.stop) for p in admit(good)]
+        )
+        self.assertRaises(FileNotFoundError, kept.admit, str(sent), RIGHT, 1)
