@@ -276,7 +276,7 @@ def enrol(args: argparse.Namespace) -> int:
         output.show_json({'definitions': str(definitions), 'workers': names})
     else:
         output.say(
-            f'On the broker, run: rabbitmqctl import_definitions {definitions}',
+            f'On the broker: rabbitmqctl import_definitions {definitions}',
             f'Keep {args.folder}/master.url. Give each worker its own .url '
             f'file, and no other.',
         )

@@ -3,6 +3,7 @@
 import atexit
 import collections
 import contextlib
+import datetime
 import functools
 import json
 import os
@@ -84,7 +85,8 @@ distribution.listener.interface = 127.0.0.1
         'HOME': str(home),
         'ERL_EPMD_ADDRESS': '127.0.0.1',
         'ERL_EPMD_PORT': mapper,
-        'ERL_AFLAGS': '-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}',
+        'ERL_AFLAGS': '-start_epmd false '
+        '-kernel inet_dist_use_interface {127,0,0,1}',
         'RABBITMQ_NODENAME': 'test@localhost',
         'RABBITMQ_DIST_PORT': cluster,
         'RABBITMQ_CONF_ENV_FILE': '/dev/null',
@@ -229,6 +231,8 @@ class FleetTest(test_mapreduce.Base):
             channel.basic_publish_confirm(message, 'replies.east1')
             return fleet.receive(['east1'])
 
+        # A time so far off that the client library fails on it.
+        self.useFixture(fixtures.MockPatch('calendar.timegm', lambda _: 2**62))
         pickled = pickle.dumps(messages.Reply('a'))
         for body, properties in (
             (pickled, {'content_type': 'application/x-python-serialize'}),
@@ -238,7 +242,7 @@ class FleetTest(test_mapreduce.Base):
             (b'{"id": "\xff"}', {}),
             (b'[' * 4000, {}),
             (b'', {}),
-            (good, {'application_headers': {b'\xff': 1}}),
+            (good, {'application_headers': {'at': datetime.datetime.now()}}),
         ):
             self.assertEqual([], heard(body, **properties), body[:50])
         self.assertEqual([('east1', messages.Reply('a'))], heard(good))

@@ -20,6 +20,7 @@ from sklearn.feature_extraction import text as extraction
 from clr_scheduler.tenant.mapreduce import cheating
 from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import master
+from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import portable
 from clr_scheduler.tenant.mapreduce import runner
 from clr_scheduler.tenant.mapreduce import storage
@@ -316,17 +317,25 @@ class JobsTest(Base):
         )
 
     def test_other_processors_give_the_same_bytes(self):
-        code = f"""if True:
-            from clr_scheduler.tenant.mapreduce import messages, work
-            piece = messages.Piece({str(self.write(self.csv))!r}, 12, {len(self.csv)})
-            params = {{
-                'layout': {{'separator': ',', 'width': 2, 'above': []}},
-                'centres': [[0.1, 0.2], [8.7, 0.3]],
-            }}
-            more = {{'precisions': [0.3, 0.7], 'offsets': [-1.1, 0.4]}}
-            for job, own in ('kmeans', {{}}), ('fuzzy', {{}}), ('dirichlet', more):
-                print(work.compute(messages.Task(job, [piece], 1, params | own)))
-        """
+        piece = messages.Piece(str(self.write(self.csv)), 12, len(self.csv))
+        params = {
+            'layout': {'separator': ',', 'width': 2, 'above': []},
+            'centres': [[0.1, 0.2], [8.7, 0.3]],
+        }
+        more = {'precisions': [0.3, 0.7], 'offsets': [-1.1, 0.4]}
+        tasks = [
+            messages.Task(job, [piece], 1, params | own)
+            for job, own in [
+                ('kmeans', {}),
+                ('fuzzy', {}),
+                ('dirichlet', more),
+            ]
+        ]
+        code = (
+            f'from {messages.__name__} import Piece, Task\n'
+            f'from {work.__name__} import compute\n'
+            f'print(list(map(compute, {tasks!r})))'
+        )
         features = np.show_config('dicts')['SIMD Extensions'].get('found', [])
         plain = {
             'NPY_DISABLE_CPU_FEATURES': ' '.join(features),

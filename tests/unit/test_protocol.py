@@ -22,7 +22,7 @@ NEVER_AUDITS = master.Scheme(audit=0)
 
 
 class Scene(experiment.World):
-    """``answer`` gives a worker's commitment, an error, or None for silence."""
+    """``answer`` gives a commitment, an error, or None for silence."""
 
     def __init__(self, answer=lambda *_: RIGHT, scheme=NEVER_AUDITS, seed=0):
         rng = random.Random(seed)

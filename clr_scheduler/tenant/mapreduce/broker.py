@@ -10,11 +10,12 @@ import urllib.parse
 import amqp
 import celery
 import kombu
+from kombu import exceptions as kombu_exceptions
 
 from clr_scheduler.tenant.mapreduce import messages
 
 TASK = 'clr.order'
-ERRORS = OSError, amqp.AMQPError, kombu.exceptions.KombuError
+ERRORS = OSError, amqp.AMQPError, kombu_exceptions.KombuError
 
 
 def parse(text: str) -> urllib.parse.SplitResult:
