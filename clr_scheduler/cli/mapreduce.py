@@ -8,6 +8,7 @@ import heapq
 import json
 import os
 import pathlib
+import sys
 from typing import Any
 
 from clr_scheduler import exception
@@ -37,7 +38,7 @@ def add_actions(add_action: main.AddAction) -> None:
         action='append',
         default=[],
         metavar='NAME=VALUE',
-        help='an option of the job, such as k=3',
+        help='an option of the job, such as k=3; read as JSON if it can be',
     )
     add(
         '--output',
@@ -157,6 +158,11 @@ def run(args: argparse.Namespace) -> int:
         for n in ('credit', 'audit')
         if (v := getattr(args, n)) is not None
     }
+    sources = [pathlib.Path(each) for each in (args.job, *args.inputs)]
+    if args.output and args.output.resolve() in map(
+        pathlib.Path.resolve, sources
+    ):
+        raise exception.ClrError('--output names an input. Name another file.')
     cache = os.environ.get('XDG_CACHE_HOME') or pathlib.Path.home() / '.cache'
     request = runner.Request(
         job.find(args.job),
@@ -168,12 +174,24 @@ def run(args: argparse.Namespace) -> int:
         args.fresh,
     )
     with (
+        # What a job prints must not get into the JSON.
+        contextlib.redirect_stdout(sys.stderr),
         runner.Run(request) as started,
         _fleet(args, listed, started.folder) as fleet,
         output.progress() as tell,
     ):
+        if started.resumed:
+            output.warn(
+                f'Resuming with {started.resumed} tasks begun. If what the job reads '
+                f'has changed, use --fresh.'
+            )
         result, report = started.execute(
             fleet, args.timeout, lambda found: _consume(found, args), tell
+        )
+    if 2 * len(report['caught']) > sum(map(bool, fleet.clouds.values())):
+        output.warn(
+            'Most workers were caught. Before you blame them, check that the '
+            'job gives the same result on every machine.'
         )
     if isinstance(fleet, local.LocalFleet) and args.cheaters:
         report['cheaters'] = sorted(fleet.adversary.members)
@@ -288,9 +306,7 @@ def worker(args: argparse.Namespace) -> int:
     from clr_scheduler.tenant.mapreduce import broker
     from clr_scheduler.tenant.mapreduce import worker as workers
 
-    url = broker.parse(args.broker)
-    output.warn(f'Working as {url.username}')
-    workers.serve(url)
+    workers.serve(broker.parse(args.broker))
     return main.FINE
 
 

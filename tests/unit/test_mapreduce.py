@@ -130,6 +130,24 @@ class RunTest(Base):
         self.report(job, 'a bb ccc d', f'--set most=2 --output {path}')
         self.assertEqual('[1,["a","d"]]\n[2,["bb","ccc"]]\n', path.read_text())
 
+    def test_whole_lines_sets_and_prints(self):
+        job = self.write(
+            'def map(text):\n'
+            '    yield "lines", len(text.splitlines())\n'
+            '    yield "words", list(set(text.split()))\n'
+            'def reduce(key, values): return values\n'
+            'def drive(run):\n'
+            '    print("hello")\n'
+            '    return sum(dict(run())["lines"])\n',
+            'job.py',
+        )
+        self.patch(storage, 'MAX_BLOCK_BYTES', 101)
+        for end in '\r\n', '\r':
+            report = self.report(
+                job, ''.join(f'w{n}{end}' for n in range(1000))
+            )
+            self.assertEqual((1000, {}), (report['result'], report['caught']))
+
     def test_mistakes_name_their_cause(self):
         def job(body):
             source = f'def reduce(k, v): return v\ndef map(text):\n {body}'
@@ -150,6 +168,15 @@ class RunTest(Base):
             ('kmeans', '1,2\n3', '--set k=1', "'3' must be 2 plain numbers"),
             ('kmeans', 'x,y\n1,?\n3,4', '--set k=1', 'must be 2 plain'),
             ('kmeans', '1,2', '--set k=2', 'no more than 1 clusters'),
+            ('kmeans', '1,200\t1\n950\t2', '--set k=1', 'in two ways'),
+            ('kmeans', '5 NaN\n1 2', '--set k=1', 'must be 2 plain'),
+            ('wordcount', 'a', f'--output {self.folder}/input', 'an input'),
+            (
+                job('__import__("time").sleep(600)'),
+                'a',
+                '--timeout 1',
+                'over 1 s',
+            ),
             ('bayes', 'a,b', '', 'a label, a tab'),
             (job('1 / 0'), 'a', '', 'at line 3: ZeroDivisionError'),
             (job('return ('), 'a', '', 'SyntaxError'),

@@ -24,12 +24,14 @@ NEVER_AUDITS = master.Scheme(audit=0)
 class Scene(experiment.World):
     """``answer`` gives a commitment, an error, or None for silence."""
 
-    def __init__(self, answer=lambda *_: RIGHT, scheme=NEVER_AUDITS, seed=0):
+    def __init__(
+        self, answer=lambda *_: RIGHT, scheme=NEVER_AUDITS, seed=0, timeout=0.3
+    ):
         rng = random.Random(seed)
         super().__init__(0, 0, rng)
         self.answer, self.log, self.ledger = answer, [], ledger.Ledger()
         self._orders = {}
-        self.crew = crew.Crew(self, rng, timeout=0.3)
+        self.crew = crew.Crew(self, rng, timeout)
         self.master = master.Master(self.crew, self, self.ledger, scheme, rng)
         self.crew.roll_call()
 
@@ -159,6 +161,23 @@ class ProtocolTest(base.TestCase):
         self.assertEqual('disk full', scene.crew.replaced['b1'])
         self.assertLessEqual({'a1', 'a2'}, set(scene.crew.replaced))
 
+    def test_a_task_that_no_worker_ends_goes_to_the_verifier(self):
+        self.patch(crew, 'ROLL_CALL_SECONDS', 0.001)
+        for stalls in (lambda _: True), (lambda order: order.deliver):
+            scene = Scene(
+                lambda w, o, s=stalls: (
+                    None if w != 'verifier' and s(o) else RIGHT
+                )
+            )
+            self.assertEqual([RIGHT], scene.run(['long']))
+            self.assertLess(len(scene.log), 20)
+
+    def test_one_who_dawdles_does_not_set_the_pace(self):
+        self.patch(crew, '_FLOOR_SECONDS', 0.05)
+        scene = Scene(lambda w, _: None if w == 'a1' else RIGHT, timeout=20)
+        self.assertEqual({RIGHT}, set(scene.run()))
+        self.assertRegex(scene.crew.replaced['a1'], r'took over \d s')
+
     def test_other_bytes_than_those_committed_to(self):
         scene = Scene()
         scene.outbox = lambda worker, _: worker
@@ -195,6 +214,7 @@ class StorageTest(base.TestCase):
         self.patch(storage, '_COPY_BYTES', 3)
         root = self.useFixture(fixtures.TempDir()).path
         kept, good = storage.Storage(root, 'job'), b'[1]\n[22]\n'
+        kept.prepare()
         sent = pathlib.Path(root, 'sent')
 
         def admit(content, promised=good):

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from collections.abc import Mapping
 import dataclasses
 import random
+import statistics
 import time
 from typing import Generic
 from typing import Protocol
@@ -14,8 +15,11 @@ from clr_scheduler.tenant.mapreduce import messages
 
 TIMEOUT_SECONDS = 120
 #: How long workers are awaited at the start, and how often one that is away
-#: is called.
+#: is called. Each timeout in a row makes its rest four times as long.
 ROLL_CALL_SECONDS = 5
+#: A worker is also too slow at this many times the stage's usual time, once
+#: that is known, and past a floor.
+_SLOWNESS, _SAMPLES, _FLOOR_SECONDS = 10, 9, 10
 
 _T = TypeVar('_T')
 
@@ -59,6 +63,9 @@ class Crew(Generic[_T]):
             for name, cloud in fleet.clouds.items()
         }
         self._done: list[tuple[_T, str, messages.Reply | None]] = []
+        self._durations: collections.deque[float] = collections.deque(
+            maxlen=99
+        )
         #: Orders that have not come back.
         self.load = 0
         #: Why each worker last had its orders given to others.
@@ -80,6 +87,20 @@ class Crew(Generic[_T]):
             raise messages.JobError(
                 'No verifier answers. Start one, on a machine that you trust.'
             )
+
+    def forget_pace(self) -> None:
+        self._durations.clear()
+
+    def _limit(self, member: _Member[_T]) -> float:
+        """Or else one worker who dawdles would set the pace of all."""
+        if (
+            member.cloud is None
+            or member.backlog[0][0].deliver
+            or len(self._durations) < _SAMPLES
+        ):
+            return self._timeout
+        usual = statistics.median(self._durations)
+        return min(max(_SLOWNESS * usual, _FLOOR_SECONDS), self._timeout)
 
     def new_id(self) -> str:
         return f'{self._rng.getrandbits(128):032x}'
@@ -113,8 +134,9 @@ class Crew(Generic[_T]):
         )
         if self._members[name].timeouts >= 2:
             raise messages.JobError(
-                f'No verifier answers within {self._timeout:g} s. Start one, '
-                f'or raise --timeout. The same command then resumes the job.'
+                f'No verifier answers, or a task takes over '
+                f'{self._timeout:g} s. Start one, or raise --timeout. The '
+                f'same command then resumes the job.'
             )
         self._members[name].away = False
         return name
@@ -146,7 +168,8 @@ class Crew(Generic[_T]):
         now = time.monotonic()
         awaited = []
         for name, member in self._members.items():
-            if member.away and now - member.since >= ROLL_CALL_SECONDS:
+            rest = ROLL_CALL_SECONDS * 4 ** min(member.timeouts, 5)
+            if member.away and now - member.since >= rest:
                 member.since = now
                 self._fleet.send(name, messages.Order('call'))
             if member.away or member.backlog:
@@ -157,9 +180,12 @@ class Crew(Generic[_T]):
             # By the time before listening, so that no reply was just missed.
             for name in awaited:
                 member = self._members[name]
-                if member.backlog and now - member.since > self._timeout:
+                waited = now - member.since if member.backlog else 0
+                if waited > min(_FLOOR_SECONDS, self._timeout) and (
+                    waited > self._limit(member)
+                ):
                     member.timeouts += 1
-                    self.replace(name, f'it took over {self._timeout:g} s')
+                    self.replace(name, f'it took over {waited:.0f} s')
         done, self._done = self._done, []
         self.load -= len(done)
         return done
@@ -173,6 +199,8 @@ class Crew(Generic[_T]):
             member.away = False
         elif member.backlog and member.backlog[0][0].id == reply.id:
             member.timeouts = 0
+            if not member.backlog[0][0].deliver:
+                self._durations.append(time.monotonic() - member.since)
             self._done.append((member.backlog.popleft()[1], worker, reply))
             if member.backlog:
                 self._send(worker)

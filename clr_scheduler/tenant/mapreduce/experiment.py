@@ -26,7 +26,8 @@ from clr_scheduler.tenant.mapreduce import messages
 #: As on the poster.
 WORKERS = 12
 MALICIOUS = 0.15, 0.3, 0.5
-RATES = 0.1, 0.3, 0.5, 1.0
+#: The first is below the poster's range.
+RATES = 0.01, 0.1, 0.3, 0.5, 1.0
 
 RIGHT, WRONG = messages.Commitment('right', 0), messages.Commitment('wrong', 0)
 

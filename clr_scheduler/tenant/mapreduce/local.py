@@ -35,6 +35,7 @@ class LocalFleet:
         )
         shelf.mkdir(exist_ok=True)
         self._shelf = shelf
+        os.environ.update(work.ENVIRONMENT)
         self._pool = futures.ProcessPoolExecutor(
             min(len(os.sched_getaffinity(0)), workers + 1),
             multiprocessing.get_context('spawn'),
@@ -43,6 +44,9 @@ class LocalFleet:
         self._running: dict[futures.Future[messages.Reply], str] = {}
 
     def close(self) -> None:
+        # A task may be stuck, and its result is no longer wanted.
+        for each in multiprocessing.active_children():
+            each.kill()
         self._pool.shutdown(cancel_futures=True)
 
     def send(self, worker: str, order: messages.Order) -> None:

@@ -17,6 +17,8 @@ from clr_scheduler.tenant.mapreduce import messages
 
 #: New tasks are begun while there are fewer orders than this for each worker.
 _WINDOW = 2
+#: After so many workers have left a task undone, a verifier does it.
+_MOST_MISSES = 3
 
 #: A task's key, and the order that was given for it.
 Ticket = tuple[str, messages.Order]
@@ -70,8 +72,9 @@ class Master:
         self._changed: set[str] = set()
         #: Matched results that wait for their worker's credit.
         self._held: dict[str, list[str]] = collections.defaultdict(list)
-        #: Tasks that a worker failed at, or a verifier must do once more.
+        #: Tasks that workers failed at, or kept leaving undone.
         self._for_verifier: set[str] = set()
+        self._misses: collections.Counter[str] = collections.Counter()
         self._first_opinions: dict[str, messages.Commitment] = {}
         for name in self._tally.caught:
             crew.dismiss(name)
@@ -83,6 +86,7 @@ class Master:
     ) -> list[ledgers.Entry]:
         """Until all of these, and any that are reopened, are in storage."""
         self.tasks |= tasks
+        self._crew.forget_pace()
         for key in tasks:
             self._entries.setdefault(key, ledgers.Entry())
         waiting = self._rng.sample(list(tasks), len(tasks))
@@ -145,7 +149,9 @@ class Master:
         holders = (
             name
             for name, vote in entry.votes.items()
-            if vote == wanted and crew.is_present(name)
+            if vote == wanted
+            and crew.is_present(name)
+            and key not in self._for_verifier
         )
         worker, name = next(holders, None), crew.new_id()
         if not worker and not entry.truth:
@@ -188,8 +194,12 @@ class Master:
     ) -> None:
         key, order = ticket
         trusted = self._crew.clouds[worker] is None
-        if reply is None or worker in self._tally.caught:
+        if worker in self._tally.caught:
             pass
+        elif reply is None:
+            self._misses[key] += 1
+            if self._misses[key] >= _MOST_MISSES:
+                self._for_verifier.add(key)
         elif not reply.commitment:
             if trusted:
                 raise messages.JobError(reply.error or 'A verifier failed.')
@@ -243,8 +253,7 @@ class Master:
         if self._first_opinions.pop(key, truth) != truth:
             raise messages.JobError(
                 'The job gives different results for the same input, so it '
-                "can't be checked. Keep clocks, chance and the order of sets "
-                'out of it.'
+                "can't be checked. Keep clocks and chance out of it."
             )
         entry.truth = truth
         for worker, vote in list(entry.votes.items()):

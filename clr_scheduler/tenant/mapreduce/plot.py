@@ -32,7 +32,7 @@ def save(outcomes: Sequence[experiment.Outcome], path: pathlib.Path) -> None:
                 )
                 for places, points, marker in (
                     (range(1, 10), poster, 'o'),
-                    ([9.85 + number / 10], [default], 'D'),
+                    ([9.8 + number / 10], [default], 'D'),
                 ):
                     axes.errorbar(
                         places,

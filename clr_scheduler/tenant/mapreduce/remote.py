@@ -32,6 +32,7 @@ class RemoteFleet(contextlib.ExitStack):
         self._app = broker.app(url)
         self._queues = {n: broker.queue(enrolment.orders(n)) for n in clouds}
         self._app.conf.task_queues = list(self._queues.values())
+        self._app.conf.task_default_queue = enrolment.orders(min(clouds))
         self._pause = 0.0
         with broker.explained(url), contextlib.ExitStack() as undo:
             undo.push(self)

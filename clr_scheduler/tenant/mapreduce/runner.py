@@ -79,7 +79,8 @@ class Run(contextlib.ExitStack):
         )
         if request.fresh:
             self._ledger.forget()
-        self._resumed = sum(
+            self._storage.remove()
+        self.resumed = sum(
             bool(e.votes) for e in self._ledger.entries.values()
         )
         self._finished = False
@@ -89,6 +90,7 @@ class Run(contextlib.ExitStack):
         entries = self._ledger.entries.values()
         if self._finished or not any(each.votes for each in entries):
             # The ledger goes first, as it must not outlive what it names.
+            self._ledger.forget()
             shutil.rmtree(self.folder)
             self._storage.remove()
         self._ledger.close()
@@ -118,6 +120,7 @@ class Run(contextlib.ExitStack):
         master = masters.Master(
             crew, self._storage, self._ledger, request.scheme, rng
         )
+        self._storage.prepare()
         crew.roll_call()
         blocks = self._blocks(tell)
         drive = getattr(self._job, 'drive', lambda run, **all: run(**all))
@@ -131,7 +134,8 @@ class Run(contextlib.ExitStack):
         if self._inputs != list(map(storages.describe, request.inputs)):
             self._finished = True
             raise messages.JobError('The input changed meanwhile. Run again.')
-        consumed, self._finished = consume(result), True
+        with _job_errors():
+            consumed, self._finished = consume(result), True
         tally, tasks = self._ledger.tally, len(master.tasks)
         runs = tally.worker_runs + tally.verifier_runs
         return consumed, {
@@ -147,7 +151,7 @@ class Run(contextlib.ExitStack):
                 'verifier_runs': tally.verifier_runs,
                 'overhead': round(runs / tasks - 1, 3) if tasks else 0,
                 'corrected': tally.corrected,
-                'resumed': self._resumed,
+                'resumed': self.resumed,
             },
         }
 
@@ -160,7 +164,7 @@ class Run(contextlib.ExitStack):
             inputs.append((url, size))
         return storages.split(
             inputs,
-            getattr(self._job, 'BOUNDARY', rb'[\r\n]'),
+            getattr(self._job, 'BOUNDARY', rb'\n|\r(?=[^\n])'),
             # Each round of a long job pays for each block.
             2**18 if hasattr(self._job, 'drive') else 16,
         )
@@ -215,7 +219,7 @@ class Rounds:
         return (
             (key, value)
             for each in reduced
-            for key, value in json.loads(work.read(each.parts[0]))
+            for key, value in work.pairs(each.parts[0])
         )
 
     def _stage(

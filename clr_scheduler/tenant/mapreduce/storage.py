@@ -82,6 +82,9 @@ class Storage:
         with explained(root):
             self._system, self._root = fsspec.url_to_fs(root)
             self._folder = f'{self._root}/jobs/{job}'
+
+    def prepare(self) -> None:
+        with explained(self._url(self._folder)):
             self._system.makedirs(self._folder, exist_ok=True)
 
     def _url(self, path: str) -> str:
@@ -119,12 +122,16 @@ class Storage:
             raise FileNotFoundError(url)
         # Its own name, so that bad bytes can't replace good ones.
         path = f'{self._folder}/{url.rpartition("/")[2]}'
+        failures: list[OSError] = []
         with explained(url), source, system.open(path, 'wb') as target:
-            found = _copy(source, target, self._url(path), commitment, parts)
+            blocks = _blocks(source, failures)
+            found = _copy(blocks, target, self._url(path), commitment, parts)
         with contextlib.suppress(OSError):
             if found is None:
                 system.rm_file(path)
             system.rm_file(url)
+        if failures:
+            raise FileNotFoundError(url)
         return found
 
     def remove(self) -> None:
@@ -132,8 +139,17 @@ class Storage:
             self._system.rm(self._folder, recursive=True)
 
 
+def _blocks(source: Any, failures: list[OSError]) -> Iterator[bytes]:
+    """A file that vanishes as it is read is the worker's trouble, not ours."""
+    try:
+        while block := source.read(_COPY_BYTES):
+            yield block
+    except OSError as error:
+        failures.append(error)
+
+
 def _copy(
-    source: Any,
+    blocks: Iterator[bytes],
     target: Any,
     url: str,
     commitment: messages.Commitment,
@@ -142,7 +158,7 @@ def _copy(
     """What is hashed is what is written, so there is no swapping it later."""
     pieces: list[messages.Piece] = []
     whole, line, start, place = hashlib.sha256(), hashlib.sha256(), 0, 0
-    while block := source.read(_COPY_BYTES):
+    for block in blocks:
         if place + len(block) > commitment.size or block.count(b'\n') > parts:
             return None
         target.write(block)

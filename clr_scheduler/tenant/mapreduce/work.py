@@ -20,6 +20,9 @@ from clr_scheduler.tenant.mapreduce import messages
 #: What a worker keeps of results that may yet be asked for.
 _SHELF_BYTES, _SHELF_FILES = 2**32, 2000
 
+#: With this in each worker's environment, sets have the same order on all.
+ENVIRONMENT = {'PYTHONHASHSEED': '0'}
+
 Compute = Callable[[messages.Task], bytes]
 
 
@@ -29,7 +32,7 @@ def compute(task: messages.Task) -> bytes:
     groups: dict[jobs.Key, list[Any]] = collections.defaultdict(list)
     if task.parts is None:
         for piece in task.pieces:
-            for key, values in json.loads(read(piece)):
+            for key, values in pairs(piece):
                 groups[key] += values
         keys = sorted(groups, key=str)
         return encode([[(key, job.reduce(key, groups[key])) for key in keys]])
@@ -79,6 +82,16 @@ def read(piece: messages.Piece) -> bytes:
             f'run with --fresh.'
         )
     return content
+
+
+def pairs(piece: messages.Piece) -> list[tuple[jobs.Key, Any]]:
+    try:
+        return [(key, value) for key, value in json.loads(read(piece))]
+    except (ValueError, TypeError, RecursionError):
+        raise messages.JobError(
+            'Cheating workers got a result through that is not even valid. '
+            'Run with --fresh, and a higher --audit.'
+        ) from None
 
 
 def text(piece: messages.Piece) -> str:

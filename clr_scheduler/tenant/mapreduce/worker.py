@@ -1,6 +1,8 @@
 """A Celery worker. A verifier is the same, on a machine that is trusted."""
 
+import os
 import pathlib
+import sys
 import tempfile
 import urllib.parse
 
@@ -26,6 +28,10 @@ def serve(
         connection.default_channel.queue_declare(
             enrolment.orders(name), passive=True
         )
+
+    if not work.ENVIRONMENT.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | work.ENVIRONMENT)
+    print(f'Working as {name}', file=sys.stderr)
 
     def obey(release: str, text: str) -> None:
         order = msgspec.json.decode(text, type=messages.Order)

@@ -16,7 +16,16 @@ from clr_scheduler.tenant.mapreduce import portable
 
 MAX_CLUSTERS = 1000
 _SAMPLE = 2000
-_NUMBER = re.compile(r'[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?', re.ASCII)
+_NUMBER = re.compile(
+    r'[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?', re.ASCII
+)
+#: By the file's separator, what may be in thousands.
+_GROUPED = {
+    separator: re.compile(
+        rf'(?<![\d.,])[1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\d.,])'
+    )
+    for separator, mark in [(';', '.'), ('\t', ','), (None, ',')]
+}
 
 Floats = portable.Floats
 #: The file's separator, its width, and the lines above its data.
@@ -40,7 +49,7 @@ def find_layout(run: Any) -> Layout:
                 'width': len(cells),
                 'above': above,
             }
-        if any(numeric) and separator:
+        if any(numeric) and (separator or numeric[0]):
             raise _bad_line(line, len(cells))
         above.append(line)
     raise messages.JobError(
@@ -54,7 +63,15 @@ def read(text: str, layout: Layout) -> Floats:
     rows = [each for each in lines(text) if each not in layout['above']]
     found = []
     for line in rows:
+        if separator in _GROUPED and (
+            doubt := _GROUPED[separator].search(line)
+        ):
+            raise messages.JobError(
+                f'{doubt[0]} can be read in two ways. Write it with no '
+                f'thousands separator, or with one more decimal.'
+            )
         plain = line if separator == ',' else line.replace(',', '.')
+        plain = plain.replace('\u2212', '-')
         try:
             found.append([float(each) for each in _cells(plain, separator)])
         except ValueError:
