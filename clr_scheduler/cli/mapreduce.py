@@ -182,8 +182,8 @@ def run(args: argparse.Namespace) -> int:
     ):
         if started.resumed:
             output.warn(
-                f'Resuming with {started.resumed} tasks begun. If what the job reads '
-                f'has changed, use --fresh.'
+                f'Resuming with {started.resumed} tasks begun. If what the '
+                f'job reads has changed, use --fresh.'
             )
         result, report = started.execute(
             fleet, args.timeout, lambda found: _consume(found, args), tell
