@@ -4,6 +4,7 @@ import uuid
 
 import fixtures
 from nova.scheduler import utils as scheduler_utils
+from oslo_utils.fixture import uuidsentinel
 
 from clr_scheduler.nova_adapter import instances
 from tests.functional import base
@@ -140,6 +141,20 @@ class BatchTest(base.TestCase):
         self.assertIn(drawn, self.order[:2])
         self.assertNotIn(host, self.order[:2])
         self.assertEqual(cells[drawn], cells[host])
+
+    def test_an_alternate_is_found_however_far_down_its_cell_goes_on(self):
+        self.start(0, cells=2, draw='uniform', open_hosts=2)
+        # The fake driver takes each node's UUID, and so its place, from here.
+        names = sorted(
+            (f'host{number}' for number in range(7)),
+            key=lambda name: getattr(uuidsentinel, f'node_{name}'),
+        )
+        for name, cell in zip(names, [1, 1, 2, 2, 2, 2, 1], strict=True):
+            self.add_host(name, cell=cell)
+        self.assertEqual(names, self.order)
+        for host in self.order[:2]:
+            self.cloud.computes[host].driver.broken = True
+        self.assertEqual(names[-1:], self.launch())
 
     def test_hosts_that_failed_builds_stay_open_but_are_not_alternates(self):
         self.start(5, draw='uniform', open_hosts=3)

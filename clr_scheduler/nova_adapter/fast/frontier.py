@@ -1,5 +1,6 @@
 """One request's way down the order of the hosts."""
 
+import collections
 from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ class Walk:
         settings: placement.Settings,
     ) -> None:
         self._known, self._settings = known, settings
+        self._count = request.count
         self._beyond_open_set = request.count + request.alternates
         roots = known.roots()
         # Any host might be the first to pass, so the order must be exact to
@@ -57,7 +59,22 @@ class Walk:
         if len(passed) >= wanted:
             order = self._order([host.uuid for host in passed])
             wanted = max(wanted, order.open_count + self._beyond_open_set)
-        return max(wanted - len(passed), 0)
+        if len(passed) < wanted:
+            return wanted - len(passed)
+        # An alternate must be in the chosen host's cell.
+        choosable = passed[: wanted - self._request.alternates]
+        have = collections.Counter(host.cell_uuid for host in passed)
+        return sum(
+            max(
+                min(count, self._count)
+                + self._request.alternates
+                - have[cell],
+                0,
+            )
+            for cell, count in collections.Counter(
+                host.cell_uuid for host in choosable
+            ).items()
+        )
 
     def _order(self, nodes: Sequence[str]) -> open_set.Order:
         return open_set.order(

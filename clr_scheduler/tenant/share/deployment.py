@@ -245,7 +245,8 @@ def _remove(
                     not early or waited > _SCHEDULING_SECONDS
                 ):
                     # A soft delete would keep its port in the security group.
-                    compute.delete_server(each, force=True)
+                    with contextlib.suppress(sdk_exceptions.NotFoundException):
+                        compute.delete_server(each, force=True)
                     deleted.add(each.id)
         for each in compute.server_groups():
             if each.name == name:
