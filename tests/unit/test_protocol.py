@@ -21,6 +21,16 @@ from tests import base
 NEVER_AUDITS = master.Scheme(audit=0)
 
 
+class Clock:
+    """Passes only while all are silent, so a slow machine changes nothing."""
+
+    now = 0.0
+
+    @classmethod
+    def monotonic(cls):
+        return cls.now
+
+
 class Scene(experiment.World):
     """``answer`` gives a commitment, an error, or None for silence."""
 
@@ -52,6 +62,7 @@ class Scene(experiment.World):
 
     def receive(self, awaited):
         heard = super().receive(awaited)
+        Clock.now += 0.01 * (not heard)
         self.log += [
             ('reply', worker, self._orders[reply.id])
             for worker, reply in heard
@@ -69,6 +80,10 @@ class Scene(experiment.World):
 
 
 class ProtocolTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.patch(crew, 'time', Clock)
+
     def test_a_replica_goes_to_another_cloud_after_the_first_hash(self):
         scene = Scene()
         self.assertEqual([RIGHT] * 6000, scene.run(range(6000)))

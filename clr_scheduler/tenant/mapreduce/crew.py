@@ -74,7 +74,10 @@ class Crew(Generic[_T]):
     def roll_call(self) -> None:
         """Or else the quickest to answer would get all the first tasks."""
         start = time.monotonic()
-        while time.monotonic() - start < ROLL_CALL_SECONDS:
+        # Without a verifier there is no job, so one is awaited for longer.
+        while time.monotonic() - start < ROLL_CALL_SECONDS * (
+            1 if self._present(None) else 3
+        ):
             self.collect()
             if not any(each.away for each in self._members.values()):
                 return
