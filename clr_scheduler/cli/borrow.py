@@ -166,10 +166,7 @@ class _Lender:
         self.client = clients.Client(self._remote, settings.key)
 
     def check_clearance(self, task: messages.Submission) -> None:
-        label = lattice.Label(
-            lattice.level(task.level, self._levels) if task.level else 0,
-            frozenset(task.compartments),
-        )
+        label = task.label(self._levels)
         if not self._remote.clearance.dominates(label):
             raise exception.ClrError(
                 f'Your file does not trust {self._remote.name} with '

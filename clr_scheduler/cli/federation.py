@@ -54,7 +54,7 @@ def show_vector(title: str, vector: vectors.Vector) -> None:
     if rows:
         output.show_table(f'{title}: {vector.count} hosts', columns, rows)
     else:
-        output.say(f'{title}: {vector.count or "no"} hosts are shown.')
+        output.say(f'{title}: no hosts are shown.')
     output.say(*labels_of(vector))
 
 

@@ -1,7 +1,6 @@
 """``clr gateway``. What is slow to import is imported where it is used."""
 
 import argparse
-import datetime
 import logging
 
 import msgspec
@@ -122,9 +121,7 @@ def tasks(args: argparse.Namespace) -> int:
         {
             'handle': task.handle,
             'peer': task.peer,
-            'created': datetime.datetime.fromtimestamp(
-                task.created, datetime.UTC
-            ).strftime('%Y-%m-%dT%H:%M:%SZ'),
+            'created': output.utc(task.created),
             'state': task.state,
             'size': task.size
             if not args.json

@@ -88,12 +88,7 @@ def add_actions(add_action: main.AddAction) -> None:
     _add_fleet(parser, required=True)
     parser.add_argument('folder', type=pathlib.Path, metavar='FOLDER')
 
-    add_action(worker).add_argument(
-        '--broker',
-        required=True,
-        metavar='URL',
-        help='or a file that holds it',
-    )
+    _add_broker(add_action(worker), required=True)
 
     add = add_action(experiment).add_argument
     add(
@@ -112,13 +107,17 @@ def add_actions(add_action: main.AddAction) -> None:
     add('--plot', type=arguments.new_file, metavar='FILE', help='PNG')
 
 
-def _add_fleet(parser: argparse._ActionsContainer, required: bool) -> None:
+def _add_broker(parser: argparse._ActionsContainer, required: bool) -> None:
     parser.add_argument(
         '--broker',
         required=required,
         metavar='URL',
         help='or a file that holds it',
     )
+
+
+def _add_fleet(parser: argparse._ActionsContainer, required: bool) -> None:
+    _add_broker(parser, required)
     parser.add_argument(
         '--fleet',
         type=pathlib.Path,
@@ -229,14 +228,11 @@ def _consume(found: Any, args: argparse.Namespace) -> Any:
         if isinstance(found, Iterator):
             return dict(found)
         return json.loads(work.encode([[found]]))[0]
-    pairs = found.items() if isinstance(found, dict) else found
+    if not isinstance(found, dict | Iterator):
+        found = {'result': found}
     try:
         with args.output.open('wb') as file:
-            for pair in (
-                pairs
-                if isinstance(found, dict | Iterator)
-                else [('result', found)]
-            ):
+            for pair in found.items() if isinstance(found, dict) else found:
                 file.write(work.encode([list(pair)]))
     except OSError as error:
         raise exception.ClrError(

@@ -59,6 +59,10 @@ def show_record(title: str, record: dict[str, object], as_json: bool) -> None:
         show_table(title, names, [list(record.values())])
 
 
+def utc(seconds: float) -> str:
+    return time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime(seconds))
+
+
 def say(*paragraphs: str) -> None:
     for each in paragraphs:
         _terminal().print(text.printable(each))

@@ -1,7 +1,6 @@
 """The options that say which cloud, and which settings, a verb works on."""
 
 import argparse
-import datetime
 import os
 import pathlib
 
@@ -97,5 +96,4 @@ def cloud(args: argparse.Namespace) -> state.Cloud:
 
 
 def time_of(cloud: state.Cloud) -> str:
-    taken = datetime.datetime.fromtimestamp(cloud.taken, datetime.UTC)
-    return taken.strftime('%Y-%m-%dT%H:%M:%SZ')
+    return output.utc(cloud.taken)

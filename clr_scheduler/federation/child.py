@@ -29,6 +29,14 @@ class Absent(exception.ClrError):
     """The child certainly did not hear the request."""
 
 
+def raise_if_refused(error: Exception, status: int | None) -> None:
+    """With any other status, the launch may have gone through."""
+    if status == 429:
+        raise Busy(str(error)) from None
+    if status and status < 500:
+        raise Declined(str(error)) from None
+
+
 class Phase(enum.Enum):
     BUILDING = enum.auto()
     RUNNING = enum.auto()

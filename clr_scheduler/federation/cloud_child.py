@@ -113,10 +113,7 @@ class CloudChild(child.Child):
         try:
             made = tenant.compute('servers', body)
         except apis.ApiError as error:
-            if error.status == 429:
-                raise child.Busy(str(error)) from None
-            if error.status and error.status < 500:
-                raise child.Declined(str(error)) from None
+            child.raise_if_refused(error, error.status)
             raise
         return str(made['server']['id'])
 
@@ -159,7 +156,7 @@ class CloudChild(child.Child):
 
     def objection(self, remote: str, task: store.Task) -> str | None:
         """Catches a scheduler that does not heed labels."""
-        label = task.label(self._settings.levels)
+        label = task.request.label(self._settings.levels)
         if label == lattice.Label():
             return None
         server = survey.find_server(self._admin, remote)

@@ -139,14 +139,12 @@ class GatewayChild(child.Child):
         )
 
     def quote(self, task: store.Task) -> messages.Size:
-        if not self._remote.clearance.dominates(self._label(task)):
+        label = task.request.label(self._settings.levels)
+        if not self._remote.clearance.dominates(label):
             raise child.Declined("the label is above the child's clearance")
         if len(task.request.via) >= messages.MAX_HOPS:
             raise child.Declined('it has passed too many gateways')
         return task.request.size
-
-    def _label(self, task: store.Task) -> lattice.Label:
-        return task.label(self._settings.levels)
 
     def launch(self, attempt: store.Attempt, task: store.Task) -> str:
         onward = msgspec.structs.replace(
@@ -165,10 +163,7 @@ class GatewayChild(child.Child):
         except clients.Unreachable as error:
             raise child.Absent(str(error)) from None
         except clients.GatewayError as error:
-            if error.status == 429:
-                raise child.Busy(str(error)) from None
-            if error.status and error.status < 500:
-                raise child.Declined(str(error)) from None
+            child.raise_if_refused(error, error.status)
             raise
 
     def look(self) -> dict[str, child.Sighting]:

@@ -7,6 +7,7 @@ import msgspec
 
 from clr_scheduler import exception
 from clr_scheduler.federation import vector as vectors
+from clr_scheduler.labels import lattice
 
 MAX_HOPS = 8
 MAX_RECEIPTS = 1024
@@ -94,6 +95,12 @@ class Submission(
     share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
     #: The marks of the gateways that it has passed.
     via: Annotated[list[Token], msgspec.Meta(max_length=MAX_HOPS)] = []
+
+    def label(self, levels: lattice.Levels) -> lattice.Label:
+        return lattice.Label(
+            lattice.level(self.level or levels[0], levels),
+            frozenset(self.compartments),
+        )
 
 
 class State(enum.StrEnum):

@@ -50,7 +50,9 @@ def choose(
 
     columns = _columns(settings, peer, routes)
     seen = settings.policy.task(
-        peer.name, task.label(settings.levels), task.request.size.amounts
+        peer.name,
+        task.request.label(settings.levels),
+        task.request.size.amounts,
     )
     result = task_filters.apply(
         settings.filters, seen, columns, range(len(routes))
@@ -104,7 +106,9 @@ def _route(
     child = system.children[name]
     if not child.fresh:
         raise children.Declined('its vector is stale')
-    if not peer.clearance.dominates(task.label(system.settings.levels)):
+    if not peer.clearance.dominates(
+        task.request.label(system.settings.levels)
+    ):
         raise children.Declined("the peer's clearance has been lowered")
     size, advert = child.quote(task), child.outlook(peer)
     there = [each for each in held if each.child == name]

@@ -110,7 +110,10 @@ class Stock:
 
     def choose(self, task: store.Task) -> Choice:
         """The smallest flavor that holds the task. Raises Declined."""
-        label, request = task.label(self._settings.levels), task.request
+        label, request = (
+            task.request.label(self._settings.levels),
+            task.request,
+        )
         peer = self._settings.peers[task.peer]
         if not (self._cloud.clearance or label).dominates(label):
             raise child.Declined("the label is above the child's clearance")

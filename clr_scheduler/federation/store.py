@@ -21,7 +21,6 @@ from clr_scheduler import exception
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import schema
 from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.labels import lattice
 
 #: How many released tasks are remembered for each peer.
 KEPT = 10_000
@@ -64,12 +63,6 @@ class Task:
     @property
     def tenant(self) -> str:
         return self.request.tenant or ''
-
-    def label(self, levels: lattice.Levels) -> lattice.Label:
-        return lattice.Label(
-            lattice.level(self.request.level or levels[0], levels),
-            frozenset(self.request.compartments),
-        )
 
     @property
     def status(self) -> messages.Status:

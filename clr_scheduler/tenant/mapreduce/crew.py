@@ -76,7 +76,7 @@ class Crew(Generic[_T]):
         start = time.monotonic()
         # Without a verifier there is no job, so one is awaited for longer.
         while time.monotonic() - start < ROLL_CALL_SECONDS * (
-            1 if self._present(None) else 3
+            1 if self._verifiers() else 3
         ):
             self.collect()
             if not any(each.away for each in self._members.values()):
@@ -86,7 +86,7 @@ class Crew(Generic[_T]):
                 self.replaced.setdefault(
                     name, 'it did not answer at the start'
                 )
-        if not self._present(None):
+        if not self._verifiers():
             raise messages.JobError(
                 'No verifier answers. Start one, on a machine that you trust.'
             )
@@ -125,7 +125,7 @@ class Crew(Generic[_T]):
         return self._rng.choice(names) if names else None
 
     def verifier(self) -> str:
-        names = self._present(None) or [
+        names = self._verifiers() or [
             name for name, cloud in self.clouds.items() if cloud is None
         ]
         name = min(
@@ -144,9 +144,10 @@ class Crew(Generic[_T]):
         self._members[name].away = False
         return name
 
-    def _present(self, cloud: str | None) -> list[str]:
+    def _verifiers(self) -> list[str]:
+        """Those that are there."""
         members = self._members.items()
-        return [n for n, e in members if e.cloud == cloud and not e.away]
+        return [n for n, e in members if e.cloud is None and not e.away]
 
     def assign(self, worker: str, order: messages.Order, ticket: _T) -> None:
         member = self._members[worker]

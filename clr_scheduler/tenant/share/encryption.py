@@ -171,13 +171,12 @@ def compute(job: wire.EncryptedJob, tenant: wire.Channel) -> None:
             else result
         )
 
-    values: dict[int, Any] = {}
-    for place, spent in enumerate(job.spent()):
-        step = job.steps[place]
-        values[place] = evaluate(step, *map(values.get, step.operands))
-        for each in spent:
-            del values[each]
+    def beating(step: wire.Step, operands: list[Any]) -> Any:
+        value = evaluate(step, *operands)
         tenant.send([])
+        return value
+
+    outputs = job.run(beating)
     tenant.send([b'ready'])
-    for each in job.outputs:
-        tenant.send([save(values[each])])
+    for each in outputs:
+        tenant.send([save(each)])

@@ -20,7 +20,6 @@ PRODUCTS: dict[
 
 def compute(job: wire.SharedJob, tenant: wire.Channel) -> None:
     prime, stream = job.prime, field.Stream(job.seed, job.prime)
-    values: dict[int, field.Residues] = {}
 
     def dealt(shape: tuple[int, ...]) -> field.Residues:
         if job.leads:
@@ -46,8 +45,9 @@ def compute(job: wire.SharedJob, tenant: wire.Channel) -> None:
             c + product(d, b, prime) + product(a, e, prime), prime
         )
 
-    def evaluate(step: wire.Step) -> field.Residues:
-        operands = [values[each] for each in step.operands]
+    def evaluate(
+        step: wire.Step, operands: list[field.Residues]
+    ) -> field.Residues:
         public = [job.steps[each].op == Op.CONSTANT for each in step.operands]
         match step.op:
             case Op.INPUT:
@@ -70,9 +70,5 @@ def compute(job: wire.SharedJob, tenant: wire.Channel) -> None:
             return PRODUCTS[step.op](x, y, prime)
         return beaver(step, x, y)
 
-    for place, spent in enumerate(job.spent()):
-        values[place] = evaluate(job.steps[place])
-        for each in spent:
-            del values[each]
-    for each in job.outputs:
-        tenant.send([field.pack(values[each])])
+    for each in job.run(evaluate):
+        tenant.send([field.pack(each)])

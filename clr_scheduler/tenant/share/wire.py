@@ -1,5 +1,6 @@
 """What a tenant and a worker say to each other, as MessagePack over TLS."""
 
+from collections.abc import Callable
 from collections.abc import Sequence
 import enum
 import socket
@@ -48,17 +49,21 @@ class Job(msgspec.Struct, kw_only=True, tag=True):
     steps: list[Step]
     outputs: list[int]
 
-    def spent(self) -> list[list[int]]:
-        """For each step, the values that nothing needs after it."""
+    def run(self, evaluate: Callable[[Step, list[_T]], _T]) -> list[_T]:
+        """Gives the outputs. A value is dropped once nothing needs it."""
         last = {
             operand: place
             for place, step in enumerate(self.steps)
             for operand in step.operands
         }
-        spent: list[list[int]] = [[] for _ in self.steps]
-        for operand in last.keys() - set(self.outputs):
-            spent[last[operand]].append(operand)
-        return spent
+        values: dict[int, _T] = {}
+        outputs = set(self.outputs)
+        for place, step in enumerate(self.steps):
+            values[place] = evaluate(step, [values[n] for n in step.operands])
+            for operand in set(step.operands) - outputs:
+                if last[operand] == place:
+                    del values[operand]
+        return [values[each] for each in self.outputs]
 
 
 class SharedJob(Job):

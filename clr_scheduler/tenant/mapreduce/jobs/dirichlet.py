@@ -22,13 +22,12 @@ def map(
     precisions: Any = None,
     offsets: Any = None,
 ) -> Iterator[Any]:
-    table = points.read(text, layout)
-    if centres is None:
-        return points.sample(table)
-    distances = portable.squared_distances(table, np.array(centres))
-    logs = np.c_[offsets] - np.c_[precisions] * distances / 2
-    odds = portable.exp(logs - logs.max(axis=0))
-    return points.moments(table, odds / portable.total(odds), distances)
+    def weigh(distances: points.Floats) -> points.Floats:
+        logs = np.c_[offsets] - np.c_[precisions] * distances / 2
+        odds = portable.exp(logs - logs.max(axis=0))
+        return odds / portable.total(odds)
+
+    return points.moments(text, layout, centres, weigh)
 
 
 def drive(

@@ -15,11 +15,11 @@ reduce, drive = points.reduce, kmeans.drive
 def map(
     text: str, layout: points.Layout, centres: Any = None
 ) -> Iterator[Any]:
-    table = points.read(text, layout)
-    if centres is None:
-        return points.sample(table)
-    distances = portable.squared_distances(table, np.array(centres))
+    return points.moments(text, layout, centres, _weigh)
+
+
+def _weigh(distances: points.Floats) -> points.Floats:
     # A point on a centre belongs to it alone.
     closeness = 1 / np.maximum(distances, 1e-300)
     memberships = closeness / portable.total(closeness)
-    return points.moments(table, memberships * memberships, distances)
+    return memberships * memberships

@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from clr_scheduler.tenant.mapreduce import portable
 from clr_scheduler.tenant.mapreduce.jobs import points
 
 reduce = points.reduce
@@ -14,13 +11,12 @@ reduce = points.reduce
 def map(
     text: str, layout: points.Layout, centres: Any = None
 ) -> Iterator[Any]:
-    table = points.read(text, layout)
-    if centres is None:
-        return points.sample(table)
-    distances = portable.squared_distances(table, np.array(centres))
+    return points.moments(text, layout, centres, _weigh)
+
+
+def _weigh(distances: points.Floats) -> Iterator[points.Floats]:
     nearest = distances.argmin(axis=0)
-    weights = (1.0 * (nearest == place) for place in range(len(centres)))
-    return points.moments(table, weights, distances)
+    return (1.0 * (nearest == place) for place in range(len(distances)))
 
 
 def drive(

@@ -1,5 +1,6 @@
 """What the clustering jobs share: reading points, sampling, and sums."""
 
+from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
 import heapq
@@ -105,11 +106,6 @@ def check_positive(whole: bool = False, **values: object) -> None:
             )
 
 
-def sample(table: Floats) -> Iterator[tuple[str, Any]]:
-    """By hash, since every worker must draw the same."""
-    yield 'sample', _lowest(table.tolist())
-
-
 def _lowest(rows: Iterable[list[float]]) -> list[tuple[float, ...]]:
     return heapq.nsmallest(
         _SAMPLE,
@@ -119,10 +115,22 @@ def _lowest(rows: Iterable[list[float]]) -> list[tuple[float, ...]]:
 
 
 def moments(
-    table: Floats, weights: Iterable[Floats], distances: Floats
-) -> Iterator[tuple[int, Any]]:
-    """For each centre, weighted sums of 1, the squared distance, and x."""
-    for place, weight in enumerate(weights):
+    text: str,
+    layout: Layout,
+    centres: Any,
+    weigh: Callable[[Floats], Iterable[Floats]],
+) -> Iterator[tuple[str | int, Any]]:
+    """For each centre, weighted sums of 1, the squared distance, and x.
+
+    Before there are centres it gives a sample, drawn by hash so that every
+    worker draws the same.
+    """
+    table = read(text, layout)
+    if centres is None:
+        yield 'sample', _lowest(table.tolist())
+        return
+    distances = portable.squared_distances(table, np.array(centres))
+    for place, weight in enumerate(weigh(distances)):
         mine = weight > 0
         columns = np.column_stack(
             [np.ones(mine.sum()), distances[place, mine], table[mine]]
