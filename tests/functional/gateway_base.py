@@ -82,5 +82,10 @@ class TestCase(base.TestCase):
         return [each for each in listed if each['tenant_id'] in self.projects]
 
     def _delete_servers(self):
+        # While it schedules a server, Nova may answer a deletion with 404.
+        stages.wait(
+            lambda: all(each['status'] != 'BUILD' for each in self.servers()),
+            'the builds to end',
+        )
         for each in self.servers():
             self.admin.compute(f'servers/{each["id"]}', method='DELETE')
