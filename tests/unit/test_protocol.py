@@ -8,9 +8,11 @@ import random
 import fixtures
 import msgspec
 
+from clr_scheduler.tenant.mapreduce import cheating
 from clr_scheduler.tenant.mapreduce import crew
 from clr_scheduler.tenant.mapreduce import experiment
 from clr_scheduler.tenant.mapreduce import ledger
+from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import storage
@@ -213,6 +215,11 @@ class ProtocolTest(base.TestCase):
             error = self.assertRaises(messages.JobError, scene.run)
             self.assertIn(words, str(error))
             self.assertEqual(set(), scene.caught)
+
+    def test_the_adversary_can_hold_any_of_an_odd_fleet(self):
+        clouds = local.pretend_clouds(3)
+        adversary = cheating.Adversary(clouds, 1, 1, random.Random(0))
+        self.assertEqual({'a1', 'a2', 'b1'}, adversary.members)
 
     def test_the_default_beats_the_poster(self):
         poster, default = (

@@ -1,6 +1,7 @@
 """Workers that collude, for trying the protocol out."""
 
 from collections.abc import Mapping
+import itertools
 import json
 import random
 
@@ -25,9 +26,8 @@ class Adversary:
         for name in rng.sample(list(clouds), len(clouds)):
             if cloud := clouds[name]:
                 by_cloud.setdefault(cloud, []).append(name)
-        turns = [
-            n for each in zip(*by_cloud.values(), strict=False) for n in each
-        ]
+        rounds = itertools.zip_longest(*by_cloud.values())
+        turns = [name for each in rounds for name in each if name]
         # Rounded at random, so that the part is right on average.
         self.members = set(turns[: int(part * len(turns) + rng.random())])
 
