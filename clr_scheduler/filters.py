@@ -10,10 +10,10 @@ from nova.scheduler import host_manager
 from oslo_config import cfg
 
 from clr_scheduler import conf
+from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import gatekeeper
 from clr_scheduler.nova_adapter import placer
-from clr_scheduler.nova_adapter import startup
 
 conf.register_opts(cfg.CONF)
 

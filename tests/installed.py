@@ -1,12 +1,12 @@
 """Schedule with the installed package. Run it with ``python -I``."""
 
-import clr_scheduler.cloud.embedded  # isort: skip
+import clr_scheduler.testing.embedded  # isort: skip
 
 import pathlib
 import sys
 
-from clr_scheduler.cloud.embedded import cloud
-from clr_scheduler.cloud.embedded import hypervisor
+from clr_scheduler.testing.embedded import cloud
+from clr_scheduler.testing.embedded import hypervisor
 
 assert pathlib.Path(clr_scheduler.__file__).is_relative_to(sys.prefix)
 

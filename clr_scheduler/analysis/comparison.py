@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from scipy import stats
 
-from clr_scheduler import exception
 from clr_scheduler.analysis import attackers
 from clr_scheduler.analysis import odds
 from clr_scheduler.analysis import simulation
+from clr_scheduler.common import exception
 
 
 class Contestant(NamedTuple):

@@ -11,10 +11,10 @@ import re
 from typing import NamedTuple
 import zlib
 
-from clr_scheduler import exception
 from clr_scheduler.analysis import cells
 from clr_scheduler.analysis import vmtable
 from clr_scheduler.analysis import workload
+from clr_scheduler.common import exception
 
 COLUMNS = ('arrival_s', 'tenant', 'vcpus', 'memory_mb', 'lifetime_s')
 #: How far down the header may stand, below a title or notes.

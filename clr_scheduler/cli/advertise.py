@@ -3,7 +3,6 @@
 import argparse
 import pathlib
 
-from clr_scheduler import exception
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import federation
 from clr_scheduler.cli import main
@@ -12,6 +11,7 @@ from clr_scheduler.cli import source
 from clr_scheduler.cloud import deployment
 from clr_scheduler.cloud import snapshot
 from clr_scheduler.cloud import survey
+from clr_scheduler.common import exception
 from clr_scheduler.federation import hosts
 from clr_scheduler.federation import vector as vectors
 from clr_scheduler.labels import lattice

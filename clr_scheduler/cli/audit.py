@@ -7,12 +7,12 @@ from clr_scheduler.cli import findings
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
-from clr_scheduler.cloud import audit
-from clr_scheduler.cloud import exposure
-from clr_scheduler.cloud import metrics
-from clr_scheduler.cloud import page
-from clr_scheduler.cloud import view as views
-from clr_scheduler.nova_adapter import startup
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.conf import startup
+from clr_scheduler.operations import audit
+from clr_scheduler.operations import exposure
+from clr_scheduler.operations import metrics
+from clr_scheduler.operations import page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     try:
         deployment = source.deployment(args)
-        view = views.View(source.cloud(args), deployment.policy)
+        view = cloud_view.View(source.cloud(args), deployment.policy)
     except Exception:
         if args.prometheus:
             metrics.save_failure(args.prometheus)
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
     if args.project:
         names = {each.project: each.name for each in exposures}
-        project = views.find(
+        project = cloud_view.find(
             'project', args.project, view.cloud.projects | names
         )
         found = [each for each in found if each.server.project == project]
@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show_exposure(
-    view: views.View,
+    view: cloud_view.View,
     exposures: list[exposure.Exposure],
     args: argparse.Namespace,
 ) -> None:

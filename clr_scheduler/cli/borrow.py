@@ -11,16 +11,16 @@ from typing import TypeVar
 
 import msgspec
 
-from clr_scheduler import exception
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import federation
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.federation import client as clients
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings as all_settings
 from clr_scheduler.federation import settings_file
-from clr_scheduler.labels import lattice
 
 _RETRY_SECONDS = 30
 
@@ -93,7 +93,7 @@ def submit(args: argparse.Namespace) -> int:
         messages.Size(vcpus, memory_mb, args.disk),
         args.image,
         args.level,
-        lattice.names(args.compartments) if args.compartments else [],
+        text.names(args.compartments) if args.compartments else [],
         _read(args.user_data) if args.user_data else b'',
     )
     lender.check_clearance(task)
@@ -247,9 +247,9 @@ def _read(path: pathlib.Path) -> bytes:
     return content
 
 
-def _token(text: str) -> str:
-    if not re.fullmatch(messages.TOKEN, text := text.strip()):
+def _token(typed: str) -> str:
+    if not re.fullmatch(messages.TOKEN, typed := typed.strip()):
         raise argparse.ArgumentTypeError(
-            f'{text!r} must be up to 128 letters, digits and _.:-'
+            f'{typed!r} must be up to 128 letters, digits and _.:-'
         )
-    return text
+    return typed

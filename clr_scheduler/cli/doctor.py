@@ -6,19 +6,19 @@ import dataclasses
 
 from oslo_config import cfg
 
-from clr_scheduler import exception
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
 from clr_scheduler.cloud import deployment
-from clr_scheduler.cloud import view as views
-from clr_scheduler.cloud.doctor import files
-from clr_scheduler.cloud.doctor import finding
-from clr_scheduler.cloud.doctor import fleet
-from clr_scheduler.cloud.doctor import live
-from clr_scheduler.labels import policy as policies
-from clr_scheduler.nova_adapter import options
-from clr_scheduler.nova_adapter import startup
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.conf import options
+from clr_scheduler.conf import startup
+from clr_scheduler.labels import policy as label_policy
+from clr_scheduler.operations.doctor import files
+from clr_scheduler.operations.doctor import finding
+from clr_scheduler.operations.doctor import fleet
+from clr_scheduler.operations.doctor import live
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +70,7 @@ def _examine(
         checked.append('policy')
         if not (policy := deployment.read_policy(conf, args.policy_file)):
             checked.remove('policy')
-            policy = policies.Policy()
+            policy = label_policy.Policy()
     except exception.InvalidConfiguration as error:
         yield from (finding.Finding.of('start-up', p) for p in error.problems)
         return
@@ -82,11 +82,11 @@ def _examine(
 
 
 def _examine_cloud(
-    args: argparse.Namespace, conf: cfg.ConfigOpts, policy: policies.Policy
+    args: argparse.Namespace, conf: cfg.ConfigOpts, policy: label_policy.Policy
 ) -> Iterator[finding.Finding]:
     api = None if args.snapshot else source.connect(args)
     cloud = source.look(api) if api else source.cloud(args)
-    checks = fleet.Checks(views.View(cloud, policy))
+    checks = fleet.Checks(cloud_view.View(cloud, policy))
     yield from checks.aggregates()
     yield from checks.projects()
     yield from checks.classes(

@@ -5,18 +5,18 @@ import collections
 from collections.abc import Callable
 import itertools
 
-from clr_scheduler import exception
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import findings
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
-from clr_scheduler.cloud import audit
-from clr_scheduler.cloud import enforce
-from clr_scheduler.cloud import mover
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import view as views
-from clr_scheduler.nova_adapter import startup
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.conf import startup
+from clr_scheduler.operations import audit
+from clr_scheduler.operations import enforce
+from clr_scheduler.operations import mover
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
             raise exception.ClrError(notes[-1])
     api = source.connect(args) if args.apply else None
     cloud = source.look(api) if api else source.cloud(args)
-    view = views.View(cloud, deployment.policy)
+    view = cloud_view.View(cloud, deployment.policy)
     chosen = _chosen(view, args)
     if not audit.sees_hints(cloud):
         notes.append(audit.NO_HINTS)
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     if api:
         looks = itertools.chain(
             [view],
-            iter(lambda: views.View(source.look(api), view.policy), None),
+            iter(lambda: cloud_view.View(source.look(api), view.policy), None),
         )
         worker = mover.Mover(
             api,
@@ -106,14 +106,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _chosen(
-    view: views.View, args: argparse.Namespace
+    view: cloud_view.View, args: argparse.Namespace
 ) -> Callable[[state.Server], bool]:
     servers = view.cloud.servers
     owners = {
         each.project: view.project_name(each.project) for each in servers
     }
     wanted = {
-        field: {views.find(kind, each, names) for each in texts}
+        field: {cloud_view.find(kind, each, names) for each in texts}
         for field, kind, texts, names in (
             ('id', 'server', args.server, {s.id: s.name for s in servers}),
             ('project', 'project', args.project, view.cloud.projects | owners),

@@ -4,17 +4,17 @@ import argparse
 import collections
 import dataclasses
 
-from clr_scheduler import exception
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
-from clr_scheduler.cloud import audit
-from clr_scheduler.cloud import eligibility
-from clr_scheduler.cloud import explain
-from clr_scheduler.cloud import view as views
-from clr_scheduler.cloud.doctor import finding
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.labels import keys
-from clr_scheduler.labels import lattice
+from clr_scheduler.operations import audit
+from clr_scheduler.operations import eligibility
+from clr_scheduler.operations import explain
+from clr_scheduler.operations.doctor import finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
             'Give --project and --flavor, or else --server alone.'
         )
     deployment = source.deployment(args)
-    view = views.View(source.cloud(args), deployment.policy)
+    view = cloud_view.View(source.cloud(args), deployment.policy)
     ask = _ask(view, args)
     result = explain.explain(view, deployment, ask)
     current = None
@@ -54,30 +54,30 @@ def run(args: argparse.Namespace) -> int:
     return main.FINDINGS if result.refusal else main.FINE
 
 
-def _ask(view: views.View, args: argparse.Namespace) -> eligibility.Ask:
+def _ask(view: cloud_view.View, args: argparse.Namespace) -> eligibility.Ask:
     cloud = view.cloud
     if args.server:
         names = {each.id: each.name for each in cloud.servers}
-        uuid = views.find('server', args.server, names)
+        uuid = cloud_view.find('server', args.server, names)
         (server, *_) = (each for each in cloud.servers if each.id == uuid)
         return eligibility.Ask.to_move(server)
-    project = views.find('project', args.project, cloud.projects)
+    project = cloud_view.find('project', args.project, cloud.projects)
     flavors = {each.id: each for each in cloud.flavors}
     flavor = flavors[
-        views.find(
+        cloud_view.find(
             'flavor', args.flavor, {k: f.name for k, f in flavors.items()}
         )
     ]
     if flavor.projects is not None and project not in flavor.projects:
         raise exception.ClrError(
-            f'The flavor {lattice.quote(flavor.name)} is private, and this '
+            f'The flavor {text.quote(flavor.name)} is private, and this '
             f'project has no access. Give it with "openstack flavor set '
             f'--project".'
         )
     zones = {node.zone for node in cloud.nodes}
     if args.availability_zone and args.availability_zone not in zones:
         raise exception.ClrError(
-            f'No host is in the zone {lattice.quote(args.availability_zone)}. '
+            f'No host is in the zone {text.quote(args.availability_zone)}. '
             f'Use one of {finding.listed(zones, 20)}.'
         )
     return eligibility.Ask(
@@ -130,10 +130,10 @@ def _show(
     output.say(*result.notes, f'Not seen here: {"; ".join(result.unseen)}.')
 
 
-def _hint(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition('=')
+def _hint(typed: str) -> tuple[str, str]:
+    key, equals, value = typed.partition('=')
     if not (equals and keys.is_ours(key)):
         raise argparse.ArgumentTypeError(
-            f'{text!r} must be a clr: hint, such as clr:level=secret'
+            f'{typed!r} must be a clr: hint, such as clr:level=secret'
         )
     return key, value

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import pathlib
 from typing import TypeVar
 
-from clr_scheduler import exception
 from clr_scheduler.cli import output
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.federation import vector as vectors
-from clr_scheduler.labels import lattice
 
 DEFAULT_FILE = pathlib.Path('gateway.yaml')
 
@@ -26,12 +26,12 @@ def add_file(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
 
 
 def pick(kind: str, name: str, known: Mapping[str, _T]) -> _T:
-    if lattice.fold(name) not in known:
+    if text.normalize(name) not in known:
         raise exception.ClrError(
-            f'The file has no {kind} {lattice.quote(name)}. '
+            f'The file has no {kind} {text.quote(name)}. '
             + (f'Use {" or ".join(known)}.' if known else 'Add one.')
         )
-    return known[lattice.fold(name)]
+    return known[text.normalize(name)]
 
 
 def show_vector(title: str, vector: vectors.Vector) -> None:

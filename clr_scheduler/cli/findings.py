@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from clr_scheduler.cli import output
-from clr_scheduler.cloud import audit
-from clr_scheduler.cloud import view as views
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.operations import audit
 
 
-def as_json(view: views.View, finding: audit.Finding) -> dict[str, str]:
+def as_json(view: cloud_view.View, finding: audit.Finding) -> dict[str, str]:
     server = finding.server
     return {
         'server': server.id,
@@ -22,7 +22,10 @@ def as_json(view: views.View, finding: audit.Finding) -> dict[str, str]:
 
 
 def show(
-    title: str, view: views.View, found: Iterable[audit.Finding], limit: int
+    title: str,
+    view: cloud_view.View,
+    found: Iterable[audit.Finding],
+    limit: int,
 ) -> None:
     output.show_table(
         title,

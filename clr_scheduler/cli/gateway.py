@@ -7,18 +7,18 @@ import msgspec
 from oslo_config import cfg
 from oslo_log import log
 
-from clr_scheduler import exception
-from clr_scheduler import tls
 from clr_scheduler.cli import federation
 from clr_scheduler.cli import keys
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
-from clr_scheduler.federation import demo as demos
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.common import tls
+from clr_scheduler.demo import gateway as demos
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings as all_settings
 from clr_scheduler.federation import settings_file
 from clr_scheduler.federation import store as stores
-from clr_scheduler.labels import lattice
 
 
 def add_actions(add: main.AddAction) -> None:
@@ -114,7 +114,7 @@ def tasks(args: argparse.Namespace) -> int:
     """list tasks, with where each runs or why it ended"""
     store = _store(args)
     latest = {each.task: each for each in store.attempts()}
-    found = store.tasks(args.peer and lattice.fold(args.peer), args.all)
+    found = store.tasks(args.peer and text.normalize(args.peer), args.all)
     if args.peer and not found:
         federation.pick('peer', args.peer, settings_file.load(args.file).peers)
     rows = [
@@ -152,7 +152,7 @@ def revoke(args: argparse.Namespace) -> int:
     """end tasks; the running gateway then deletes their instances"""
     store = _store(args)
     if args.peer:
-        found = store.tasks(lattice.fold(args.peer))
+        found = store.tasks(text.normalize(args.peer))
     else:
         found = list(filter(None, [store.task(args.handle.strip().lower())]))
     live = [each.handle for each in found if each.state in stores.LIVE]
@@ -172,7 +172,7 @@ def revoke(args: argparse.Namespace) -> int:
 
 def forget(args: argparse.Namespace) -> int:
     """give up on what a child holds, once it is out of the file"""
-    name = lattice.fold(args.child)
+    name = text.normalize(args.child)
     if name in settings_file.load(args.file).children:
         raise exception.ClrError(
             f'Child {name} is in the file, so the gateway can still clear it. '

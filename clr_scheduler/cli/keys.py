@@ -2,10 +2,10 @@
 
 import argparse
 
-from clr_scheduler import tls
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
+from clr_scheduler.common import tls
 
 
 def add_action(add: main.AddAction, default: str) -> None:

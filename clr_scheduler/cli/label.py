@@ -2,17 +2,17 @@
 
 import argparse
 
-from clr_scheduler import exception
 from clr_scheduler.cli import findings
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
-from clr_scheduler.cloud import relabel
 from clr_scheduler.cloud import survey
-from clr_scheduler.cloud import view as views
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.conf import startup
 from clr_scheduler.labels import keys
-from clr_scheduler.labels import lattice
-from clr_scheduler.nova_adapter import startup
+from clr_scheduler.operations import relabel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,12 +66,12 @@ def run(args: argparse.Namespace) -> int:
         cloud = survey.hosts_alone(source.connect(args))
     else:
         cloud = source.look(api) if api else source.cloud(args)
-    view = views.View(cloud, policy)
-    names = {name: lattice.fold(name) for name in view.hosts}
+    view = cloud_view.View(cloud, policy)
+    names = {name: text.normalize(name) for name in view.hosts}
     hosts = [
         each
         if each in names
-        else views.find('hypervisor', lattice.fold(each), names)
+        else cloud_view.find('hypervisor', text.normalize(each), names)
         for each in args.hosts
     ]
     if args.action == 'list':
@@ -108,7 +108,9 @@ def run(args: argparse.Namespace) -> int:
     return main.FINDINGS if stranded else main.FINE
 
 
-def _list(view: views.View, hosts: list[str], args: argparse.Namespace) -> int:
+def _list(
+    view: cloud_view.View, hosts: list[str], args: argparse.Namespace
+) -> int:
     levels = view.policy.levels
     rows: list[dict[str, object]] = []
     for host in hosts:

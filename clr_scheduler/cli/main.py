@@ -9,8 +9,8 @@ import os
 import sys
 import traceback
 
-from clr_scheduler import exception
-from clr_scheduler import text
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 
 FINE, FINDINGS, COULD_NOT_RUN = range(3)
 

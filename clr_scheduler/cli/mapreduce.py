@@ -11,10 +11,10 @@ import pathlib
 import sys
 from typing import Any
 
-from clr_scheduler import exception
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
+from clr_scheduler.common import exception
 from clr_scheduler.tenant.mapreduce import crew
 from clr_scheduler.tenant.mapreduce import job
 from clr_scheduler.tenant.mapreduce import local

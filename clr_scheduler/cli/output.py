@@ -15,7 +15,7 @@ from rich import console
 from rich import progress as bars
 from rich import table
 
-from clr_scheduler import text
+from clr_scheduler.common import text
 
 #: How often progress is told to a file, and not a terminal.
 QUIET_SECONDS = 5

@@ -6,7 +6,6 @@ import pathlib
 import textwrap
 from typing import Any
 
-from clr_scheduler import exception
 from clr_scheduler import placement
 from clr_scheduler.analysis import attackers
 from clr_scheduler.analysis import bounds
@@ -16,6 +15,7 @@ from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cloud import snapshot
+from clr_scheduler.common import exception
 
 MOST_OPEN_HOSTS = 1_000_000
 MOST_VMS = 10_000_000

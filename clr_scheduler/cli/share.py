@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from clr_scheduler import exception
 from clr_scheduler import placement
-from clr_scheduler import tls
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import keys
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
+from clr_scheduler.common import exception
+from clr_scheduler.common import tls
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant import user_code
 from clr_scheduler.tenant.share import examples

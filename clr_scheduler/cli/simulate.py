@@ -10,7 +10,6 @@ import os
 import pathlib
 import re
 
-from clr_scheduler import exception
 from clr_scheduler import placement
 from clr_scheduler.analysis import attackers
 from clr_scheduler.analysis import comparison
@@ -26,6 +25,7 @@ from clr_scheduler.cli import output
 from clr_scheduler.cli import simulate_tables
 from clr_scheduler.cloud import snapshot
 from clr_scheduler.cloud import state
+from clr_scheduler.common import exception
 
 DAY_S = 86400
 MOST_DAYS = 400
@@ -276,7 +276,7 @@ def _fleet_of(
     cloud: state.Cloud,
 ) -> tuple[list[fleet.Size], list[list[fleet.Request]]]:
     def size(resources: Mapping[str, int]) -> fleet.Size:
-        vcpus, memory_mb, _ = placement.fold(placement.vector(resources))
+        vcpus, memory_mb, _ = placement.merge_cpus(placement.vector(resources))
         return fleet.Size(int(vcpus), int(memory_mb))
 
     guests = collections.defaultdict(list)

@@ -4,14 +4,14 @@ import argparse
 import os
 import pathlib
 
-from clr_scheduler import exception
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import output
-from clr_scheduler.cloud import api as apis
-from clr_scheduler.cloud import deployment as deployments
+from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import deployment as cloud_deployment
 from clr_scheduler.cloud import snapshot
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
+from clr_scheduler.common import exception
 
 
 def add_cloud(parser: argparse.ArgumentParser, offline: bool = True) -> None:
@@ -59,8 +59,8 @@ def add_limit(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def deployment(args: argparse.Namespace) -> deployments.Deployment:
-    return deployments.load(
+def deployment(args: argparse.Namespace) -> cloud_deployment.Deployment:
+    return cloud_deployment.load(
         args.config_file, args.config_dir, args.policy_file
     )
 
@@ -71,7 +71,7 @@ def names_a_cloud(args: argparse.Namespace) -> bool:
     )
 
 
-def connect(args: argparse.Namespace) -> apis.Api:
+def connect(args: argparse.Namespace) -> cloud_api.Api:
     if getattr(args, 'snapshot', None):
         raise exception.ClrError(
             'A snapshot cannot be changed. Give --os-cloud in its place.'
@@ -81,10 +81,10 @@ def connect(args: argparse.Namespace) -> apis.Api:
             'No cloud is named. Give --os-cloud an entry of clouds.yaml that '
             'has the admin role, or set OS_CLOUD.'
         )
-    return apis.connect(args.os_cloud)
+    return cloud_api.connect(args.os_cloud)
 
 
-def look(api: apis.Api) -> state.Cloud:
+def look(api: cloud_api.Api) -> state.Cloud:
     with output.progress() as tell:
         return survey.survey(api, tell)
 

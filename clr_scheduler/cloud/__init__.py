@@ -1,1 +1,1 @@
-"""Whole clouds: the embedded one, and the demo that runs on it."""
+"""Read a live cloud or its snapshot, and the scheduler's settings."""

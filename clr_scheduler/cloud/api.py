@@ -14,7 +14,7 @@ import openstack
 from openstack import exceptions as sdk_exceptions
 import yaml
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 
 Json = dict[str, Any]
 

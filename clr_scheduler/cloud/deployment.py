@@ -8,12 +8,12 @@ import re
 from oslo_config import cfg
 
 from clr_scheduler import conf as clr_conf
-from clr_scheduler import exception
 from clr_scheduler import placement
-from clr_scheduler.labels import policy as policies
+from clr_scheduler.common import exception
+from clr_scheduler.conf import options
+from clr_scheduler.conf import startup
+from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.labels import policy_file
-from clr_scheduler.nova_adapter import options
-from clr_scheduler.nova_adapter import startup
 
 #: Those of Nova's own options that matter here. A test keeps them in step.
 NOVA_OPTS: dict[str, list[cfg.Opt]] = {
@@ -44,7 +44,7 @@ NOVA_OPTS: dict[str, list[cfg.Opt]] = {
 @dataclasses.dataclass(frozen=True)
 class Deployment:
     settings: placement.Settings
-    policy: policies.Policy
+    policy: label_policy.Policy
     #: None if there is no nova.conf to tell.
     filters: Sequence[str] | None
     #: What a reader of any result should know.
@@ -103,7 +103,7 @@ def found_files(conf: cfg.ConfigOpts) -> bool:
 
 def read_policy(
     conf: cfg.ConfigOpts, path: pathlib.Path | None
-) -> policies.Policy | None:
+) -> label_policy.Policy | None:
     """None if no policy is given, needed or lying ready."""
     name = path or conf.clr_scheduler.policy_file
     needed = startup.LABEL_FILTER in conf.filter_scheduler.enabled_filters
@@ -139,7 +139,7 @@ def load(
         )
     return Deployment(
         options.settings(conf),
-        policy or policies.Policy(),
+        policy or label_policy.Policy(),
         conf.filter_scheduler.enabled_filters if found_files(conf) else None,
         [] if policy else ['There is no policy file, so the default is used.'],
     )

@@ -4,9 +4,9 @@ import pathlib
 
 import msgspec
 
-from clr_scheduler import exception
-from clr_scheduler.cloud import output_file
 from clr_scheduler.cloud import state
+from clr_scheduler.common import exception
+from clr_scheduler.common import output_file
 
 FORMAT, VERSION = 'clr-snapshot', 1
 MAX_BYTES = 2**30

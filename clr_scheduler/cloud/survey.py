@@ -11,9 +11,9 @@ from typing import TypeVar
 
 import msgspec
 
-from clr_scheduler import exception
-from clr_scheduler.cloud import api as apis
+from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
+from clr_scheduler.common import exception
 from clr_scheduler.labels import keys
 
 #: Is told what is being done, and which part of it is done.
@@ -28,7 +28,7 @@ _T = TypeVar('_T')
 _U = TypeVar('_U')
 
 
-def survey(api: apis.Api, progress: Progress) -> state.Cloud:
+def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
     progress('Listing hosts', 0)
     outline = hosts_alone(api)
     providers = _providers(api)
@@ -69,7 +69,7 @@ def survey(api: apis.Api, progress: Progress) -> state.Cloud:
     return cloud
 
 
-def hosts_alone(api: apis.Api) -> state.Cloud:
+def hosts_alone(api: cloud_api.Api) -> state.Cloud:
     """Nodes and aggregates, which take a few calls however large the cloud."""
     taken, services = int(time.time()), _services(api)
     nodes = [
@@ -88,7 +88,7 @@ def hosts_alone(api: apis.Api) -> state.Cloud:
     return state.Cloud(taken, nodes, aggregates(api), [], [], [], {}, 0)
 
 
-def capacities(api: apis.Api, progress: Progress) -> state.Cloud:
+def capacities(api: cloud_api.Api, progress: Progress) -> state.Cloud:
     """Nodes with what they have and use, but no instances."""
     outline = hosts_alone(api)
     # One call tells of every host that has any room.
@@ -137,7 +137,7 @@ def each_of(
     return results
 
 
-def aggregates(api: apis.Api) -> list[state.Aggregate]:
+def aggregates(api: cloud_api.Api) -> list[state.Aggregate]:
     return [
         state.Aggregate(
             each['id'],
@@ -149,24 +149,24 @@ def aggregates(api: apis.Api) -> list[state.Aggregate]:
     ]
 
 
-def find_server(api: apis.Api, uuid: str) -> apis.Json | None:
+def find_server(api: cloud_api.Api, uuid: str) -> cloud_api.Json | None:
     try:
-        server: apis.Json = api.compute(f'servers/{uuid}')['server']
-    except apis.ApiError as error:
+        server: cloud_api.Json = api.compute(f'servers/{uuid}')['server']
+    except cloud_api.ApiError as error:
         if error.status == 404:
             return None
         raise
     return _whole(server)
 
 
-def _providers(api: apis.Api) -> set[str]:
+def _providers(api: cloud_api.Api) -> set[str]:
     listed = api.placement('resource_providers')['resource_providers']
     return {each['uuid'] for each in listed}
 
 
 def _of_providers(
-    api: apis.Api, uuids: list[str], what: str, progress: Progress
-) -> dict[str, apis.Json]:
+    api: cloud_api.Api, uuids: list[str], what: str, progress: Progress
+) -> dict[str, cloud_api.Json]:
     answers = each_of(
         uuids,
         lambda uuid: api.placement(f'resource_providers/{uuid}/{what}')[what],
@@ -176,7 +176,7 @@ def _of_providers(
     return dict(zip(uuids, answers, strict=True))
 
 
-def _services(api: apis.Api) -> dict[str, apis.Json]:
+def _services(api: cloud_api.Api) -> dict[str, cloud_api.Json]:
     listed = api.compute('os-services', binary='nova-compute')['services']
     if lost := [
         each['host'] for each in listed if each['status'] == 'UNKNOWN'
@@ -186,8 +186,8 @@ def _services(api: apis.Api) -> dict[str, apis.Json]:
 
 
 def _servers(
-    api: apis.Api, consumers: set[str], progress: Progress
-) -> Iterator[apis.Json]:
+    api: cloud_api.Api, consumers: set[str], progress: Progress
+) -> Iterator[cloud_api.Json]:
     unseen, seen = set(consumers), set()
     path = 'servers/detail', 'servers', None
     for each in itertools.chain(
@@ -218,7 +218,7 @@ def _servers(
             yield server
 
 
-def _whole(server: apis.Json) -> apis.Json:
+def _whole(server: cloud_api.Json) -> cloud_api.Json:
     if 'name' not in server:
         raise _cell_is_down(f'instance {server["id"]}')
     if _HOST not in server or 'extra_specs' not in server['flavor']:
@@ -237,7 +237,7 @@ def _cell_is_down(what: str) -> exception.ClrError:
 
 
 def _server(
-    server: apis.Json, held: dict[tuple[str, str], apis.Json]
+    server: cloud_api.Json, held: dict[tuple[str, str], cloud_api.Json]
 ) -> state.Server:
     place = server[_HOST], server['OS-EXT-SRV-ATTR:hypervisor_hostname'] or ''
     allocation = held.get(place, {}).get(server['id'])
@@ -269,7 +269,7 @@ def _server(
 
 
 def _inventories(
-    inventories: apis.Json, allocations: apis.Json
+    inventories: cloud_api.Json, allocations: cloud_api.Json
 ) -> dict[str, state.Inventory]:
     return {
         name: state.Inventory(
@@ -283,7 +283,7 @@ def _inventories(
     }
 
 
-def _flavors(api: apis.Api) -> Iterator[state.Flavor]:
+def _flavors(api: cloud_api.Api) -> Iterator[state.Flavor]:
     for each in api.listing('flavors/detail', 'flavors', is_public='None'):
         projects = None
         if not each['os-flavor-access:is_public']:
@@ -299,7 +299,7 @@ def _flavors(api: apis.Api) -> Iterator[state.Flavor]:
 
 
 def _resources(
-    flavor: apis.Json, ephemeral_gb: int, local_root: bool = True
+    flavor: cloud_api.Json, ephemeral_gb: int, local_root: bool = True
 ) -> dict[str, int]:
     return state.flavor_resources(
         flavor['vcpus'],
@@ -310,7 +310,7 @@ def _resources(
     )
 
 
-def _groups(api: apis.Api) -> Iterator[state.Group]:
+def _groups(api: cloud_api.Api) -> Iterator[state.Group]:
     # This listing has no links, and stops at Nova's page size.
     offset = 0
     while page := api.compute(
@@ -327,7 +327,7 @@ def _groups(api: apis.Api) -> Iterator[state.Group]:
                 )
 
 
-def _projects(api: apis.Api) -> dict[str, str]:
+def _projects(api: cloud_api.Api) -> dict[str, str]:
     names: dict[str, str] = {}
     marker = ''
     while True:

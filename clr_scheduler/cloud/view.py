@@ -9,12 +9,13 @@ import functools
 
 import numpy as np
 
-from clr_scheduler import exception
 from clr_scheduler import placement
 from clr_scheduler.cloud import state
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
-from clr_scheduler.labels import policy as policies
+from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.labels import system_vector
 from clr_scheduler.placement import model
 
@@ -28,7 +29,9 @@ class Host:
 class View:
     """Rows are nodes, in the order of their names."""
 
-    def __init__(self, cloud: state.Cloud, policy: policies.Policy) -> None:
+    def __init__(
+        self, cloud: state.Cloud, policy: label_policy.Policy
+    ) -> None:
         self.cloud, self.policy = cloud, policy
         self.nodes = sorted(cloud.nodes, key=lambda n: (n.host, n.name))
         #: The instances on each host and node, oldest first. Nova may have
@@ -98,7 +101,7 @@ class View:
             for each in resources
             for name in placement.RESOURCES
         ]
-        return placement.fold(
+        return placement.merge_cpus(
             np.array(numbers, float).reshape(-1, len(placement.RESOURCES))
         )
 
@@ -141,21 +144,21 @@ class View:
         return self.cloud.projects.get(project, project)
 
 
-def find(kind: str, text: str, names: Mapping[str, str]) -> str:
+def find(kind: str, typed: str, names: Mapping[str, str]) -> str:
     """The ID that a user means by an ID or a name."""
-    wanted = policies.project_id(text)
-    found = [key for key in names if policies.project_id(key) == wanted] or [
-        key for key, name in names.items() if name == text
-    ]
-    if text in names:
-        return text
+    wanted = label_policy.project_id(typed)
+    found = [
+        key for key in names if label_policy.project_id(key) == wanted
+    ] or [key for key, name in names.items() if name == typed]
+    if typed in names:
+        return typed
     if len(found) == 1:
         return found[0]
     raise exception.ClrError(
-        f'{len(found)} {kind}s are named {lattice.quote(text)}. Give an ID, '
+        f'{len(found)} {kind}s are named {text.quote(typed)}. Give an ID, '
         f'such as {found[0]}.'
         if found
-        else f'No {kind} has the name or ID {lattice.quote(text)}'
+        else f'No {kind} has the name or ID {text.quote(typed)}'
         + (' and is on a host' if kind == 'server' else '')
         + f'. "openstack {kind} list" shows them.'
     )

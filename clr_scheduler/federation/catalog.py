@@ -7,18 +7,18 @@ import dataclasses
 
 from oslo_utils import uuidutils
 
-from clr_scheduler import exception
-from clr_scheduler.cloud import api as apis
-from clr_scheduler.cloud import state as states
+from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import state as cloud_state
 from clr_scheduler.cloud import survey
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.labels import lattice
 
 
 @dataclasses.dataclass(frozen=True)
 class Catalog:
-    state: states.Cloud
+    state: cloud_state.Cloud
     #: The ID of each project that is lent, by its entry in clouds.yaml.
     projects: dict[str, str]
     #: IDs and sizes, smallest first.
@@ -32,7 +32,7 @@ class Catalog:
 def read(
     cloud: all_settings.Cloud,
     settings: all_settings.Settings,
-    connect: Callable[[str], apis.Api],
+    connect: Callable[[str], cloud_api.Api],
 ) -> Catalog:
     """Raises only if the admin cannot read the cloud."""
     admin = connect(cloud.entry)
@@ -57,19 +57,21 @@ def read(
                     )
                 found.projects[entry] = project
     listed = list(admin.listing('flavors/detail', 'flavors', is_public='None'))
-    for text in cloud.flavors:
-        with alone(f'Flavor {text}'):
-            found.flavors.append(_flavor(listed, text))
+    for typed in cloud.flavors:
+        with alone(f'Flavor {typed}'):
+            found.flavors.append(_flavor(listed, typed))
     found.flavors.sort(key=lambda pair: pair[1].amounts)
-    for name, text in cloud.images.items():
+    for name, typed in cloud.images.items():
         with alone(f'Image {name}'):
-            found.images[name] = _image(admin, text)
+            found.images[name] = _image(admin, typed)
     return found
 
 
-def _flavor(listed: list[apis.Json], text: str) -> tuple[str, messages.Size]:
+def _flavor(
+    listed: list[cloud_api.Json], typed: str
+) -> tuple[str, messages.Size]:
     for each in listed:
-        if text in (each['id'], each['name']):
+        if typed in (each['id'], each['name']):
             disk = each['disk'] + each['OS-FLV-EXT-DATA:ephemeral']
             return each['id'], messages.Size(each['vcpus'], each['ram'], disk)
     raise exception.ClrError(
@@ -77,16 +79,16 @@ def _flavor(listed: list[apis.Json], text: str) -> tuple[str, messages.Size]:
     )
 
 
-def _image(admin: apis.Api, text: str) -> str:
-    if uuidutils.is_uuid_like(text):
+def _image(admin: cloud_api.Api, typed: str) -> str:
+    if uuidutils.is_uuid_like(typed):
         if admin.has_service('image'):
-            admin.image(f'images/{text}')
-        return text
+            admin.image(f'images/{typed}')
+        return typed
     # Only an admin can make an image public. A tenant can take any name.
-    found = admin.image('images', name=text, visibility='public')['images']
+    found = admin.image('images', name=typed, visibility='public')['images']
     if len(found) != 1:
         raise exception.ClrError(
-            f'{len(found)} public images are named {lattice.quote(text)}. '
+            f'{len(found)} public images are named {text.quote(typed)}. '
             f'Give an ID from "openstack image list".'
         )
     return str(found[0]['id'])

@@ -8,7 +8,7 @@ import enum
 import math
 import threading
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings as all_settings
 from clr_scheduler.federation import store

@@ -10,8 +10,8 @@ from typing import TypeVar
 import httpx
 import msgspec
 
-from clr_scheduler import exception
-from clr_scheduler import tls
+from clr_scheduler.common import exception
+from clr_scheduler.common import tls
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings
 

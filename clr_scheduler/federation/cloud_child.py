@@ -8,10 +8,10 @@ import math
 
 from oslo_log import log
 
-from clr_scheduler import exception
-from clr_scheduler import text
-from clr_scheduler.cloud import api as apis
+from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import survey
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.federation import catalog
 from clr_scheduler.federation import child
 from clr_scheduler.federation import messages
@@ -35,14 +35,14 @@ class CloudChild(child.Child):
         """``way`` is this gateway's name for the way to the cloud."""
         super().__init__(cloud.name, settings, clock)
         self._cloud, self._way = cloud, way
-        self._connect: Callable[[str], apis.Api] = functools.cache(
-            apis.connect
+        self._connect: Callable[[str], cloud_api.Api] = functools.cache(
+            cloud_api.connect
         )
         self._stock: stock.Stock | None = None
         self._due = -math.inf
 
     @property
-    def _admin(self) -> apis.Api:
+    def _admin(self) -> cloud_api.Api:
         return self._connect(self._cloud.entry)
 
     def _refresh(self) -> float:
@@ -81,7 +81,7 @@ class CloudChild(child.Child):
         lent = self._stock.projects if self._stock else {}
         return [lent[e] for e in peer.clouds[self.name].projects if e in lent]
 
-    def _tenant(self, project: str) -> apis.Api | None:
+    def _tenant(self, project: str) -> cloud_api.Api | None:
         lent = self._stock.projects if self._stock else {}
         return next(
             (self._connect(e) for e in lent if lent[e] == project), None
@@ -94,7 +94,7 @@ class CloudChild(child.Child):
             raise child.Declined('the project is no longer lent')
         choice, request = self._stock.choose(task), task.request
         network = self._cloud.network
-        server: apis.Json = {
+        server: cloud_api.Json = {
             'name': attempt.name,
             'flavorRef': choice.flavor,
             'imageRef': choice.image,
@@ -112,7 +112,7 @@ class CloudChild(child.Child):
         body = {'server': server, 'os:scheduler_hints': hints}
         try:
             made = tenant.compute('servers', body)
-        except apis.ApiError as error:
+        except cloud_api.ApiError as error:
             child.raise_if_refused(error, error.status)
             raise
         return str(made['server']['id'])
@@ -150,7 +150,7 @@ class CloudChild(child.Child):
     def remove(self, remote: str) -> None:
         try:
             self._admin.compute(f'servers/{remote}', method='DELETE')
-        except apis.ApiError as error:
+        except cloud_api.ApiError as error:
             if error.status != 404:
                 raise
 
@@ -170,7 +170,7 @@ class CloudChild(child.Child):
         )
 
 
-def _sighting(server: apis.Json) -> child.Sighting:
+def _sighting(server: cloud_api.Json) -> child.Sighting:
     if server['OS-EXT-STS:task_state'] == 'deleting':
         return child.Sighting(
             server['id'], child.Phase.LEAVING, reason='it was deleted'

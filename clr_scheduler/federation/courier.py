@@ -6,8 +6,8 @@ import time
 
 from oslo_log import log
 
-from clr_scheduler import exception
-from clr_scheduler import text
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.federation import child as children
 from clr_scheduler.federation import dispatcher
 from clr_scheduler.federation import routing

@@ -6,12 +6,12 @@ import threading
 import msgspec
 from oslo_log import log
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings
 from clr_scheduler.federation import store as stores
 from clr_scheduler.federation import system as systems
-from clr_scheduler.labels import lattice
 
 LOG = log.getLogger(__name__)
 
@@ -61,13 +61,11 @@ class Desk:
         try:
             return msgspec.structs.replace(
                 request,
-                image=lattice.name(request.image),
-                level=lattice.name(
+                image=text.name(request.image),
+                level=text.name(
                     request.level or self.system.settings.levels[0]
                 ),
-                compartments=sorted(
-                    set(map(lattice.name, request.compartments))
-                ),
+                compartments=sorted(set(map(text.name, request.compartments))),
             )
         except exception.InvalidLabel as error:
             raise messages.Rejected(400, str(error)) from None

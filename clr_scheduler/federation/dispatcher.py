@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from oslo_log import log
 
-from clr_scheduler import text
+from clr_scheduler.common import text
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import routing
 from clr_scheduler.federation import store as stores

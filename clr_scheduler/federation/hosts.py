@@ -8,9 +8,10 @@ import dataclasses
 
 import numpy as np
 
-from clr_scheduler import exception
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import view as views
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.federation import vector
 from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
@@ -38,7 +39,7 @@ class Viewer:
 
 
 def of(cloud: state.Cloud, levels: lattice.Levels) -> list[Host]:
-    view = views.View(cloud, policy.Policy(levels))
+    view = cloud_view.View(cloud, policy.Policy(levels))
     capacity, used = (
         view.sizes(
             [
@@ -51,9 +52,9 @@ def of(cloud: state.Cloud, levels: lattice.Levels) -> list[Host]:
     table = np.hstack([capacity, capacity - used]).clip(0, vector.MAX_AMOUNT)
     return [
         Host(
-            frozenset(map(lattice.fold, [node.host, node.name])),
+            frozenset(map(text.normalize, [node.host, node.name])),
             frozenset(
-                lattice.fold(each.name)
+                text.normalize(each.name)
                 for each in view.hosts[node.host].aggregates
             ),
             node.zone,
@@ -73,21 +74,21 @@ def chooser(
     """Raises for an unknown name, since a slip could expose a host."""
     known = {
         'host': {
-            lattice.fold(n) for e in cloud.nodes for n in (e.host, e.name)
+            text.normalize(n) for e in cloud.nodes for n in (e.host, e.name)
         },
-        'aggregate': {lattice.fold(each.name) for each in cloud.aggregates},
+        'aggregate': {text.normalize(each.name) for each in cloud.aggregates},
     }
     for kind, wanted in ('host', names), ('aggregate', aggregates):
         for name in wanted:
-            if lattice.fold(name) not in known[kind]:
+            if text.normalize(name) not in known[kind]:
                 listing = 'hypervisor' if kind == 'host' else kind
                 raise exception.ClrError(
-                    f'The cloud has no {kind} {lattice.quote(name)}. '
+                    f'The cloud has no {kind} {text.quote(name)}. '
                     f'"openstack {listing} list" shows the names.'
                 )
     return Choice(
-        frozenset(map(lattice.fold, names)),
-        frozenset(map(lattice.fold, aggregates)),
+        frozenset(map(text.normalize, names)),
+        frozenset(map(text.normalize, aggregates)),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 from clr_scheduler.federation import vector as vectors
 from clr_scheduler.labels import lattice
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 import contextlib
 import time
 
-from clr_scheduler import exception
-from clr_scheduler import tls
+from clr_scheduler.common import exception
+from clr_scheduler.common import tls
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import routing
 from clr_scheduler.federation import settings

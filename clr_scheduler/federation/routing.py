@@ -7,9 +7,9 @@ import dataclasses
 
 import numpy as np
 
-from clr_scheduler import exception
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view
+from clr_scheduler.common import exception
 from clr_scheduler.federation import child as children
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings as all_settings

@@ -7,7 +7,7 @@ from typing import Any
 from oslo_log import log
 import sqlalchemy as sa
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 
 LOG = log.getLogger(__name__)
 VERSION = 1

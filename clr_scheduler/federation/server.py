@@ -13,9 +13,9 @@ from oslo_log import log
 import uvicorn
 from uvicorn.protocols.http import h11_impl
 
-from clr_scheduler import exception
-from clr_scheduler import text
-from clr_scheduler import tls
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.common import tls
 from clr_scheduler.federation import courier as couriers
 from clr_scheduler.federation import desk
 from clr_scheduler.federation import dispatcher as dispatchers

@@ -8,7 +8,7 @@ import pathlib
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import vector
 from clr_scheduler.labels import lattice
-from clr_scheduler.labels import policy as policies
+from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.labels import task_filters
 
 
@@ -107,12 +107,12 @@ class Settings:
         }
 
     @functools.cached_property
-    def policy(self) -> policies.Policy:
+    def policy(self) -> label_policy.Policy:
         """To task filters, each peer is a project."""
         projects = {
-            policies.project_id(name): policies.Project(
+            label_policy.project_id(name): label_policy.Project(
                 clearance=peer.clearance, tier=peer.tier, trusted=peer.trusted
             )
             for name, peer in self.peers.items()
         }
-        return policies.Policy(self.levels, projects, self.filters)
+        return label_policy.Policy(self.levels, projects, self.filters)

@@ -10,12 +10,13 @@ from typing import Any
 from oslo_utils import uuidutils
 import yaml
 
-from clr_scheduler import tls
+from clr_scheduler.common import text
+from clr_scheduler.common import tls
+from clr_scheduler.common import yaml_nodes
 from clr_scheduler.federation import settings
 from clr_scheduler.federation import vector
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy_file
-from clr_scheduler.labels import yaml_nodes as nodes
 
 MAX_TASKS = 10_000
 #: The labels that a gateway works out by itself.
@@ -25,7 +26,7 @@ _HOST = r'([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:(?P<port>[0-9]{1,5}))?'
 
 
 def load(path: pathlib.Path) -> settings.Settings:
-    return nodes.load(path, _File(path.absolute()).read)
+    return yaml_nodes.load(path, _File(path.absolute()).read)
 
 
 class _File:
@@ -38,7 +39,7 @@ class _File:
 
     def read(self, root: yaml.Node) -> settings.Settings:
         seconds = _whole(1, 86400)
-        values = nodes.fields(
+        values = yaml_nodes.fields(
             root,
             ['children'],
             levels=self._read_levels,
@@ -47,9 +48,9 @@ class _File:
             task_filters=lambda node: policy_file.read_filters(
                 node, self._levels
             ),
-            key=lambda node: nodes.scalar(node, self._beside),
+            key=lambda node: yaml_nodes.scalar(node, self._beside),
             database=self._database,
-            listen=lambda node: nodes.scalar(node, tls.address),
+            listen=lambda node: yaml_nodes.scalar(node, tls.address),
             min_hosts=_whole(1, 10**6),
             refresh_seconds=seconds,
             stale_seconds=seconds,
@@ -65,7 +66,7 @@ class _File:
             defaults['stale_seconds'] = 4 * values['refresh_seconds']
         made = settings.Settings(**defaults | values)
         if made.stale_seconds < 2 * made.refresh_seconds:
-            raise nodes.error(
+            raise yaml_nodes.error(
                 root,
                 'vectors would go stale between refreshes. Make stale_seconds '
                 'at least twice refresh_seconds.',
@@ -83,38 +84,40 @@ class _File:
     def _child(
         self, name: str, node: yaml.Node
     ) -> settings.Cloud | settings.Remote:
-        if {'url', 'certificate'} & nodes.mapping(node, str.casefold).keys():
+        if {'url', 'certificate'} & yaml_nodes.mapping(
+            node, str.casefold
+        ).keys():
             return settings.Remote(
                 name,
-                **nodes.fields(
+                **yaml_nodes.fields(
                     node,
                     ['url', 'certificate'],
-                    url=lambda node: nodes.scalar(node, _url),
+                    url=lambda node: yaml_nodes.scalar(node, _url),
                     certificate=self._certificate,
                     clearance=self._clearance,
                 ),
             )
-        values = nodes.fields(
+        values = yaml_nodes.fields(
             node,
             ['cloud', 'flavors', 'images'],
             cloud=_text,
             flavors=_words,
             images=_images,
             clearance=self._clearance,
-            network=lambda node: nodes.scalar(node, _network),
+            network=lambda node: yaml_nodes.scalar(node, _network),
             zone=_text,
         )
         self._owners[values['cloud']] = 'the admin'
         return settings.Cloud(name, values.pop('cloud'), **values)
 
     def _peer(self, name: str, node: yaml.Node) -> settings.Peer:
-        values = nodes.fields(
+        values = yaml_nodes.fields(
             node,
             ['certificate'],
             certificate=self._certificate,
             clearance=self._clearance,
-            tier=lambda node: nodes.scalar(node, lattice.name),
-            trusted=nodes.boolean,
+            tier=lambda node: yaml_nodes.scalar(node, text.name),
+            trusted=yaml_nodes.boolean,
             limits=_limits,
             clouds=lambda node: _named(
                 node, lambda cloud, each: self._grant(name, cloud, each)
@@ -122,8 +125,10 @@ class _File:
             gateways=self._gateways,
             omit_fields=_omitted_fields,
             omit_labels=_omitted_labels,
-            pass_labels=lambda node: frozenset(nodes.names(node)),
-            add_labels=lambda node: _named(node, lambda _, n: nodes.names(n)),
+            pass_labels=lambda node: frozenset(yaml_nodes.names(node)),
+            add_labels=lambda node: _named(
+                node, lambda _, n: yaml_nodes.names(n)
+            ),
         )
         pools = [len(g.projects) for g in values.get('clouds', {}).values()]
         limits = {'tenants': max(pools, default=1)} | values.pop('limits', {})
@@ -139,7 +144,7 @@ class _File:
         }
         for key, allowed in cleared.items():
             if above := set(peer.add_labels.get(key, ())) - set(allowed):
-                raise nodes.error(
+                raise yaml_nodes.error(
                     node,
                     f'add_labels offers {key} {min(above)}, which is outside '
                     f"{peer.name}'s clearance. Remove it, or raise that.",
@@ -155,7 +160,7 @@ class _File:
                 if value
                 else key not in {*OWN_LABELS, *known}
             ):
-                raise nodes.error(
+                raise yaml_nodes.error(
                     node,
                     f'omit_labels has {each}, which is no label that '
                     f'{peer.name} could see. Write KEY or KEY=VALUE, with a '
@@ -172,13 +177,13 @@ class _File:
     def _grant(self, peer: str, name: str, node: yaml.Node) -> settings.Grant:
         cloud = self._children.get(name)
         if not isinstance(cloud, settings.Cloud):
-            raise nodes.error(
+            raise yaml_nodes.error(
                 node,
                 f'{name} is not a cloud among the children. Add it there, or '
                 f'list it under "gateways".',
             )
         grant = settings.Grant(
-            **nodes.fields(
+            **yaml_nodes.fields(
                 node,
                 ['projects'],
                 projects=_words,
@@ -202,7 +207,7 @@ class _File:
         self, node: yaml.Node, thing: object, owner: str, what: str
     ) -> None:
         if self._owners.setdefault(thing, owner) != owner:
-            raise nodes.error(
+            raise yaml_nodes.error(
                 node,
                 f'{owner} has the same {what} as {self._owners[thing]}. Give '
                 f'each its own.',
@@ -210,13 +215,13 @@ class _File:
 
     def _clearance(self, node: yaml.Node) -> lattice.Label:
         if isinstance(node, yaml.ScalarNode):
-            raise nodes.error(node, 'write it like {level: secret}.')
-        parts = nodes.record(node, ('level', 'compartments'))
+            raise yaml_nodes.error(node, 'write it like {level: secret}.')
+        parts = yaml_nodes.record(node, ('level', 'compartments'))
         return policy_file.read_label(parts, self._levels, lattice.Label())
 
     def _certificate(self, node: yaml.Node) -> bytes:
-        return nodes.scalar(
-            node, lambda text: tls.read_certificate(self._beside(text))
+        return yaml_nodes.scalar(
+            node, lambda typed: tls.read_certificate(self._beside(typed))
         )
 
     def _database(self, node: yaml.Node) -> str:
@@ -225,20 +230,20 @@ class _File:
         path = url.removeprefix('sqlite:///')
         return url if '://' in path else f'sqlite:///{self._beside(path)}'
 
-    def _beside(self, text: str) -> pathlib.Path:
-        return self._path.parent / pathlib.Path(text).expanduser()
+    def _beside(self, typed: str) -> pathlib.Path:
+        return self._path.parent / pathlib.Path(typed).expanduser()
 
 
 def _named(
     node: yaml.Node, read: Callable[[str, yaml.Node], Any]
 ) -> dict[str, Any]:
-    listed = nodes.mapping(node, lattice.name)
+    listed = yaml_nodes.mapping(node, text.name)
     return {name: read(name, each) for name, each in listed.items()}
 
 
 def _images(node: yaml.Node) -> dict[str, str]:
     if not isinstance(node, yaml.MappingNode):
-        raise nodes.error(
+        raise yaml_nodes.error(
             node,
             "pair each name for peers with the cloud's, as in "
             '{debian: debian-12}.',
@@ -252,12 +257,12 @@ def _limits(node: yaml.Node) -> dict[str, Any]:
         for each in dataclasses.fields(settings.Limits)
     }
     readers['tasks'] = _whole(0, MAX_TASKS)
-    readers['share'] = lambda node: nodes.scalar(node, _share)
-    return nodes.fields(node, [], **readers)
+    readers['share'] = lambda node: yaml_nodes.scalar(node, _share)
+    return yaml_nodes.fields(node, [], **readers)
 
 
 def _text(node: yaml.Node) -> str:
-    return nodes.scalar(node, str.strip)
+    return yaml_nodes.scalar(node, str.strip)
 
 
 def _words(node: yaml.Node) -> tuple[str, ...]:
@@ -270,9 +275,9 @@ def _words(node: yaml.Node) -> tuple[str, ...]:
 def _among(
     node: yaml.Node, known: Collection[str], what: str
 ) -> frozenset[str]:
-    names = frozenset(nodes.names(node))
+    names = frozenset(yaml_nodes.names(node))
     if unknown := names - set(known):
-        raise nodes.error(
+        raise yaml_nodes.error(
             node,
             f'{min(unknown)} is not {what}. '
             + (f'Use {" or ".join(known)}.' if known else 'Add it as one.'),
@@ -288,45 +293,45 @@ def _omitted_fields(node: yaml.Node) -> frozenset[str]:
 
 def _omitted_labels(node: yaml.Node) -> frozenset[str]:
     return frozenset(
-        '='.join(map(lattice.fold, each.split('=', 1)))
+        '='.join(map(text.normalize, each.split('=', 1)))
         for each in _words(node)
     )
 
 
-def _whole(least: int, most: int) -> nodes.Reader:
-    def convert(text: str) -> int:
-        if re.fullmatch(r'[0-9]{1,10}', text) and least <= int(text) <= most:
-            return int(text)
+def _whole(least: int, most: int) -> yaml_nodes.Reader:
+    def convert(typed: str) -> int:
+        if re.fullmatch(r'[0-9]{1,10}', typed) and least <= int(typed) <= most:
+            return int(typed)
         raise ValueError(
-            f'{lattice.quote(text)} must be a whole number from {least} to '
+            f'{text.quote(typed)} must be a whole number from {least} to '
             f'{most}, in digits alone.'
         )
 
-    return lambda node: nodes.scalar(node, convert)
+    return lambda node: yaml_nodes.scalar(node, convert)
 
 
-def _share(text: str) -> float:
-    if match := re.fullmatch(r'([0-9]*\.?[0-9]+) ?(%?)', text):
+def _share(typed: str) -> float:
+    if match := re.fullmatch(r'([0-9]*\.?[0-9]+) ?(%?)', typed):
         value = float(match[1]) / (100 if match[2] else 1)
         if 0 < value <= 1:
             return value
     raise ValueError(
-        f'{lattice.quote(text)} must be above 0 and at most 1, such as 0.25 '
+        f'{text.quote(typed)} must be above 0 and at most 1, such as 0.25 '
         f'or 25%.'
     )
 
 
-def _network(text: str) -> str:
-    if not uuidutils.is_uuid_like(text):
+def _network(typed: str) -> str:
+    if not uuidutils.is_uuid_like(typed):
         raise ValueError('give the ID that "openstack network list" shows.')
-    return text
+    return typed
 
 
-def _url(text: str) -> str:
-    match = re.fullmatch(f'https://{_HOST}/?', text, re.IGNORECASE)
+def _url(typed: str) -> str:
+    match = re.fullmatch(f'https://{_HOST}/?', typed, re.IGNORECASE)
     if not match or not 0 < int(match['port'] or 443) < 65536:
         raise ValueError(
-            f'{lattice.quote(text)} must be https://HOST:PORT, with no path. '
+            f'{text.quote(typed)} must be https://HOST:PORT, with no path. '
             f'Gateways always use TLS.'
         )
-    return text.rstrip('/')
+    return typed.rstrip('/')

@@ -4,10 +4,10 @@ from collections.abc import Collection
 import dataclasses
 import functools
 
-from clr_scheduler import exception
-from clr_scheduler.cloud import api as apis
+from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view
+from clr_scheduler.common import exception
 from clr_scheduler.federation import catalog
 from clr_scheduler.federation import child
 from clr_scheduler.federation import hosts
@@ -136,7 +136,7 @@ def protects(host: host_labels.Reading, label: lattice.Label) -> bool:
 
 
 def label_now(
-    admin: apis.Api, host: str | None, levels: lattice.Levels
+    admin: cloud_api.Api, host: str | None, levels: lattice.Levels
 ) -> host_labels.Reading:
     mine = [each for each in survey.aggregates(admin) if host in each.hosts]
     ((reading, _),) = host_labels.group([view.Host('', mine)], levels)

@@ -17,7 +17,7 @@ import time
 import msgspec
 import sqlalchemy as sa
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import schema
 from clr_scheduler.federation import settings as all_settings

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from collections.abc import Mapping
 import time
 
-from clr_scheduler import tls
+from clr_scheduler.common import text
+from clr_scheduler.common import tls
 from clr_scheduler.federation import child as children
 from clr_scheduler.federation import client
 from clr_scheduler.federation import cloud_child
@@ -80,11 +81,13 @@ class System:
     ) -> lattice.Label:
         level, compartments = clearance.level, clearance.compartments
         if question.levels is not None:
-            named = set(map(lattice.fold, question.levels))
+            named = set(map(text.normalize, question.levels))
             ranks = enumerate(self.settings.levels)
             level = max((n for n, name in ranks if name in named), default=0)
         if question.compartments is not None:
-            compartments = frozenset(map(lattice.fold, question.compartments))
+            compartments = frozenset(
+                map(text.normalize, question.compartments)
+            )
         return clearance.meet(lattice.Label(level, compartments))
 
     def _passed(

@@ -8,7 +8,8 @@ from typing import Any
 
 from oslo_utils import uuidutils
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import vectors
 
@@ -21,14 +22,14 @@ _RESULT_TYPES = ('BOOL', 'INT', 'UINT', 'DOUBLE')
 class Expression:
     """A type-checked expression. Threads and forked workers can share it."""
 
-    def __init__(self, text: str, levels: lattice.Levels) -> None:
-        if len(text) > MAX_CHARACTERS:
+    def __init__(self, typed: str, levels: lattice.Levels) -> None:
+        if len(typed) > MAX_CHARACTERS:
             raise ValueError(
                 f'the expression has more than {MAX_CHARACTERS} characters. '
                 f'Split it into several filters.'
             )
         try:
-            self._program = _environment().compile(text)
+            self._program = _environment().compile(typed)
         except RuntimeError as error:
             raise ValueError(_explain(error)) from None
         if (result := self._program.return_type().name()) not in _RESULT_TYPES:
@@ -36,10 +37,10 @@ class Expression:
                 f'the expression gives a {result}. It must give true, false '
                 f'or a number.'
             )
-        _check_comparisons(text, levels)
+        _check_comparisons(typed, levels)
         self.is_boolean = result == 'BOOL'
         # A word in a string counts too, which costs only time.
-        words = set(re.findall(r'\w+', text))
+        words = set(re.findall(r'\w+', typed))
         self._task_fields, self._host_fields = (
             [field for field in vectors.fields(vector) if field in words]
             for vector in (vectors.Task, vectors.Host)
@@ -85,32 +86,32 @@ class Expression:
         return exception.ClrError(value) if isinstance(value, str) else value
 
 
-def _check_comparisons(text: str, levels: lattice.Levels) -> None:
+def _check_comparisons(typed: str, levels: lattice.Levels) -> None:
     """Refuse what is well typed, but would never mean what it seems to."""
-    if re.search(r'task\.level\s*[<>]|[<>]=?\s*task\.level', text):
+    if re.search(r'task\.level\s*[<>]|[<>]=?\s*task\.level', typed):
         raise ValueError(
             'levels would be compared alphabetically. Use task.rank, which '
             'is 0 for the lowest level.'
         )
-    for literal in _compared_with(r'task\.level', text):
+    for literal in _compared_with(r'task\.level', typed):
         lattice.level(literal, levels)
     spellings = {
         literal: literal.replace('-', '').lower()
-        for literal in _compared_with(r'task\.project', text)
+        for literal in _compared_with(r'task\.project', typed)
         if uuidutils.is_uuid_like(literal)
     }
-    folded = _compared_with(r'task\.(?:level|tier|project)', text)
-    if 'host.name' not in text and 'matches' not in text:
-        folded = _literals(text)
+    folded = _compared_with(r'task\.(?:level|tier|project)', typed)
+    if 'host.name' not in typed and 'matches' not in typed:
+        folded = _literals(typed)
     for literal in folded:
         if literal != (spelling := spellings.get(literal, literal.casefold())):
             raise ValueError(
-                f'{lattice.quote(literal)} would match nothing. Write '
-                f'{lattice.quote(spelling)}.'
+                f'{text.quote(literal)} would match nothing. Write '
+                f'{text.quote(spelling)}.'
             )
 
 
-def _compared_with(field: str, text: str) -> list[str]:
+def _compared_with(field: str, typed: str) -> list[str]:
     """The strings that ==, != or "in" sets directly against a field."""
     pattern = (
         rf'{field}\s*(?:[!=]=\s*{_STRING}|in\s*\[[^]]*\])'
@@ -118,13 +119,13 @@ def _compared_with(field: str, text: str) -> list[str]:
     )
     return [
         each
-        for found in re.findall(pattern, text)
+        for found in re.findall(pattern, typed)
         for each in _literals(found)
     ]
 
 
-def _literals(text: str) -> list[str]:
-    return [quoted[1:-1] for quoted in re.findall(_STRING, text)]
+def _literals(typed: str) -> list[str]:
+    return [quoted[1:-1] for quoted in re.findall(_STRING, typed)]
 
 
 @functools.cache

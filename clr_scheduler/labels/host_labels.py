@@ -8,7 +8,8 @@ import functools
 from typing import Protocol
 from typing import TypeVar
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
 
@@ -63,7 +64,7 @@ def read(aggregate: Aggregate, levels: lattice.Levels) -> Reading:
     try:
         return _parse(tuple(keys.ours(aggregate.metadata.items())), levels)
     except exception.InvalidLabel as error:
-        return f'in aggregate {lattice.quote(aggregate.name)}, {error}'
+        return f'in aggregate {text.quote(aggregate.name)}, {error}'
 
 
 def _join(readings: list[Reading], mask: int) -> Reading:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from collections.abc import Iterator
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.labels import lattice
 
 PREFIX = 'clr:'
@@ -16,14 +17,14 @@ Items = Iterable[tuple[str, str]]
 
 
 def is_ours(key: str) -> bool:
-    return lattice.fold(key).startswith(PREFIX)
+    return text.normalize(key).startswith(PREFIX)
 
 
 def ours(items: Items) -> Iterator[tuple[str, str]]:
     """The ``clr:`` items, with their keys in the one spelling."""
     for key, value in items:
         if is_ours(key):
-            yield lattice.fold(key), value
+            yield text.normalize(key), value
 
 
 def instance_label(items: Items, levels: lattice.Levels) -> lattice.Label:
@@ -33,7 +34,7 @@ def instance_label(items: Items, levels: lattice.Levels) -> lattice.Label:
         if key == LEVEL:
             level = max(level, lattice.level(value, levels))
         elif key == COMPARTMENTS:
-            compartments.update(lattice.names(value))
+            compartments.update(text.names(value))
         else:
             raise _unknown(key, LEVEL, COMPARTMENTS)
     return lattice.Label(level, frozenset(compartments))
@@ -47,7 +48,7 @@ def host_label(items: Items, levels: lattice.Levels) -> lattice.HostLabel:
         if key in ranks:
             ranks[key].append(lattice.level(value, levels))
         elif key in lists:
-            lists[key].update(lattice.names(value))
+            lists[key].update(text.names(value))
         else:
             raise _unknown(key, *ranks, *lists)
     level = max(ranks[LEVEL])
@@ -66,5 +67,5 @@ def host_label(items: Items, levels: lattice.Levels) -> lattice.HostLabel:
 
 def _unknown(key: str, *known: str) -> exception.InvalidLabel:
     return exception.InvalidLabel(
-        f'{lattice.quote(key)} is not a key. Use {" or ".join(known)}.'
+        f'{text.quote(key)} is not a key. Use {" or ".join(known)}.'
     )

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterable
 import dataclasses
-import re
-import unicodedata
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 
 DEFAULT_LEVELS = ('public', 'internal', 'confidential', 'secret')
-
-_NAME = re.compile(r'\w([\w .:/+-]{0,253}[\w+])?')
 
 #: The names of the levels, lowest first. A level is a place in this.
 Levels = tuple[str, ...]
@@ -79,43 +76,16 @@ class HostLabel:
         return None
 
 
-def fold(text: str) -> str:
-    """Ignore case, outer spaces, and how accents were encoded."""
-    return unicodedata.normalize('NFC', text.strip().casefold())
-
-
-def name(text: str) -> str:
-    """The one spelling of a level, compartment or tier."""
-    folded = fold(text)
-    if not _NAME.fullmatch(folded):
-        raise exception.InvalidLabel(
-            f'{quote(text)} is not a name. Use up to 255 letters, digits, '
-            f'spaces and _.:/+-, and put commas between names.'
-        )
-    return folded
-
-
-def names(text: str) -> list[str]:
-    """The names in a comma list, of which there must be at least one."""
-    return [name(part) for part in text.split(',') if part.strip()] or [
-        name(text)
-    ]
-
-
-def level(text: str, levels: Levels) -> int:
+def level(typed: str, levels: Levels) -> int:
     try:
-        return levels.index(fold(text))
+        return levels.index(text.normalize(typed))
     except ValueError:
         raise exception.InvalidLabel(
-            f'{quote(text)} is not a level. Use one of {", ".join(levels)}.'
+            f'{text.quote(typed)} is not a level. Use one of '
+            f'{", ".join(levels)}.'
         ) from None
 
 
-def quote(text: str) -> str:
-    """Make a user's text safe for one line of a log."""
-    return repr(text if len(text) <= 60 else text[:60] + '...')
-
-
 def _listed(compartments: Iterable[str]) -> str:
-    text = ','.join(sorted(compartments))
-    return text if len(text) <= 200 else text[:200] + '...'
+    typed = ','.join(sorted(compartments))
+    return typed if len(typed) <= 200 else typed[:200] + '...'

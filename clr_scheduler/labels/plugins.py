@@ -6,7 +6,7 @@ from typing import Any
 
 from stevedore import driver
 
-from clr_scheduler.labels import lattice
+from clr_scheduler.common import text
 from clr_scheduler.labels import vectors
 
 NAMESPACE = 'clr_scheduler.task_filters'
@@ -23,7 +23,7 @@ class Plugin:
                 raise TypeError('its factory did not return a function')
         except Exception as error:
             raise ValueError(
-                f'the plug-in {lattice.quote(name)} did not load ({error}). '
+                f'the plug-in {text.quote(name)} did not load ({error}). '
                 f'Check its options. If it is new, install it and restart.'
             ) from None
 

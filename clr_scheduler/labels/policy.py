@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import re
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import task_filters

@@ -4,13 +4,14 @@ import pathlib
 
 import yaml
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.common import yaml_nodes
 from clr_scheduler.labels import expressions
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import plugins
 from clr_scheduler.labels import policy
 from clr_scheduler.labels import task_filters
-from clr_scheduler.labels import yaml_nodes as nodes
 
 MAX_BYTES = 32 * 2**20
 MAX_TASK_FILTERS = 1000
@@ -34,20 +35,20 @@ def read(path: pathlib.Path) -> bytes:
 
 
 def parse(content: bytes) -> policy.Policy:
-    root = nodes.compose(content)
-    if root is None or nodes.is_blank(root):
+    root = yaml_nodes.compose(content)
+    if root is None or yaml_nodes.is_blank(root):
         raise exception.InvalidPolicy(
             'it is empty. For the default policy, write "projects: {}".'
         )
-    top = nodes.record(root, ('levels', 'projects', 'task_filters'))
+    top = yaml_nodes.record(root, ('levels', 'projects', 'task_filters'))
     levels = (
         read_levels(top['levels'])
         if 'levels' in top
         else lattice.DEFAULT_LEVELS
     )
     projects = {}
-    if 'projects' in top and not nodes.is_blank(top['projects']):
-        listed = nodes.mapping(top['projects'], policy.project_id)
+    if 'projects' in top and not yaml_nodes.is_blank(top['projects']):
+        listed = yaml_nodes.mapping(top['projects'], policy.project_id)
         projects = {
             key: _project(node, levels) for key, node in listed.items()
         }
@@ -60,36 +61,40 @@ def parse(content: bytes) -> policy.Policy:
 
 
 def read_levels(node: yaml.Node) -> lattice.Levels:
-    levels = tuple(nodes.names(node))
+    levels = tuple(yaml_nodes.names(node))
     if not levels or len(set(levels)) < len(levels):
-        raise nodes.error(node, 'list each level once, lowest first.')
+        raise yaml_nodes.error(node, 'list each level once, lowest first.')
     if len(levels) == 1 and ' ' in levels[0]:
-        raise nodes.error(node, 'this is one level. Put commas between them.')
+        raise yaml_nodes.error(
+            node, 'this is one level. Put commas between them.'
+        )
     return levels
 
 
 def _project(node: yaml.Node, levels: lattice.Levels) -> policy.Project:
-    fields = nodes.record(node, ('label', 'clearance', 'trusted'))
+    fields = yaml_nodes.record(node, ('label', 'clearance', 'trusted'))
     label, tier = lattice.Label(), None
     if 'label' in fields:
-        parts = nodes.record(
+        parts = yaml_nodes.record(
             fields['label'], ('level', 'compartments', 'tier')
         )
         label = read_label(parts, levels, label)
         if 'tier' in parts:
-            tier = nodes.scalar(parts['tier'], lattice.name)
+            tier = yaml_nodes.scalar(parts['tier'], text.name)
     clearance = label
     if 'clearance' in fields:
-        parts = nodes.record(fields['clearance'], ('level', 'compartments'))
+        parts = yaml_nodes.record(
+            fields['clearance'], ('level', 'compartments')
+        )
         clearance = read_label(parts, levels, label)
         if not clearance.dominates(label):
-            raise nodes.error(
+            raise yaml_nodes.error(
                 fields['clearance'],
                 f'the label {label.describe(levels)} is above the clearance '
                 f'{clearance.describe(levels)}. Raise the clearance, or lower '
                 f'the label.',
             )
-    trusted = 'trusted' in fields and nodes.boolean(fields['trusted'])
+    trusted = 'trusted' in fields and yaml_nodes.boolean(fields['trusted'])
     return policy.Project(label, clearance, tier, trusted)
 
 
@@ -98,27 +103,27 @@ def read_label(
 ) -> lattice.Label:
     level, compartments = default.level, default.compartments
     if 'level' in parts:
-        level = nodes.scalar(
+        level = yaml_nodes.scalar(
             parts['level'], lambda t: lattice.level(t, levels)
         )
     if 'compartments' in parts:
-        compartments = frozenset(nodes.names(parts['compartments']))
+        compartments = frozenset(yaml_nodes.names(parts['compartments']))
     return lattice.Label(level, compartments)
 
 
 def read_filters(
     node: yaml.Node, levels: lattice.Levels
 ) -> tuple[task_filters.TaskFilter, ...]:
-    items = nodes.sequence(node)
+    items = yaml_nodes.sequence(node)
     if len(items) > MAX_TASK_FILTERS:
-        raise nodes.error(
+        raise yaml_nodes.error(
             node, f'there are over {MAX_TASK_FILTERS} filters. Combine some.'
         )
     filters: dict[str, task_filters.TaskFilter] = {}
     for item in items:
         made = _filter(item, levels)
         if filters.setdefault(made.name, made) is not made:
-            raise nodes.error(
+            raise yaml_nodes.error(
                 item, f'two filters are named {made.name}. Rename one.'
             )
     return tuple(filters.values())
@@ -127,41 +132,44 @@ def read_filters(
 def _filter(
     node: yaml.Node, levels: lattice.Levels
 ) -> task_filters.TaskFilter:
-    fields = nodes.record(
+    fields = yaml_nodes.record(
         node, ('name', 'aggregate', 'expression', 'plugin', 'options')
     )
     function: task_filters.Function
     match sorted(fields.keys() - {'aggregate'}):
         case ['expression', 'name']:
-            function = nodes.scalar(
+            function = yaml_nodes.scalar(
                 fields['expression'],
-                lambda text: expressions.Expression(text, levels),
+                lambda typed: expressions.Expression(typed, levels),
             )
         case ['name', 'plugin'] | ['name', 'options', 'plugin']:
             given = (
-                nodes.mapping(fields['options']) if 'options' in fields else {}
+                yaml_nodes.mapping(fields['options'])
+                if 'options' in fields
+                else {}
             )
             options = {
-                key: nodes.scalar(each, str) for key, each in given.items()
+                key: yaml_nodes.scalar(each, str)
+                for key, each in given.items()
             }
-            function = nodes.scalar(
+            function = yaml_nodes.scalar(
                 fields['plugin'], lambda name: plugins.Plugin(name, options)
             )
         case _:
-            raise nodes.error(
+            raise yaml_nodes.error(
                 node,
                 'give the filter a name, and either an expression or a plugin '
                 'with its options.',
             )
     aggregate = None
     if 'aggregate' in fields:
-        aggregate = lattice.fold(nodes.scalar(fields['aggregate'], str))
+        aggregate = text.normalize(yaml_nodes.scalar(fields['aggregate'], str))
         if not aggregate:
-            raise nodes.error(
+            raise yaml_nodes.error(
                 fields['aggregate'], 'name the aggregate, or drop the key.'
             )
     return task_filters.TaskFilter(
-        nodes.scalar(fields['name'], lattice.name),
+        yaml_nodes.scalar(fields['name'], text.name),
         function,
         aggregate,
         scores=not getattr(function, 'is_boolean', False),

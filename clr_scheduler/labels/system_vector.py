@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 import numpy.typing as npt
 
+from clr_scheduler.common import text
 from clr_scheduler.labels import host_labels
-from clr_scheduler.labels import lattice
 from clr_scheduler.labels import vectors
 
 #: A row for each host, and a column for each of vectors.AMOUNTS.
@@ -71,13 +71,13 @@ class Columns:
 
 
 def _names(host: Host) -> list[str]:
-    return sorted(lattice.fold(each.name) for each in host.aggregates)
+    return sorted(text.normalize(each.name) for each in host.aggregates)
 
 
 def _metadata(host: Host) -> dict[str, list[str]]:
     merged: dict[str, list[str]] = {}
     for aggregate in host.aggregates:
         for key, value in aggregate.metadata.items():
-            parts = (lattice.fold(part) for part in value.split(','))
-            merged.setdefault(lattice.fold(key), []).extend(parts)
+            parts = (text.normalize(part) for part in value.split(','))
+            merged.setdefault(text.normalize(key), []).extend(parts)
     return {key: sorted(set(parts)) for key, parts in merged.items()}

@@ -10,10 +10,10 @@ from typing import BinaryIO
 
 from oslo_log import log as logging
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.common import yaml_nodes
 from clr_scheduler.labels import policy
 from clr_scheduler.labels import policy_file
-from clr_scheduler.labels import yaml_nodes
 
 LOG = logging.getLogger(__name__)
 

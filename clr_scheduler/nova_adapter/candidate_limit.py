@@ -10,7 +10,7 @@ from nova.scheduler import host_manager
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from clr_scheduler.nova_adapter import options
+from clr_scheduler.conf import options
 from clr_scheduler.nova_adapter import throttle
 
 LOG = logging.getLogger(__name__)

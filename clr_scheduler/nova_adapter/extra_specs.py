@@ -5,23 +5,24 @@ from nova.api.validation.extra_specs import base
 from oslo_config import cfg
 
 from clr_scheduler import conf
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.conf import options
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy_file
-from clr_scheduler.nova_adapter import options
 
 
 class _Validator(base.ExtraSpecValidator):  # type: ignore[misc]
     def validate(self, name: str, value: str) -> None:
         # The API lets a number through as one.
-        text = str(value)
+        typed = str(value)
         try:
-            levels = _levels() if lattice.fold(name) == keys.LEVEL else ()
+            levels = _levels() if text.normalize(name) == keys.LEVEL else ()
             if levels is None:
-                lattice.name(text)
+                text.name(typed)
             else:
-                keys.instance_label([(name, text)], levels)
+                keys.instance_label([(name, typed)], levels)
         except exception.InvalidLabel as error:
             raise nova_exception.ValidationError(
                 detail=f'Validation failed; in {name}, {error}'

@@ -10,11 +10,12 @@ from nova.scheduler import host_manager
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from clr_scheduler import exception
 from clr_scheduler import placement
+from clr_scheduler.common import exception
+from clr_scheduler.conf import startup
 from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
-from clr_scheduler.labels import policy as policies
+from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.labels import task_filters
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import convert
@@ -22,7 +23,6 @@ from clr_scheduler.nova_adapter import cycle
 from clr_scheduler.nova_adapter import host_columns
 from clr_scheduler.nova_adapter import instances
 from clr_scheduler.nova_adapter import policy_source
-from clr_scheduler.nova_adapter import startup
 from clr_scheduler.nova_adapter import throttle
 
 LOG = logging.getLogger(__name__)
@@ -86,9 +86,9 @@ class Gatekeeper:
     def _match(
         self,
         hosts: HostStates,
-        policy: policies.Policy,
+        policy: label_policy.Policy,
         label: lattice.Label,
-        project: policies.Project,
+        project: label_policy.Project,
         state: cycle.Cycle,
     ) -> HostStates:
         """Pass the hosts whose labels match, and note those with a tier."""
@@ -109,7 +109,7 @@ class Gatekeeper:
         self,
         hosts: HostStates,
         spec: objects.RequestSpec,
-        policy: policies.Policy,
+        policy: label_policy.Policy,
         label: lattice.Label,
     ) -> HostStates:
         """Apply the vetoes, and leave the scores for placement."""
@@ -118,7 +118,7 @@ class Gatekeeper:
         task = policy.task(
             request.project,
             label,
-            placement.fold(request.demand),
+            placement.merge_cpus(request.demand),
             request.count,
             convert.is_move(spec),
         )
@@ -160,8 +160,8 @@ class Gatekeeper:
 
 
 def _instance_label(
-    policy: policies.Policy,
-    project: policies.Project,
+    policy: label_policy.Policy,
+    project: label_policy.Project,
     spec: objects.RequestSpec,
 ) -> lattice.Label:
     extra_specs: Mapping[str, str] = spec.flavor.extra_specs

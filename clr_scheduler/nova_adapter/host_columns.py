@@ -31,7 +31,9 @@ def columns(
     @functools.cache
     def tables() -> tuple[model.Amounts, model.Amounts]:
         capacity, used = usage.vectors(hosts, demand)
-        return placement.fold(capacity), placement.fold(used + ahead * demand)
+        return placement.merge_cpus(capacity), placement.merge_cpus(
+            used + ahead * demand
+        )
 
     def held_by_untrusted() -> model.Amounts:
         if new := [host for host in hosts if host not in held_before]:

@@ -12,7 +12,7 @@ from nova.db.api import models
 from oslo_log import log as logging
 import sqlalchemy
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 
 LOG = logging.getLogger(__name__)
 

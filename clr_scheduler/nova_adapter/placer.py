@@ -11,11 +11,11 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from clr_scheduler import placement
+from clr_scheduler.conf import options
+from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import convert
 from clr_scheduler.nova_adapter import cycle
-from clr_scheduler.nova_adapter import options
-from clr_scheduler.nova_adapter import startup
 from clr_scheduler.nova_adapter import throttle
 from clr_scheduler.nova_adapter import usage
 

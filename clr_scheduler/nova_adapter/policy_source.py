@@ -7,11 +7,11 @@ from nova import objects
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from clr_scheduler import exception
-from clr_scheduler.labels import lattice
-from clr_scheduler.labels import policy as policies
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.conf import options
+from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.labels import watcher
-from clr_scheduler.nova_adapter import options
 
 LOG = logging.getLogger(__name__)
 
@@ -27,14 +27,16 @@ def watch(conf: cfg.ConfigOpts) -> watcher.Watcher:
         ) from None
 
 
-def _warn_of_unmatched_names(policy: policies.Policy) -> None:
+def _warn_of_unmatched_names(policy: label_policy.Policy) -> None:
     """These are no errors, but each may be a rule that applies to nothing."""
-    if odd := [p for p in policy.projects if not policies.is_keystone_id(p)]:
+    if odd := [
+        p for p in policy.projects if not label_policy.is_keystone_id(p)
+    ]:
         LOG.warning(
             '%d projects in the policy, such as %s, do not look like '
             'Keystone IDs. List projects by ID: a name matches nothing.',
             len(odd),
-            lattice.quote(odd[0]),
+            text.quote(odd[0]),
         )
     if wanted := {each.aggregate for each in policy.filters if each.aggregate}:
         try:
@@ -42,9 +44,9 @@ def _warn_of_unmatched_names(policy: policies.Policy) -> None:
         except Exception as error:
             LOG.debug('Could not list the aggregates: %s', error)
             return
-        for name in wanted - {lattice.fold(each.name) for each in listed}:
+        for name in wanted - {text.normalize(each.name) for each in listed}:
             LOG.warning(
                 'A task filter is limited to the aggregate %s, which does not '
                 'exist. Create it, or correct the name.',
-                lattice.quote(name),
+                text.quote(name),
             )

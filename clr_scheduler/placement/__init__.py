@@ -11,7 +11,7 @@ from clr_scheduler.placement.model import GroupPolicy
 from clr_scheduler.placement.model import Hosts
 from clr_scheduler.placement.model import Request
 from clr_scheduler.placement.model import Settings
-from clr_scheduler.placement.model import fold
+from clr_scheduler.placement.model import merge_cpus
 from clr_scheduler.placement.model import vector
 from clr_scheduler.placement.ranking import Ranking
 from clr_scheduler.placement.ranking import rank
@@ -26,7 +26,7 @@ __all__ = [
     'Ranking',
     'Request',
     'Settings',
-    'fold',
+    'merge_cpus',
     'needed',
     'rank',
     'vector',

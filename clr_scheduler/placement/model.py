@@ -17,7 +17,9 @@ Column = npt.NDArray[Any]
 
 #: The dimensions of a capacity vector, under their names in Placement.
 RESOURCES = ('VCPU', 'MEMORY_MB', 'DISK_GB', 'PCPU')
-_FOLD = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]], dtype=float)
+_MERGE_CPUS = np.array(
+    [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]], dtype=float
+)
 
 
 def vector(amounts: Mapping[str, float]) -> Amounts:
@@ -25,9 +27,9 @@ def vector(amounts: Mapping[str, float]) -> Amounts:
     return np.array([amounts.get(name, 0) for name in RESOURCES], dtype=float)
 
 
-def fold(amounts: Amounts) -> Amounts:
+def merge_cpus(amounts: Amounts) -> Amounts:
     """Sum capacity vectors into CPUs of both kinds, RAM and disk."""
-    return np.asarray(amounts @ _FOLD)
+    return np.asarray(amounts @ _MERGE_CPUS)
 
 
 class Draw(enum.StrEnum):

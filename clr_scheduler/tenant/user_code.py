@@ -5,15 +5,15 @@ import pathlib
 import runpy
 from typing import Any
 
-from clr_scheduler import exception
-from clr_scheduler.labels import lattice
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 
 
-def load(text: str, built_in: Iterable[str]) -> Any:
-    path, _, name = text.rpartition(':')
+def load(typed: str, built_in: Iterable[str]) -> Any:
+    path, _, name = typed.rpartition(':')
     if not pathlib.Path(path).is_file():
         raise exception.ClrError(
-            f'{lattice.quote(text)} is not known. Use {", ".join(built_in)}, '
+            f'{text.quote(typed)} is not known. Use {", ".join(built_in)}, '
             f'or FILE.py:NAME with a file that exists.'
         )
     if not callable(found := runpy.run_path(path).get(name)):

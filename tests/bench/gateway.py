@@ -11,15 +11,15 @@ import time
 
 import msgspec
 
-from clr_scheduler import tls
 from clr_scheduler.cli import output
 from clr_scheduler.cloud import api
+from clr_scheduler.common import tls
 from clr_scheduler.federation import client
 from clr_scheduler.federation import hosts
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import settings
-from clr_scheduler.federation import stage as stages
 from clr_scheduler.labels import lattice
+from clr_scheduler.testing import gateways as stages
 from tests import states
 
 FLOOD_THREADS = 64

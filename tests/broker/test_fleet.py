@@ -20,12 +20,12 @@ import amqp
 import fixtures
 import trustme
 
-from clr_scheduler.cloud.harness import workbench
 from clr_scheduler.tenant.mapreduce import broker
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import remote
+from clr_scheduler.testing.harness import workbench
 from tests import base
-from tests.unit import test_mapreduce
+from tests.unit.tenant.mapreduce import test_mapreduce
 
 CLR = test_mapreduce.CLR
 FLEET = """

@@ -9,10 +9,10 @@ import sys
 
 import fixtures
 
-from clr_scheduler.cloud.harness import hooks
-from clr_scheduler.cloud.harness import workbench
-from clr_scheduler.cloud.local import bring_up
-from clr_scheduler.cloud.local import layout
+from clr_scheduler.testing.harness import hooks
+from clr_scheduler.testing.harness import workbench
+from clr_scheduler.testing.local import bring_up
+from clr_scheduler.testing.local import layout
 from tests import base
 
 CLR = pathlib.Path(sys.executable).with_name('clr')

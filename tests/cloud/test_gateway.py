@@ -2,8 +2,8 @@
 
 import yaml
 
-from clr_scheduler.cloud.local import processes
-from clr_scheduler.federation import stage as stages
+from clr_scheduler.testing import gateways as stages
+from clr_scheduler.testing.local import processes
 from tests.cloud import base
 
 SECRET = {'level': 'secret'}

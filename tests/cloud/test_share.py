@@ -7,8 +7,8 @@ import subprocess
 
 import yaml
 
-from clr_scheduler.cloud.harness import workbench
-from clr_scheduler.cloud.local import processes
+from clr_scheduler.testing.harness import workbench
+from clr_scheduler.testing.local import processes
 from tests.cloud import base
 
 

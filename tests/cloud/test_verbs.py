@@ -6,8 +6,8 @@ import subprocess
 
 import yaml
 
-from clr_scheduler.cloud.local import layout
-from clr_scheduler.cloud.local import processes
+from clr_scheduler.testing.local import layout
+from clr_scheduler.testing.local import processes
 from tests.cloud import base
 from tests.cloud.base import CLR
 from tests.cloud.base import CONF

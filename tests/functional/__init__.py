@@ -1,2 +1,2 @@
 # This chooses eventlet or threads, so it comes before any test module.
-import clr_scheduler.cloud.embedded  # noqa: F401
+import clr_scheduler.testing.embedded  # noqa: F401

@@ -7,9 +7,9 @@ import uuid
 import fixtures
 from nova.scheduler import utils as scheduler_utils
 
-from clr_scheduler.cloud.embedded import client
-from clr_scheduler.cloud.embedded import cloud
-from clr_scheduler.cloud.embedded import hypervisor
+from clr_scheduler.testing.embedded import client
+from clr_scheduler.testing.embedded import cloud
+from clr_scheduler.testing.embedded import hypervisor
 from tests import base
 
 #: Another image in Nova's stand-in for Glance.

@@ -8,7 +8,7 @@ import fixtures
 
 from clr_scheduler.cloud import api
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import stage as stages
+from clr_scheduler.testing import gateways as stages
 from tests import base
 
 SECRET = {'level': 'secret'}

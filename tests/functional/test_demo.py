@@ -3,11 +3,11 @@ import math
 
 from rich import console
 
-from clr_scheduler import exception
 from clr_scheduler.analysis import workload
-from clr_scheduler.cloud.demo import __main__ as demo
-from clr_scheduler.cloud.demo import scenario
-from clr_scheduler.cloud.demo import worker
+from clr_scheduler.common import exception
+from clr_scheduler.demo import __main__ as demo
+from clr_scheduler.demo import scenario
+from clr_scheduler.demo import worker
 from tests import base
 
 

@@ -9,9 +9,9 @@ import fixtures
 from oslo_config import cfg
 import yaml
 
-from clr_scheduler.cloud.embedded import cloud
-from clr_scheduler.cloud.embedded import hypervisor
-from clr_scheduler.nova_adapter import startup
+from clr_scheduler.conf import startup
+from clr_scheduler.testing.embedded import cloud
+from clr_scheduler.testing.embedded import hypervisor
 from tests import base
 
 STAND_INS = pathlib.Path(__file__).with_name('devstack_stand_ins.sh')

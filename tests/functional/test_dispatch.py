@@ -6,18 +6,18 @@ import time
 
 import fixtures
 
-from clr_scheduler import exception
 from clr_scheduler.cloud import api
 from clr_scheduler.cloud import survey
+from clr_scheduler.common import exception
 from clr_scheduler.federation import child
 from clr_scheduler.federation import courier
 from clr_scheduler.federation import desk
 from clr_scheduler.federation import dispatcher
 from clr_scheduler.federation import preview
 from clr_scheduler.federation import settings_file
-from clr_scheduler.federation import stage as stages
 from clr_scheduler.federation import store
 from clr_scheduler.federation import system
+from clr_scheduler.testing import gateways as stages
 from tests.functional import gateway_base
 from tests.functional.gateway_base import SECRET
 from tests.functional.gateway_base import task

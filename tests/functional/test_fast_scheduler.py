@@ -13,8 +13,8 @@ from nova.scheduler import manager
 import oslo_messaging
 from placement import db_api as placement_db
 
-from clr_scheduler import exception
 from clr_scheduler import placement
+from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.nova_adapter.fast import records
 from tests import base as common

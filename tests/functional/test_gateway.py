@@ -13,10 +13,10 @@ import time
 import httpx
 import msgspec
 
-from clr_scheduler import tls
+from clr_scheduler.common import tls
 from clr_scheduler.federation import client
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import stage as stages
+from clr_scheduler.testing import gateways as stages
 from tests import base
 from tests.functional import gateway_base
 from tests.functional.gateway_base import SECRET

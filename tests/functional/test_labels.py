@@ -3,7 +3,7 @@
 import fixtures
 from nova import exception as nova_exception
 
-from clr_scheduler.cloud.embedded import client
+from clr_scheduler.testing.embedded import client
 from tests.functional import base
 
 POLICY = {

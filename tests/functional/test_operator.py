@@ -13,10 +13,10 @@ from nova.compute import api as compute_api
 from nova.tests import fixtures as nova_fixtures
 import openstack
 
-from clr_scheduler.cloud import api as apis
-from clr_scheduler.cloud import mover
-from clr_scheduler.cloud import relabel
+from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import survey
+from clr_scheduler.operations import mover
+from clr_scheduler.operations import relabel
 from tests import base as common
 from tests.functional import base
 
@@ -24,7 +24,7 @@ SECRET = {'clr:level': 'secret'}
 POLICY = {'projects': {'tenant': {'clearance': {'level': 'secret'}}}}
 
 
-class Api(apis.Api):
+class Api(cloud_api.Api):
     """The embedded cloud has no Keystone. The local cloud's tests use one."""
 
     def identity(self, path):
@@ -37,7 +37,7 @@ class TestCase(base.TestCase):
         self.conf = self.policy.path.with_name('nova.conf')
         self.conf.write_text(self.nova_conf(extra, open_hosts=2))
         self.roles, self.calls = 'admin,member,reader', []
-        self.patch(apis, 'connect', lambda _: self.connect())
+        self.patch(cloud_api, 'connect', lambda _: self.connect())
         self.patch(mover, 'POLL_SECONDS', 0.1)
         # The embedded cloud's transport is not safe across threads.
         self.patch(survey, '_THREADS', 1)
@@ -130,7 +130,7 @@ class SurveyTest(TestCase):
         self.admin.create_aggregate('secret', ['host1'], SECRET)
         self.launch(hints=SECRET)
         self.assertTrue(self.report('audit', 0)['hints_visible'])
-        self.patch(apis, 'NEWEST_COMPUTE', 99)
+        self.patch(cloud_api, 'NEWEST_COMPUTE', 99)
         (found,) = self.report('audit', 1)['findings']
         self.assertEqual('undetermined', found['kind'])
 

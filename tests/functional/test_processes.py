@@ -110,7 +110,7 @@ class ProcessTest(base.TestCase):
             'arrival_s,tenant,vcpus,memory_mb,lifetime_s\n0,a,x,1,'
         )
         result = run(
-            sys.executable, '-m', 'clr_scheduler.cloud.demo', '--trace', path
+            sys.executable, '-m', 'clr_scheduler.demo', '--trace', path
         )
         self.assertEqual(2, result.returncode)
         self.assertRegex(result.stderr, r"^\S+: line 2: vcpus is 'x'. Write")

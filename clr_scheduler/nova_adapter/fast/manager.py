@@ -22,12 +22,12 @@ from nova.scheduler import host_manager
 from nova.scheduler import manager
 from oslo_config import cfg
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
+from clr_scheduler.conf import options
+from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import convert
 from clr_scheduler.nova_adapter import cycle
 from clr_scheduler.nova_adapter import gatekeeper
-from clr_scheduler.nova_adapter import options
-from clr_scheduler.nova_adapter import startup
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter.fast import frontier
 from clr_scheduler.nova_adapter.fast import host_state

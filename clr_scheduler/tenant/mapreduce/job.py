@@ -9,7 +9,7 @@ import sys
 import types
 from typing import Any
 
-from clr_scheduler.labels import lattice
+from clr_scheduler.common import text
 from clr_scheduler.tenant.mapreduce import messages
 
 BUILT_IN = 'wordcount', 'bayes', 'canopy', 'kmeans', 'fuzzy', 'dirichlet'
@@ -20,14 +20,14 @@ MAX_SOURCE_BYTES = 2**18
 Key = str | int
 
 
-def find(text: str) -> str:
+def find(typed: str) -> str:
     """What a task carries: a built-in name, or the source of a file."""
-    if text.lower() in BUILT_IN:
-        return text.lower()
-    path = pathlib.Path(text)
+    if typed.lower() in BUILT_IN:
+        return typed.lower()
+    path = pathlib.Path(typed)
     if not path.is_file() or path.stat().st_size > MAX_SOURCE_BYTES:
         raise messages.JobError(
-            f'{lattice.quote(text)} is no job. Use {", ".join(BUILT_IN)}, or '
+            f'{text.quote(typed)} is no job. Use {", ".join(BUILT_IN)}, or '
             f'a Python file of up to {MAX_SOURCE_BYTES >> 10} KiB.'
         )
     return path.read_text('utf-8-sig')

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 
 MAX_REPLY_BYTES = 4096
 MAX_RESULT_BYTES = 2**30

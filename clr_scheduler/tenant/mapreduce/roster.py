@@ -6,7 +6,7 @@ import re
 
 import yaml
 
-from clr_scheduler.labels import yaml_nodes as nodes
+from clr_scheduler.common import yaml_nodes
 
 MASTER = 'master'
 MAX_WORKERS = 1000
@@ -23,38 +23,42 @@ def load(path: pathlib.Path) -> Roster:
     clouds: dict[str, str | None] = {}
 
     def enlist(node: yaml.Node, cloud: str | None) -> list[str]:
-        for name in (names := nodes.names(node)):
+        for name in (names := yaml_nodes.names(node)):
             if not re.fullmatch(r'[a-z0-9][a-z0-9_-]{0,62}', name):
-                raise nodes.error(
+                raise yaml_nodes.error(
                     node,
                     f'"{name}" must be letters, digits, - and _. Put commas '
                     f'between names.',
                 )
             if name in clouds or name == MASTER:
-                raise nodes.error(node, f'{name} is taken. Use another name.')
+                raise yaml_nodes.error(
+                    node, f'{name} is taken. Use another name.'
+                )
             clouds[name] = cloud
         return names
 
     def read(root: yaml.Node) -> Roster:
-        values = nodes.fields(
+        values = yaml_nodes.fields(
             root,
             ['storage', 'verifiers', 'clouds'],
-            storage=lambda node: nodes.scalar(node, _storage),
+            storage=lambda node: yaml_nodes.scalar(node, _storage),
             verifiers=lambda node: enlist(node, None),
             clouds=lambda node: [
                 enlist(each, cloud)
-                for cloud, each in nodes.mapping(node, str.casefold).items()
+                for cloud, each in yaml_nodes.mapping(
+                    node, str.casefold
+                ).items()
             ],
         )
         if len(set(clouds.values())) < 3 or len(clouds) > MAX_WORKERS:
-            raise nodes.error(
+            raise yaml_nodes.error(
                 root,
                 f'list workers in two or more clouds, and no more than '
                 f'{MAX_WORKERS} in all.',
             )
         return Roster(values['storage'], clouds)
 
-    return nodes.load(path, read)
+    return yaml_nodes.load(path, read)
 
 
 def _storage(text: str) -> str:

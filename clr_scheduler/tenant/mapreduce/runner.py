@@ -16,7 +16,7 @@ import shutil
 from typing import Any
 from typing import TypeVar
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 from clr_scheduler.tenant.mapreduce import crew as crews
 from clr_scheduler.tenant.mapreduce import job as jobs
 from clr_scheduler.tenant.mapreduce import ledger as ledgers

@@ -13,7 +13,7 @@ import zlib
 
 import fsspec
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 from clr_scheduler.tenant.mapreduce import job as jobs
 from clr_scheduler.tenant.mapreduce import messages
 

@@ -14,8 +14,8 @@ from clr_scheduler.tenant.share import worker
 HOME = '/opt/clr-worker'
 #: The worker's code travels with it, so no index is trusted for that.
 _MODULES = (
-    'exception.py',
-    'tls.py',
+    'common/exception.py',
+    'common/tls.py',
     *(
         f'tenant/share/{name}.py'
         for name in ('encryption', 'field', 'sharing', 'wire', 'worker')
@@ -76,7 +76,7 @@ def _program() -> bytes:
     source, content = importlib.resources.files('clr_scheduler'), io.BytesIO()
     with zipfile.ZipFile(content, 'w', zipfile.ZIP_DEFLATED) as archive:
         archive.writestr('__main__.py', _MAIN)
-        for package in '', 'tenant/', 'tenant/share/':
+        for package in '', 'common/', 'tenant/', 'tenant/share/':
             archive.writestr(f'clr_scheduler/{package}__init__.py', '')
         for name in _MODULES:
             code = source.joinpath(name).read_bytes()

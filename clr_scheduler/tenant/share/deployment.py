@@ -20,11 +20,11 @@ from keystoneauth1 import exceptions as auth_exceptions
 import msgspec
 from openstack import exceptions as sdk_exceptions
 
-from clr_scheduler import exception
 from clr_scheduler.cloud import api
-from clr_scheduler.cloud import commands
-from clr_scheduler.cloud import output_file
-from clr_scheduler.labels import lattice
+from clr_scheduler.common import commands
+from clr_scheduler.common import exception
+from clr_scheduler.common import output_file
+from clr_scheduler.common import text
 from clr_scheduler.tenant.share import cloud_init
 from clr_scheduler.tenant.share import fleet
 from clr_scheduler.tenant.share import roster
@@ -264,10 +264,10 @@ def _remove(
     return len(deleted)
 
 
-def _find(finder: Callable[[str], Any], kind: str, text: str) -> str:
-    if (found := finder(text)) is None:
+def _find(finder: Callable[[str], Any], kind: str, typed: str) -> str:
+    if (found := finder(typed)) is None:
         raise exception.ClrError(
-            f'The cloud has no {kind} {lattice.quote(text)}. "openstack '
+            f'The cloud has no {kind} {text.quote(typed)}. "openstack '
             f'{kind} list" shows the names.'
         )
     return str(found.id)

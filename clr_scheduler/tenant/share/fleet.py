@@ -14,8 +14,8 @@ import sys
 import tempfile
 from typing import Any
 
-from clr_scheduler import exception
-from clr_scheduler import tls
+from clr_scheduler.common import exception
+from clr_scheduler.common import tls
 from clr_scheduler.tenant.share import circuit as circuits
 from clr_scheduler.tenant.share import dealer
 from clr_scheduler.tenant.share import field

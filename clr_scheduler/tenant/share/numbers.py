@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 from clr_scheduler.tenant.share import field
 
 BOUND = 10**12

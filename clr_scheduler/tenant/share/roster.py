@@ -6,9 +6,9 @@ import pathlib
 
 import yaml
 
-from clr_scheduler import exception
-from clr_scheduler import tls
-from clr_scheduler.labels import yaml_nodes as nodes
+from clr_scheduler.common import exception
+from clr_scheduler.common import tls
+from clr_scheduler.common import yaml_nodes
 
 MAX_WORKERS = 64
 
@@ -62,16 +62,16 @@ def load(path: pathlib.Path) -> Roster:
         return path.absolute().parent / pathlib.Path(name).expanduser()
 
     def worker(node: yaml.Node) -> Worker:
-        values = nodes.fields(
+        values = yaml_nodes.fields(
             node,
             ['address', 'certificate'],
-            address=lambda node: nodes.scalar(node, tls.address),
-            certificate=lambda node: nodes.scalar(
+            address=lambda node: yaml_nodes.scalar(node, tls.address),
+            certificate=lambda node: yaml_nodes.scalar(
                 node, lambda name: tls.read_certificate(beside(name))
             ),
         )
         if values['certificate'] in seen:
-            raise nodes.error(
+            raise yaml_nodes.error(
                 node,
                 'two workers have one certificate, so either could take both '
                 'shares. Give each its own key.',
@@ -82,12 +82,14 @@ def load(path: pathlib.Path) -> Roster:
 
     def read(root: yaml.Node) -> Roster:
         return Roster(
-            **nodes.fields(
+            **yaml_nodes.fields(
                 root,
                 ['key', 'workers'],
-                key=lambda node: nodes.scalar(node, beside),
-                workers=lambda node: list(map(worker, nodes.sequence(node))),
+                key=lambda node: yaml_nodes.scalar(node, beside),
+                workers=lambda node: list(
+                    map(worker, yaml_nodes.sequence(node))
+                ),
             )
         )
 
-    return nodes.load(path, read)
+    return yaml_nodes.load(path, read)

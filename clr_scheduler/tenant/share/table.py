@@ -12,8 +12,8 @@ from typing import TextIO
 
 import numpy as np
 
-from clr_scheduler import exception
-from clr_scheduler.labels import lattice
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.tenant.share import numbers
 
 #: How far down the header may stand, below a title or notes.
@@ -37,8 +37,8 @@ class _Notation:
         self._plain = str.maketrans(f'{decimal}\u2212', '.-', marks)
 
     def read(self, cells: Sequence[str]) -> numbers.Array:
-        text = '\n'.join(cells).translate(self._plain)
-        return np.array(text.split('\n'), float)
+        typed = '\n'.join(cells).translate(self._plain)
+        return np.array(typed.split('\n'), float)
 
 
 _NOTATIONS = {'.': _Notation('.', ','), ',': _Notation(',', '.')}
@@ -112,7 +112,7 @@ class Table:
         )
 
     def _error(self, name: str, row: int, rest: str) -> exception.ClrError:
-        cell = lattice.quote(self.columns[name][row])
+        cell = text.quote(self.columns[name][row])
         return exception.ClrError(
             f'In {self.path} at line {self.lines[row]}, {name} is {cell}, '
             f'{rest}'
@@ -126,7 +126,7 @@ def read(
         top = list(itertools.islice(lines, HEADER_LINES))
         start, delimiter, header = _find_header(top, names)
         table = Table(path, delimiter, [], {name: [] for name in names})
-        places = [header.index(lattice.fold(name)) for name in table.columns]
+        places = [header.index(text.normalize(name)) for name in table.columns]
         rows = csv.reader(
             itertools.chain(top[start:], lines),
             delimiter=delimiter,
@@ -195,7 +195,7 @@ def _lines(file: TextIO) -> Iterator[str]:
 def _find_header(
     top: Sequence[str], names: Sequence[str]
 ) -> tuple[int, str, list[str]]:
-    wanted = set(map(lattice.fold, names))
+    wanted = set(map(text.normalize, names))
     # A lone column gets the tab, as its commas belong to its numbers.
     splits = [
         (number, each, _names(row))
@@ -221,7 +221,7 @@ def _find_header(
 
 
 def _names(row: Sequence[str]) -> list[str]:
-    return list(map(lattice.fold, row))
+    return list(map(text.normalize, row))
 
 
 def _fitted(row: list[str], width: int, line: int) -> list[str]:

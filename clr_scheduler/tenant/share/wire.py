@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from clr_scheduler import exception
+from clr_scheduler.common import exception
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 2**30

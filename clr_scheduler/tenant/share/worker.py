@@ -8,8 +8,8 @@ import sys
 import threading
 from typing import Any
 
-from clr_scheduler import exception
-from clr_scheduler import tls
+from clr_scheduler.common import exception
+from clr_scheduler.common import tls
 from clr_scheduler.tenant.share import sharing
 from clr_scheduler.tenant.share import wire
 

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 import math
 from typing import Any
 
-from clr_scheduler.labels import lattice
+from clr_scheduler.common import text
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce.jobs import points
 
 
-def map(text: str) -> Iterable[tuple[str, int]]:
+def map(block: str) -> Iterable[tuple[str, int]]:
     """A key is a label and a word. With no word, it counts documents."""
     counts: collections.Counter[str] = collections.Counter()
-    for line in points.lines(text):
+    for line in points.lines(block):
         label, tab, document = line.partition('\t')
         if not (tab and (label := label.strip())):
             raise messages.JobError(
-                f'The line {lattice.quote(line)} must be a label, a tab and '
+                f'The line {text.quote(line)} must be a label, a tab and '
                 f'a text. Save the file with tabs, and no header.'
             )
         counts.update(f'{label}\t{word}' for word in ['', *document.split()])

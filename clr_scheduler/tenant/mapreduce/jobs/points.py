@@ -11,7 +11,7 @@ import zlib
 
 import numpy as np
 
-from clr_scheduler.labels import lattice
+from clr_scheduler.common import text
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import portable
 
@@ -33,8 +33,10 @@ Floats = portable.Floats
 Layout = dict[str, Any]
 
 
-def lines(text: str) -> list[str]:
-    return [each for each in re.split(r'[\r\n]+', text) if each.strip(' \t,;')]
+def lines(block: str) -> list[str]:
+    return [
+        each for each in re.split(r'[\r\n]+', block) if each.strip(' \t,;')
+    ]
 
 
 def find_layout(run: Any) -> Layout:
@@ -59,9 +61,9 @@ def find_layout(run: Any) -> Layout:
     )
 
 
-def read(text: str, layout: Layout) -> Floats:
+def read(block: str, layout: Layout) -> Floats:
     separator, width = layout['separator'], layout['width']
-    rows = [each for each in lines(text) if each not in layout['above']]
+    rows = [each for each in lines(block) if each not in layout['above']]
     found = []
     for line in rows:
         if separator in _GROUPED and (
@@ -92,7 +94,7 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 def _bad_line(line: str, width: int) -> messages.JobError:
     return messages.JobError(
-        f'The line {lattice.quote(line)} must be {width} plain numbers. '
+        f'The line {text.quote(line)} must be {width} plain numbers. '
         f'Remove columns of names, and rows with gaps.'
     )
 
@@ -115,7 +117,7 @@ def _lowest(rows: Iterable[list[float]]) -> list[tuple[float, ...]]:
 
 
 def moments(
-    text: str,
+    block: str,
     layout: Layout,
     centres: Any,
     weigh: Callable[[Floats], Iterable[Floats]],
@@ -125,7 +127,7 @@ def moments(
     Before there are centres it gives a sample, drawn by hash so that every
     worker draws the same.
     """
-    table = read(text, layout)
+    table = read(block, layout)
     if centres is None:
         yield 'sample', _lowest(table.tolist())
         return

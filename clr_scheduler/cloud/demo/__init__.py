@@ -1,1 +1,0 @@
-"""Victims and attackers on the embedded cloud, under four schedulers."""

@@ -1,0 +1,1 @@
+"""What several packages share: errors, text, YAML, TLS and files."""

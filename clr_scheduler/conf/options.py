@@ -1,0 +1,110 @@
+"""Read ``[clr_scheduler]``, and say what is wrong with it."""
+
+from collections.abc import Iterator
+import difflib
+import pathlib
+
+from oslo_config import cfg
+
+from clr_scheduler import conf as clr_conf
+from clr_scheduler import placement
+from clr_scheduler.common import exception
+
+#: The part of max_placement_results that earns a warning. Other filters have
+#: dropped some candidates before the last one counts them.
+NEAR_CANDIDATE_LIMIT = 0.9
+
+_SECTION = clr_conf.GROUP.name
+_REMEDIES = {
+    'open_hosts': 'Set it to a whole number, 2 or more.',
+    'draw': 'Set it to sharded or uniform.',
+    'hosts_per_project': 'Set it to a whole number, 1 or more.',
+    'secret': 'Write each $ in it as $$.',
+    'policy_file': 'Set it to the path of the policy.',
+    'largest_flavor': (
+        'Write it like VCPU:8,MEMORY_MB:16384,DISK_GB:160, with whole '
+        'numbers and no classes but these and PCPU.'
+    ),
+}
+
+
+def settings(conf: cfg.ConfigOpts) -> placement.Settings:
+    """The placement settings of a configuration that has no problems."""
+    section = conf[_SECTION]
+    largest = {
+        name.upper(): amount
+        for name, amount in (section.largest_flavor or {}).items()
+    }
+    return placement.Settings(
+        open_hosts=section.open_hosts,
+        draw=placement.Draw(section.draw.lower()),
+        hosts_per_project=section.hosts_per_project,
+        secret=(section.secret or '').encode(),
+        largest_flavor=placement.vector(largest) if largest else None,
+    )
+
+
+def policy_path(conf: cfg.ConfigOpts) -> pathlib.Path:
+    name = conf.clr_scheduler.policy_file
+    path = pathlib.Path(conf.find_file(name) or name)
+    if not path.is_absolute():
+        raise exception.InvalidPolicy(
+            'it is not in the folder of nova.conf. Put it there, or give its '
+            'full path.'
+        )
+    return path
+
+
+def problems(conf: cfg.ConfigOpts) -> Iterator[str]:
+    # No message quotes a value: a slip can put the secret in any of them.
+    for opt in clr_conf.OPTS:
+        if not _is_valid(conf, opt.dest):
+            yield f'[{_SECTION}] {opt.dest} is invalid. {_REMEDIES[opt.dest]}'
+    for path in _files(conf):
+        yield from _misspellings(path)
+
+
+def _is_valid(conf: cfg.ConfigOpts, name: str) -> bool:
+    try:
+        value = conf[_SECTION][name]
+    except (cfg.Error, ValueError):
+        return False
+    if name == 'largest_flavor':
+        return all(
+            key.upper() in placement.RESOURCES and amount is not None
+            for key, amount in (value or {}).items()
+        )
+    # oslo.config reads "open_hosts =" as None.
+    return name == 'secret' or bool(value)
+
+
+def _files(conf: cfg.ConfigOpts) -> Iterator[pathlib.Path]:
+    for name in getattr(conf, 'config_file', None) or ():
+        yield pathlib.Path(name).expanduser()
+    for folder in conf.config_dirs:
+        yield from sorted(pathlib.Path(folder).expanduser().glob('*.conf'))
+
+
+def _misspellings(path: pathlib.Path) -> Iterator[str]:
+    """Find the lines that oslo.config would pass over in silence."""
+    sections: dict[str, dict[str, list[str]]] = {}
+    cfg.ConfigParser(str(path), sections).parse()
+    known = [opt.dest for opt in clr_conf.OPTS]
+    for section, keys in sections.items():
+        if section.lower() != _SECTION:
+            if difflib.get_close_matches(section.lower(), [_SECTION], 1, 0.88):
+                yield f'[{section}] in {path} is unused. Name it [{_SECTION}].'
+            continue
+        for key in sorted(keys.keys() - known):
+            if close := difflib.get_close_matches(key.lower(), known, 1):
+                yield (
+                    f'[{_SECTION}] {key} in {path} is not an option. '
+                    f'Change it to {close[0]}, or remove it.'
+                )
+            else:
+                # It may be the secret, wrapped onto a line of its own.
+                yield (
+                    f'[{_SECTION}] in {path} has an unknown option that '
+                    f'starts with {key[:4]!r}. Remove it; the options are '
+                    f'{", ".join(known)}.'
+                )

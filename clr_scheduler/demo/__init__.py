@@ -1,0 +1,1 @@
+"""The demos: placement, labels and gateways on the embedded cloud."""

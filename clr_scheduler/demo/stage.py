@@ -1,0 +1,96 @@
+"""Play the scenario on an embedded cloud, through the compute API."""
+
+# This chooses eventlet or threads, so it comes first.
+import clr_scheduler.testing.embedded  # noqa: F401  # isort: skip
+
+from collections.abc import Callable
+import hashlib
+import itertools
+import uuid
+
+from clr_scheduler.analysis import workload
+from clr_scheduler.common import exception
+from clr_scheduler.demo import scenario as demo_scenario
+from clr_scheduler.testing.embedded import client
+from clr_scheduler.testing.embedded import cloud as embedded_cloud
+from clr_scheduler.testing.embedded import hypervisor
+
+Advance = Callable[[int], None]
+
+
+def play(
+    scenario: demo_scenario.Scenario, nova_conf: str, advance: Advance
+) -> demo_scenario.Outcome:
+    with embedded_cloud.EmbeddedCloud(nova_conf) as cloud:
+        names = [f'host{number:02}' for number in range(scenario.hosts)]
+        for name, (vcpus, memory_mb) in zip(
+            names, itertools.cycle(demo_scenario.SHAPES)
+        ):
+            machine = hypervisor.Machine(
+                vcpus=vcpus, memory_mb=memory_mb, disk_gb=2000
+            )
+            cloud.add_host(name, machine)
+            advance(1)
+        unplaced = _replay(cloud, scenario.background, advance)
+
+        small = cloud.admin.create_flavor('small', 1, 1024)
+        victims = [uuid.uuid4().hex for _ in range(scenario.rounds)]
+        attackers = [uuid.uuid4().hex for _ in range(scenario.rounds)]
+        for victim, attacker in zip(victims, attackers, strict=True):
+            cloud.tenant(victim).launch(small, scenario.victim_vms)
+            cloud.tenant(attacker).launch(small, scenario.attack_vms)
+            advance(scenario.victim_vms + scenario.attack_vms)
+
+        seats: dict[str, list[int]] = {}
+        load = [0] * scenario.hosts
+        for server in cloud.admin.active_servers():
+            host = names.index(server['OS-EXT-SRV-ATTR:host'])
+            seats.setdefault(server['tenant_id'], []).append(host)
+            load[host] += 1
+
+    def hosts_of(cast: list[str], count: int) -> list[list[int]]:
+        if any(len(seats.get(project, ())) < count for project in cast):
+            raise exception.ClrError(
+                'The cloud was full before the victims and attackers had all '
+                'launched. Lower --background.'
+            )
+        return [seats[project] for project in cast]
+
+    return demo_scenario.Outcome(
+        load=load,
+        victims=hosts_of(victims, scenario.victim_vms),
+        attackers=hosts_of(attackers, scenario.attack_vms),
+        unplaced=unplaced,
+    )
+
+
+def _replay(
+    cloud: embedded_cloud.EmbeddedCloud,
+    launches: list[workload.Launch],
+    advance: Advance,
+) -> int:
+    """Launch and delete in the trace's order. Returns how many failed."""
+    flavors = {
+        size: cloud.admin.create_flavor('{}x{}'.format(*size), *size)
+        for size in {(each.vcpus, each.memory_mb) for each in launches}
+    }
+    alive: list[tuple[float, client.Json]] = []
+    unplaced = 0
+    for (now, tenant, size), rows in itertools.groupby(
+        launches,
+        lambda row: (row.arrival_s, row.tenant, (row.vcpus, row.memory_mb)),
+    ):
+        for end, server in alive:
+            if end <= now:
+                cloud.admin.delete(server)
+        alive = [(end, server) for end, server in alive if end > now]
+
+        batch = list(rows)
+        # A trace's tenant names need not be fit for an HTTP header.
+        project = hashlib.sha256(tenant.encode()).hexdigest()[:32]
+        servers = cloud.tenant(project).launch(flavors[size], len(batch))
+        for row, server in zip(batch, servers, strict=True):
+            unplaced += server['status'] != 'ACTIVE'
+            alive.append((now + row.lifetime_s, server))
+        advance(len(batch))
+    return unplaced

@@ -1,0 +1,1 @@
+"""What the operator's verbs do: doctor, explain, audit, label, enforce."""

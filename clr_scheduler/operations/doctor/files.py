@@ -1,0 +1,86 @@
+"""Checks that need only nova.conf and the policy."""
+
+from collections.abc import Iterator
+
+from oslo_config import cfg
+
+from clr_scheduler.conf import options
+from clr_scheduler.conf import startup
+from clr_scheduler.labels import policy as label_policy
+from clr_scheduler.operations.doctor import finding
+
+#: Nova's default, which the default settings were measured against.
+GROUP_MEMBERS = 10
+
+_NOVA_FILTERS = 'nova.scheduler.filters.'
+_OUR_FILTERS = 'clr_scheduler.filters.'
+_ALL_WEIGHERS = 'nova.scheduler.weights.all_weighers'
+_SOFT_WEIGHERS = {
+    'nova.scheduler.weights.affinity.ServerGroupSoftAffinityWeigher',
+    'nova.scheduler.weights.affinity.ServerGroupSoftAntiAffinityWeigher',
+}
+
+
+def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+    section = conf.filter_scheduler
+    if not startup.is_labels_alone(conf):
+        # With the plugin off, these are the steps that turn it on.
+        check = 'start-up' if startup.wants_placement(conf) else 'turning-on'
+        for each in startup.placement_problems(conf):
+            yield finding.Finding.of(check, each)
+    for each in options.problems(conf):
+        yield finding.Finding.of('start-up', each)
+
+    ours = {startup.FILTER, startup.LABEL_FILTER}
+    enabled = set(section.enabled_filters)
+    for package, names in (
+        (_OUR_FILTERS, enabled & ours or ours),
+        (_NOVA_FILTERS, enabled & {'ComputeFilter'}),
+    ):
+        if names and not any(
+            each.startswith(package) and each.endswith(('all_filters', *names))
+            for each in section.available_filters
+        ):
+            yield finding.Finding(
+                'start-up' if enabled & ours else 'turning-on',
+                f'[filter_scheduler] available_filters does not give '
+                f'{finding.listed(names)}.',
+                f'Add the line available_filters = {package}all_filters.',
+            )
+    weighers = set(section.weight_classes)
+    if _ALL_WEIGHERS not in weighers and not weighers >= _SOFT_WEIGHERS:
+        yield finding.Finding(
+            'soft-groups',
+            'With these [filter_scheduler] weight_classes, Nova refuses soft '
+            'server groups.',
+            f'Add {_ALL_WEIGHERS}.',
+        )
+    yield from group_quota(
+        conf.quota.server_group_members,
+        '[quota] server_group_members',
+        f'Set it to {GROUP_MEMBERS} or less.',
+    )
+
+
+def check_policy(policy: label_policy.Policy) -> Iterator[finding.Finding]:
+    if odd := [
+        p for p in policy.projects if not label_policy.is_keystone_id(p)
+    ]:
+        yield finding.Finding(
+            'unknown-project',
+            f'In the policy, these do not look like project IDs, and a name '
+            f'matches nothing: {finding.listed(odd)}.',
+            'List projects by ID: openstack project show NAME -c id.',
+        )
+
+
+def group_quota(
+    members: int, whose: str, remedy: str
+) -> Iterator[finding.Finding]:
+    if not 0 <= members <= GROUP_MEMBERS:
+        yield finding.Finding(
+            'group-quota',
+            f'{whose} lets one anti-affinity group reach '
+            + ('every host.' if members < 0 else f'{members} hosts.'),
+            remedy,
+        )

@@ -1,0 +1,208 @@
+"""Checks of a cloud's state against its settings and policy."""
+
+import collections
+from collections.abc import Iterator
+import contextlib
+import functools
+
+from clr_scheduler.cloud import state
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.conf import options
+from clr_scheduler.labels import host_labels
+from clr_scheduler.labels import lattice
+from clr_scheduler.labels import policy as label_policy
+from clr_scheduler.operations import audit
+from clr_scheduler.operations.doctor import files
+from clr_scheduler.operations.doctor import finding
+
+Findings = Iterator[finding.Finding]
+#: What decides which hosts an instance may use: its label and its tier.
+Class = tuple[lattice.Label, str | None]
+
+
+class Checks:
+    def __init__(self, view: cloud_view.View) -> None:
+        self._view, self._policy = view, view.policy
+        self._working = collections.Counter(
+            view.labels[node.host] for node in view.nodes if node.works
+        )
+        self._hosts_for = functools.cache(self._count_hosts)
+
+    def aggregates(self) -> Findings:
+        view = self._view
+        for each in view.cloud.aggregates:
+            reading = host_labels.read(each, self._policy.levels)
+            if isinstance(reading, str):
+                yield finding.Finding.of(
+                    'host-label',
+                    f'{finding.listed(each.hosts) or "A host"} can take '
+                    f'nothing: {reading}',
+                )
+            elif reading != lattice.HostLabel() and (
+                unknown := set(each.hosts) - view.hosts.keys()
+            ):
+                yield finding.Finding(
+                    'host-label',
+                    f'The aggregate {text.quote(each.name)} labels '
+                    f'{finding.listed(unknown)}, but no compute host has '
+                    f'exactly that name.',
+                    'Remove it, and add the host as its service spells it.',
+                )
+        names = {text.normalize(each.name) for each in view.cloud.aggregates}
+        for rule in self._policy.filters:
+            if rule.aggregate and rule.aggregate not in names:
+                yield finding.Finding(
+                    'task-filter',
+                    f'The task filter {rule.name} is limited to the aggregate '
+                    f'{text.quote(rule.aggregate)}, which does not exist.',
+                    'Create it, or correct the name.',
+                )
+
+    def projects(self) -> Findings:
+        known = set(map(label_policy.project_id, self._view.cloud.projects))
+        if unknown := self._policy.projects.keys() - known:
+            yield finding.Finding(
+                'unknown-project',
+                f'Keystone has no project with these IDs from the policy: '
+                f'{finding.listed(unknown)}.',
+                'Correct or remove them. A project that is not listed by its '
+                'ID has the lowest label.',
+            )
+
+    def classes(self, open_hosts: int | None) -> Findings:
+        """``open_hosts`` is None if only labels are in use."""
+        users: dict[Class, set[str]] = collections.defaultdict(set)
+        by_entry = self._by_entry(self._view.cloud.projects)
+        for entry, projects in by_entry.items():
+            for label in entry.label, entry.clearance:
+                users[label, entry.tier].update(projects)
+        for flavor in self._view.cloud.flavors:
+            for each, projects in self._uses(flavor):
+                users[each].update(projects)
+        for (label, tier), askers in users.items():
+            count = self._hosts_for(label, tier)
+            name = label.describe(self._policy.levels)
+            name += f' in tier {tier}' if tier else ''
+            who = finding.listed(map(self._view.project_name, askers))
+            if not count:
+                yield finding.Finding(
+                    'no-hosts',
+                    f'No working host takes {name}, which {who} may ask for.',
+                    'Label some with "clr label set", or change the policy.',
+                )
+            elif open_hosts and count < open_hosts:
+                yield finding.Finding(
+                    'few-hosts',
+                    f'Only {count} of the working hosts take {name}, fewer '
+                    f'than open_hosts = {open_hosts}. {who} meet there more '
+                    f'often than that promises.',
+                    'Add such hosts, or lower open_hosts.',
+                )
+
+    def flavors(self) -> Findings:
+        for flavor in self._view.cloud.flavors:
+            if flavor.extra_specs and not any(
+                self._hosts_for(*each) for each, _ in self._uses(flavor)
+            ):
+                name = f'No one may use the flavor {text.quote(flavor.name)}'
+                try:
+                    label = self._policy.asked(
+                        flavor.extra_specs.items(), 'it'
+                    )
+                except exception.Refused as reason:
+                    yield finding.Finding.of('flavor', f'{name}: {reason}')
+                    continue
+                yield finding.Finding(
+                    'flavor',
+                    f'{name}: no project with access has both the clearance '
+                    f'and a host for {label.describe(self._policy.levels)}.',
+                    'Clear a project and label a host, or delete the flavor.',
+                )
+
+    def candidate_limit(self, limit: int | None) -> Findings:
+        count = len(self._view.nodes)
+        if limit and count >= options.NEAR_CANDIDATE_LIMIT * limit:
+            yield finding.Finding(
+                'candidate-limit',
+                f'The cloud has {count} compute nodes, and [scheduler] '
+                f'max_placement_results hides any past {limit}.',
+                f'Raise it to {2 * count} or more. clr-nova-scheduler ignores '
+                f'it, so that silences this check there too.',
+            )
+
+    def group_quota(self) -> Findings:
+        return files.group_quota(
+            self._view.cloud.group_members,
+            'The default quota',
+            f'openstack quota set --default --server-group-members '
+            f'{files.GROUP_MEMBERS}',
+        )
+
+    def refusals(self) -> Findings:
+        """What runs now, and could not be launched where it is, or at all."""
+        refused = collections.defaultdict(list)
+        misplaced = 0
+        for each in audit.findings(self._view):
+            server = each.server
+            project = self._policy.project(server.project)
+            if each.kind is audit.Kind.CLEARANCE:
+                refused[server.project, each.reason].append(server)
+            elif each.kind is audit.Kind.UNDETERMINED:
+                continue
+            elif self._hosts_for(
+                label := self._policy.instance_label(
+                    project, server.extra_specs.items(), server.hints or ()
+                ),
+                project.tier,
+            ):
+                misplaced += 1
+            else:
+                name = label.describe(self._policy.levels)
+                refused[server.project, f'no host takes {name}'].append(server)
+        for (owner, reason), servers in refused.items():
+            yield finding.Finding(
+                'would-refuse',
+                f'SecurityLabelFilter refuses to move or launch again '
+                f'{len(servers)} of the instances of '
+                f'{text.quote(self._view.project_name(owner))}, such as '
+                f'{servers[0].id}: {reason.rstrip(".")}.',
+                "Change the project's entry in the policy, or label hosts.",
+            )
+        if misplaced:
+            yield finding.Finding(
+                'would-refuse',
+                f'SecurityLabelFilter refuses {misplaced} of the instances on '
+                f'the hosts where they are.',
+                '"clr audit" lists them, and "clr enforce" moves them.',
+            )
+
+    def _uses(self, flavor: state.Flavor) -> Iterator[tuple[Class, list[str]]]:
+        """The classes that a flavor gives, and for which projects."""
+        everyone = self._view.cloud.projects
+        if not flavor.extra_specs:
+            return
+        access = everyone if flavor.projects is None else flavor.projects
+        for entry, projects in self._by_entry(access).items():
+            with contextlib.suppress(exception.Refused):
+                label = self._policy.instance_label(
+                    entry, flavor.extra_specs.items(), ()
+                )
+                yield (label, entry.tier), projects
+
+    def _by_entry(
+        self, projects: dict[str, str] | list[str]
+    ) -> dict[label_policy.Project, list[str]]:
+        alike = collections.defaultdict(list)
+        for each in projects:
+            alike[self._policy.project(each)].append(each)
+        return alike
+
+    def _count_hosts(self, label: lattice.Label, tier: str | None) -> int:
+        """A tier's own hosts are used first, so they alone are open."""
+        counts: collections.Counter[bool] = collections.Counter()
+        for reading, count in self._working.items():
+            if not (isinstance(reading, str) or reading.refusal(label, tier)):
+                counts[bool(reading.tiers)] += count
+        return counts[True] or counts[False]

@@ -1,0 +1,106 @@
+"""Checks that need calls which no snapshot records."""
+
+import collections
+from collections.abc import Iterator
+import itertools
+
+from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import state
+from clr_scheduler.cloud import survey
+from clr_scheduler.operations.doctor import files
+from clr_scheduler.operations.doctor import finding
+
+#: How many of the newest instances tell of the hosts' builds.
+RECENT_INSTANCES = 200
+FAILURES_IN_A_ROW = 3
+
+_BUILD = 'compute__do_build_and_run_instance'
+
+
+def project_quotas(
+    api: cloud_api.Api, cloud: state.Cloud, progress: survey.Progress
+) -> Iterator[finding.Finding]:
+    projects = list(cloud.projects)
+    quotas = survey.each_of(
+        projects,
+        lambda each: api.compute(f'os-quota-sets/{each}')['quota_set'],
+        'Reading quotas',
+        progress,
+    )
+    by_quota = collections.defaultdict(list)
+    for project, quota in zip(projects, quotas, strict=True):
+        by_quota[quota['server_group_members']].append(cloud.projects[project])
+    by_quota.pop(cloud.group_members, None)
+    for members, names in by_quota.items():
+        yield from files.group_quota(
+            members,
+            f'The quota of {finding.listed(names)}',
+            f'Unless you trust them: openstack quota set '
+            f'--server-group-members {files.GROUP_MEMBERS} PROJECT',
+        )
+
+
+def failing_hosts(
+    api: cloud_api.Api, progress: survey.Progress
+) -> Iterator[finding.Finding]:
+    """No API shows Nova's own count, so it is rebuilt from events."""
+    # A failed instance is soon deleted, and only this filter lists those too.
+    since = {'changes-since': '2000-01-01T00:00:00Z'}
+    listing = api.listing(
+        'servers/detail',
+        'servers',
+        None,
+        all_tenants=1,
+        limit=RECENT_INSTANCES,
+        **since,
+    )
+    builds = survey.each_of(
+        list(itertools.islice(listing, RECENT_INSTANCES)),
+        lambda server: list(_builds(api, server)),
+        'Reading recent builds',
+        progress,
+    )
+    in_a_row: collections.Counter[str] = collections.Counter()
+    for _, host, failed in sorted(itertools.chain(*builds)):
+        in_a_row[host] = in_a_row[host] + 1 if failed else 0
+    for host, count in sorted(in_a_row.items()):
+        if count >= FAILURES_IN_A_ROW:
+            yield finding.Finding(
+                'failed-builds',
+                f'The last {count} builds on {host} failed. The plugin keeps '
+                f'such a host open, since a tenant can fail builds at will.',
+                f'Read its log. If it is at fault: openstack compute service '
+                f'set --disable {host} nova-compute',
+            )
+
+
+def _builds(
+    api: cloud_api.Api, server: cloud_api.Json
+) -> Iterator[tuple[str, str, bool]]:
+    """When and where each try to build it began, and whether it failed."""
+    path = f'servers/{server["id"]}/os-instance-actions'
+    try:
+        actions = api.compute(path)['instanceActions']
+        if not (
+            made := [each for each in actions if each['action'] == 'create']
+        ):
+            return
+        action = api.compute(f'{path}/{made[0]["request_id"]}')[
+            'instanceAction'
+        ]
+    except cloud_api.ApiError as error:
+        # It is still waiting for a cell, or has just been archived.
+        if error.status == 404:
+            return
+        raise
+    tries = sorted(
+        (event['start_time'], event['host'])
+        for event in action.get('events', ())
+        if event['event'] == _BUILD and event.get('host')
+    )
+    # Each try ends as a success, even one that is handed on to another host.
+    for number, (start, host) in enumerate(tries, 1):
+        if number < len(tries):
+            yield start, host, True
+        elif server['status'] != 'BUILD':
+            yield start, host, not server['OS-SRV-USG:launched_at']

@@ -1,0 +1,1 @@
+"""Clouds to test on, and a harness that checks any live cloud."""

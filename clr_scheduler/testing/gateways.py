@@ -1,0 +1,182 @@
+"""Embedded clouds and real gateways on loopback, for the demo and tests."""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+from collections.abc import Sequence
+import contextlib
+import json
+import os
+import pathlib
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+from typing import TypeVar
+
+import yaml
+
+from clr_scheduler.common import exception
+from clr_scheduler.common import tls
+from clr_scheduler.federation import client
+from clr_scheduler.federation import settings
+from clr_scheduler.testing import nova_conf
+
+#: An image in Nova's stand-in for Glance.
+IMAGE = '155d900f-4e14-4e4c-a73d-069cbf4541e6'
+FLAVORS = {'small': (1, 512, 1), 'medium': (4, 4096, 20)}
+
+_T = TypeVar('_T')
+
+
+class Stage(contextlib.ExitStack):
+    """Each party has a name, and its files are NAME.key, .crt and .yaml."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.folder = pathlib.Path(
+            self.enter_context(tempfile.TemporaryDirectory())
+        )
+        self.clouds_yaml = self.folder / 'clouds.yaml'
+        self.environment = os.environ | {
+            'OS_CLIENT_CONFIG_FILE': str(self.clouds_yaml),
+            'PYTHONWARNINGS': 'ignore',
+            'TMPDIR': str(self.folder),
+            'no_proxy': '127.0.0.1',
+        }
+        self.processes: dict[str, subprocess.Popen[str]] = {}
+        self._entries: dict[str, object] = {}
+        self._ports: dict[str, int] = {}
+
+    def start_cloud(
+        self,
+        name: str,
+        hosts: Mapping[str, Mapping[str, int]],
+        aggregates: Mapping[str, object] | None = None,
+        policy: Mapping[str, object] | None = None,
+    ) -> None:
+        """It is ready when ``await_cloud`` returns."""
+        path = self.folder / f'{name}-policy.yaml'
+        path.write_text(yaml.safe_dump({'projects': policy or {}}))
+        blueprint = {
+            'nova_conf': f'{nova_conf.WITH_LABELS}\npolicy_file = {path}\n'
+            f'[DEFAULT]\ncpu_allocation_ratio = 1',
+            'hosts': hosts,
+            'aggregates': aggregates or {},
+            'flavors': FLAVORS,
+        }
+        process = self._start(
+            name, '-m', 'clr_scheduler.testing.embedded.served'
+        )
+        print(json.dumps(blueprint), file=process.stdin, flush=True)
+
+    def await_cloud(self, name: str, projects: Sequence[str]) -> None:
+        """clouds.yaml gets NAME-admin, and NAME-PROJECT for each project."""
+        pipe = self.processes[name].stdout
+        if not (url := pipe and pipe.readline().strip()):
+            raise self._failure(name)
+        for project in 'admin', *projects:
+            self._entries[f'{name}-{project}'] = {
+                'auth_type': 'v3password',
+                'auth': {
+                    'auth_url': f'{url}/identity/v3',
+                    'user_id': project,
+                    'password': 'any',
+                    'project_id': project,
+                },
+            }
+        self.clouds_yaml.write_text(yaml.safe_dump({'clouds': self._entries}))
+
+    def certificate(self, name: str) -> str:
+        path = self.folder / f'{name}.crt'
+        if not path.exists():
+            tls.create(path.with_suffix('.key'))
+        return path.name
+
+    def port(self, name: str) -> int:
+        if name not in self._ports:
+            with socket.create_server(('127.0.0.1', 0)) as probe:
+                self._ports[name] = probe.getsockname()[1]
+        return self._ports[name]
+
+    def remote(self, name: str) -> dict[str, Any]:
+        """A gateway's entry among another's children."""
+        return {
+            'url': f'https://127.0.0.1:{self.port(name)}',
+            'certificate': self.certificate(name),
+        }
+
+    def write(self, name: str, **document: object) -> pathlib.Path:
+        self.certificate(name)
+        path = self.folder / f'{name}.yaml'
+        own = {'key': f'{name}.key', 'listen': f'127.0.0.1:{self.port(name)}'}
+        path.write_text(yaml.safe_dump(own | document))
+        return path
+
+    def start_gateway(self, name: str) -> None:
+        path = str(self.folder / f'{name}.yaml')
+        main = 'from clr_scheduler.cli import main; exit(main.main())'
+        process = self._start(
+            name, '-c', main, 'gateway', 'serve', '--file', path
+        )
+
+        def listens() -> bool:
+            if process.poll() is not None:
+                raise self._failure(name)
+            with socket.socket() as probe:
+                return not probe.connect_ex(('127.0.0.1', self.port(name)))
+
+        wait(listens, f'gateway {name} to start')
+
+    def client(self, caller: str, gateway: str) -> client.Client:
+        entry = self.remote(gateway)
+        remote = settings.Remote(
+            gateway,
+            entry['url'],
+            tls.read_certificate(self.folder / entry['certificate']),
+        )
+        key = (self.folder / self.certificate(caller)).with_suffix('.key')
+        return self.enter_context(
+            contextlib.closing(client.Client(remote, key))
+        )
+
+    def log(self, name: str) -> str:
+        return (self.folder / f'{name}.log').read_text()
+
+    def kill(self, name: str) -> None:
+        self.processes[name].kill()
+        self.processes[name].wait()
+
+    def _start(self, name: str, *words: str) -> 'subprocess.Popen[str]':
+        with (self.folder / f'{name}.log').open('a') as log:
+            process = subprocess.Popen(
+                [sys.executable, *words],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=self.environment,
+                text=True,
+            )
+        self.processes[name] = self.enter_context(process)
+        self.callback(process.kill)
+        return process
+
+    def _failure(self, name: str) -> exception.ClrError:
+        last = self.log(name).strip().splitlines()[-1:]
+        return exception.ClrError(f'{name} did not start: {"".join(last)}')
+
+
+def wait(look: Callable[[], _T | None], what: str, seconds: float = 120) -> _T:
+    """Until ``look`` gives something. A gateway may not be ready for it."""
+    deadline, trouble = time.monotonic() + seconds, ''
+    while time.monotonic() < deadline:
+        try:
+            if found := look():
+                return found
+        except client.GatewayError as error:
+            if error.status not in (None, 429, 503):
+                raise
+            trouble = str(error)
+        time.sleep(0.1)
+    raise exception.ClrError(f'Waited {seconds} s for {what}. {trouble}')

@@ -1,0 +1,112 @@
+import gzip
+import itertools
+import math
+import pathlib
+
+import fixtures
+
+from clr_scheduler.analysis import traces
+from clr_scheduler.analysis import vmtable
+from clr_scheduler.analysis import workload
+from clr_scheduler.common import exception
+from tests import base
+
+HEADER = 'arrival_s,tenant,vcpus,memory_mb,lifetime_s\n'
+CLEAN = HEADER + '0,b0,8,14336,450\n300,b1,1,768,\n'
+LAUNCHES = [
+    workload.Launch(0, 'b0', 8, 14336, 450),
+    workload.Launch(300, 'b1', 1, 768, math.inf),
+]
+
+
+class TraceTest(base.TestCase):
+    def read(self, content, name='trace.csv', count=None):
+        path = pathlib.Path(self.useFixture(fixtures.TempDir()).path, name)
+        path.write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
+        return list(itertools.islice(traces.read(path), count))
+
+    def test_files_as_people_save_them(self):
+        for content in (
+            CLEAN,
+            '\ufeff' + CLEAN.replace('\n', '\r\n'),
+            CLEAN.replace(',', ';').replace('450', '450,0'),
+            CLEAN.replace(',', '\t').replace('300', '3e+02'),
+            CLEAN.replace(',', ', '),
+            'Launches, March\n\n' + CLEAN.replace('\n', '\n,,,,\n\n'),
+            CLEAN.replace(
+                HEADER, 'Arrival S,"TENANT",vCPUs,Memory-MB,lifetime_s\n'
+            ),
+            CLEAN.replace(',\n', '\n') + HEADER,
+            'note,lifetime_s,memory_mb,vcpus,tenant,arrival_s\n'
+            'x,450,14336.0,8,b0,0\n,,768,1,b1,300',
+        ):
+            self.assertEqual(LAUNCHES, self.read(content), content)
+
+    def test_compressed(self):
+        packed = gzip.compress(CLEAN.encode())
+        self.assertEqual(LAUNCHES, self.read(packed, 'trace.csv.gz'))
+
+    def test_reads_no_further_than_asked(self):
+        self.assertEqual(LAUNCHES, self.read(CLEAN + 'nonsense', count=2))
+
+    def test_errors_name_the_line_and_the_cause(self):
+        for content, message in (
+            (CLEAN + '300,b,1,"1,792",5', "line 4: memory_mb is '1,792'"),
+            (CLEAN + '300,b,1,1,792,5', 'line 4: it has more cells'),
+            (CLEAN + '300,b,1,512,1.350', "line 4: lifetime_s is '1.350'"),
+            ('Title\n' + CLEAN + '300,b,0,512,5', "line 5: vcpus is '0'"),
+            (CLEAN + '300,b,1.5,512,5', 'whole number'),
+            (CLEAN + '312.345,b,1,512,5', 'Write 312345 or 312.3450'),
+            (CLEAN + '1e20,b,1,512,5', 'below 1e15'),
+            (CLEAN + 'nan,b,1,512,5', "arrival_s is 'nan'"),
+            (CLEAN + '300,,1,512,5', 'tenant is empty'),
+            (CLEAN + '0,b,1,512,5', 'Sort by arrival_s'),
+            (CLEAN + 'x' * 70000, 'one short line per instance'),
+            (CLEAN.replace('vcpus', 'cores'), 'no header'),
+            (HEADER, 'no rows'),
+            (CLEAN.encode('utf-16'), 'Save it as UTF-8'),
+        ):
+            error = self.assertRaises(
+                exception.InvalidTrace, self.read, content
+            )
+            self.assertIn(message, str(error))
+
+    def test_unreadable_files(self):
+        for content in CLEAN.encode(), gzip.compress(CLEAN.encode())[:-20]:
+            self.assertRaises(
+                exception.InvalidTrace, self.read, content, 'x.gz'
+            )
+        missing = traces.read(pathlib.Path('no-such-trace.csv'))
+        error = self.assertRaises(exception.InvalidTrace, next, missing)
+        self.assertIn('No such file', str(error))
+
+    def test_azures_vmtable(self):
+        rows = (
+            'v1,sub/B=,d1,600,600,9.1,1.2,5.3,Unkown,1,1.75\n'
+            'v2,sub+A=,d2,0,2591400,99.3,3.4,10.1,Delay-insensitive,>24,>64\n'
+        )
+        header = ','.join(vmtable.HEADER) + '\n'
+        for content in (
+            rows,
+            rows.replace('Unkown', ''),
+            header + rows,
+            header.replace('count', 'countbucket') + rows,
+            'Azure\n' + rows.replace(',', ';').replace('.', ','),
+        ):
+            self.assertEqual(
+                [
+                    workload.Launch(0, 'sub+A=', 30, 71680, 2591400),
+                    workload.Launch(600, 'sub/B=', 1, 1792, 300),
+                ],
+                self.read(content),
+            )
+        for row, message in (
+            ('v,s,d,900,600,1,1,1,Unknown,1,2', 'line 3: vmdeleted is before'),
+            ('v,s,d,0,600,1,1,1,Unknown,1', "line 3: vmmemory is ''"),
+        ):
+            error = self.assertRaises(
+                exception.InvalidTrace, self.read, rows + row
+            )
+            self.assertIn(message, str(error))

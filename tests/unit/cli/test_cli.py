@@ -1,0 +1,121 @@
+"""``clr plan`` and ``clr simulate``, as a user calls them."""
+
+import json
+import pathlib
+import subprocess
+import sys
+
+import fixtures
+
+from clr_scheduler import placement
+from clr_scheduler.conf import options
+from tests import base
+from tests.unit import nova_objects as nova
+
+QUICK = 'simulate --hosts 8 4x32:64 --days 0.5 --attacker burst sybil'
+
+
+class MainTest(base.TestCase):
+    def python(self, code):
+        return subprocess.run(
+            [sys.executable, '-c', f'import sys; {code}'],
+            capture_output=True,
+            text=True,
+        )
+
+    def test_help_imports_nothing_slow(self):
+        done = self.python(
+            'sys.modules.update(numpy=None, rich=None, oslo_config=None); '
+            'from clr_scheduler.cli import main; main.main(["--help"])'
+        )
+        self.assertIn('simulate', done.stdout)
+
+    def test_a_missing_extra_gets_the_install_line(self):
+        done = self.python(
+            'sys.modules["scipy"] = None; '
+            'from clr_scheduler.cli import main; sys.exit(main.main(["plan"]))'
+        )
+        self.assertEqual(2, done.returncode)
+        self.assertIn("pip install '.[analysis]'", done.stderr)
+
+    def test_bad_input_names_the_remedy(self):
+        for line, message in (
+            ('plan --open-hosts 1', 'from 2 to 1000000'),
+            ('plan --attack-vms 1,000', 'in digits alone'),
+            ('plan --fraction 50', 'such as 0.05, 5%'),
+            ('plan --risk nan --hosts 9', 'above 0 and at most 1'),
+            ('plan --risk 0.1', 'fleet with --hosts'),
+            ('plan --draw uniform --hosts-per-project 2', 'Leave it out'),
+            ('plan --opne-hosts 3', 'unrecognized'),
+            ('simulate --hosts 4x64', 'COUNTxVCPUS:GIB'),
+            ('simulate --hosts 4x1:1', 'fits none'),
+            ('simulate --hosts 99999 9', 'adds up to more'),
+            ('simulate --part 4/4', 'such as 0/4'),
+            ('simulate --plot none/x.png', 'folder that exists'),
+            ('simulate --trace none.csv', 'No such file'),
+            ('simulate --load 1e-9', 'no two launches'),
+        ):
+            status, out, err = base.clr(line)
+            self.assertEqual((2, ''), (status, out), line)
+            self.assertIn(message, err)
+
+
+class PlanTest(nova.TestCase):
+    def test_odds_and_bounds(self):
+        line = 'plan --draw uniform --open-hosts 100 --attack-vms 100 '
+        report = json.loads(base.clr(line + '--victim-vms 18 --json')[1])
+        self.assertAlmostEqual(3.904961510197867e-4, report['complete'], 15)
+        self.assertEqual(
+            [True, True, False, False],
+            [each['value'] is not None for each in report['bounds']],
+        )
+        table = base.clr(line + '--victim-vms 18')[1]
+        self.assertIn('0.0003905', table)
+        self.assertEqual(2, table.count('does not apply'))
+
+    def test_the_lines_of_a_plan_start_a_scheduler(self):
+        status, out, _ = base.clr('plan --hosts 400 --risk 10%')
+        self.assertEqual(0, status)
+        self.scheduler(out[out.index('[clr_scheduler]') :])
+        self.assertEqual(
+            placement.Settings(open_hosts=215), options.settings(nova.CONF)
+        )
+
+    def test_a_fleet_that_is_too_small_is_told_what_it_would_take(self):
+        status, out, _ = base.clr('plan --hosts 214 --risk 10% --json')
+        report = json.loads(out)
+        self.assertEqual((1, 215), (status, report['hosts_needed']))
+        self.assertNotIn('nova_conf', report)
+
+
+class SimulateTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+
+    def test_table_and_plot(self):
+        status, out, _ = base.clr(
+            f'{QUICK} --open-hosts 2 4 --plot {self.folder}/risk.svg'
+        )
+        self.assertEqual(0, status)
+        summary = out.partition('The best attacker')[2]
+        for name in 'spread', 'pssf λ=2', 'sharded λ=4':
+            self.assertIn(name, summary)
+        self.assertIn('λ=4', (self.folder / 'risk.svg').read_text())
+
+    def test_a_trace_as_json(self):
+        rows = ''.join(f'{600 * n},t{n},2,512,900\n' for n in range(40))
+        trace = self.folder / 'trace.csv'
+        trace.write_text(
+            f'arrival_s,tenant,vcpus,memory_mb,lifetime_s\n{rows}'
+        )
+        line = f'{QUICK} --trace {trace} --part 0/2 --copies 3 --runs 2 --json'
+        report = json.loads(base.clr(line + ' --policy pack')[1])
+        self.assertEqual((12, 60), (report['hosts'], report['launches']))
+        (result,) = report['results']
+        self.assertEqual(2 * 9, result['attackers']['burst']['trials'])
+
+        trace.write_text(trace.read_text() + '99999999,t,1,1,1\n')
+        status, _, err = base.clr(f'simulate --trace {trace}')
+        self.assertEqual(2, status)
+        self.assertIn('arrival_s is in seconds', err)

@@ -1,0 +1,290 @@
+"""``clr doctor`` and ``clr explain`` on files and snapshots."""
+
+import json
+import random
+
+from nova.scheduler import utils as scheduler_utils
+import numpy as np
+from scipy import stats
+
+from clr_scheduler.cloud import deployment
+from clr_scheduler.cloud import state
+from clr_scheduler.common import exception
+from tests import base
+from tests import states
+from tests.states import project
+from tests.states import server
+from tests.unit import nova_objects as nova
+from tests.unit.operations import operator_base
+from tests.unit.operations.operator_base import CLEARED
+from tests.unit.operations.operator_base import SECRET
+
+
+class FilesTest(operator_base.TestCase):
+    def doctor(self, content):
+        path = self.folder / 'nova.conf'
+        path.write_bytes(content.encode('utf-8', 'surrogateescape'))
+        status, out, err = base.clr(f'doctor --config-file {path} --json')
+        found = json.loads(out)['findings']
+        self.assertEqual(int(bool(found)), status)
+        self.assertNotIn('hunter2', out + err)
+        return found
+
+    def test_the_shipped_settings_are_sound(self):
+        self.assertEqual([], self.doctor(base.nova_conf()))
+        self.assertEqual([], self.doctor(base.nova_conf(base.FEW_WEIGHERS)))
+
+    def test_it_says_what_the_scheduler_would(self):
+        content = base.nova_conf(
+            '[filter_scheduler]\nhost_subset_size = 3\n'
+            'enabled_filters = OpenServerFilter,SameHostFilter',
+            open_hosts=1,
+            secrte='hunter2',
+        )
+        self.addCleanup(nova.CONF.clear)
+        error = self.assertRaises(
+            exception.InvalidConfiguration, nova.Scheduler, content
+        )
+        self.assertEqual(
+            [each.split(' in /')[0] for each in error.problems],
+            [
+                f'{each["problem"]} {each["remedy"]}'.split(' in /')[0]
+                for each in self.doctor(content)
+            ],
+        )
+
+    def test_with_the_plugin_off_it_lists_what_stands_in_the_way(self):
+        found = self.doctor('[filter_scheduler]\nenabled_filters = JsonFilter')
+        self.assertEqual({'turning-on'}, {each['check'] for each in found})
+        remedies = ' '.join(each['remedy'] for each in found)
+        for words in (
+            'Remove JsonFilter',
+            'last filter',
+            'Weigher',
+            'all_filters',
+        ):
+            self.assertIn(words, remedies)
+
+    def test_other_findings(self):
+        labels = f'[filter_scheduler]\nenabled_filters = {base.FILTERS}'
+        for extra, words in (
+            ('[quota]\nserver_group_members = -1', 'every host'),
+            ('[scheduler]\nmax_placement_results = many', 'is invalid'),
+            ('password hunter2', 'cannot parse line'),
+            ('# \udce9', 'not UTF-8'),
+            (labels, 'not in the folder'),
+            (
+                '[filter_scheduler]\n'
+                'weight_classes = clr_scheduler.weights.OpenServerWeigher',
+                'refuses soft',
+            ),
+        ):
+            (found,) = self.doctor(base.nova_conf(extra))
+            self.assertIn(words, found['problem'])
+        for policy, words in (
+            ('projects: {agency: {}}', 'matches nothing: agency'),
+            ('levles: []', 'line 1'),
+        ):
+            (self.folder / 'clr-policy.yaml').write_text(policy)
+            (found,) = self.doctor(base.nova_conf(labels))
+            self.assertIn(words, found['problem'])
+
+    def test_what_can_not_be_read_is_no_finding(self):
+        self.assertRefused(
+            'readable copy', base.clr('doctor --config-file none')
+        )
+        self.assertRefused(
+            'Give --config-file', base.clr('audit --snapshot x')
+        )
+
+    def test_the_copies_of_novas_options_match_them(self):
+        for group, opts in deployment.NOVA_OPTS.items():
+            for ours in opts:
+                theirs = nova.CONF._get_opt_info(ours.dest, group)['opt']
+                self.assertEqual(
+                    (theirs.default, theirs.type, theirs.multi),
+                    (ours.default, ours.type, ours.multi),
+                )
+
+
+class FleetTest(operator_base.TestCase):
+    def findings(self):
+        found = self.report('doctor')['findings']
+        self.assertTrue(all(each['remedy'] for each in found))
+        return [(each['check'], each['problem']) for each in found]
+
+    def test_a_sound_cloud(self):
+        cloud = states.cloud(4, [server('s', 0)], [(SECRET, [2, 3])])
+        self.given(cloud, {project(1): CLEARED}, open_hosts=2)
+        self.assertEqual([], self.findings())
+
+    def test_each_finding(self):
+        flavors = [
+            state.Flavor('1', 'typo', {}, {'clr:level': 'secrte'}),
+            state.Flavor('2', 'private', {}, SECRET, [project(2)]),
+            state.Flavor('3', 'fine', {}, SECRET),
+        ]
+        servers = [
+            server('misplaced', 0, extra_specs=SECRET),
+            server('revoked', 2, 2, extra_specs=SECRET),
+            server('homeless', 0, 3),
+        ]
+        self.given(
+            states.cloud(
+                5,
+                servers,
+                [(SECRET, [2, 4, 77]), ({'clr:level': 'x'}, [3])],
+                down=[4],
+                flavors=flavors,
+                group_members=20,
+            ),
+            {
+                project(1): CLEARED,
+                project(3): {'label': {'level': 'internal'}},
+                project(9): {},
+            },
+            extra='[scheduler]\nmax_placement_results = 5',
+            open_hosts=2,
+        )
+        expected = [
+            ('host-label', 'labels h77'),
+            ('host-label', 'h3 can take nothing'),
+            ('unknown-project', project(9)),
+            ('few-hosts', 'Only 1 of the working hosts take secret'),
+            ('no-hosts', 'takes internal, which p3'),
+            ('flavor', "'secrte' is not a level"),
+            ('flavor', "'private': no project"),
+            ('would-refuse', 'no host takes internal'),
+            ('would-refuse', 'above the project'),
+            ('would-refuse', 'refuses 1 of the instances on'),
+            ('candidate-limit', 'past 5'),
+            ('group-quota', 'reach 20 hosts'),
+        ]
+        found = self.findings()
+        self.assertEqual(len(expected), len(found), found)
+        for check, words in expected:
+            self.assertTrue(
+                any(c == check and words in text for c, text in found),
+                (words, found),
+            )
+
+
+class ExplainTest(operator_base.TestCase):
+    def test_each_reason(self):
+        servers = [
+            server('filler', 2, 2, resources={'VCPU': 64}),
+            server('x', 3, 2),
+        ]
+        self.given(
+            states.cloud(8, servers, [(SECRET, [0])], down=[1]),
+            filters=['host.instances == 0'],
+            open_hosts=3,
+        )
+        report = self.report('explain --project p1 --flavor small', 0)
+        self.assertEqual(
+            [
+                'its compute service is down',
+                'it has too little VCPU',
+                'task filter rule0 said no',
+            ],
+            [
+                h['reason']
+                for h in report['hosts']
+                if h['host'] in ('h1', 'h2', 'h3')
+            ],
+        )
+        self.assertEqual(
+            [0.5, 0.5] + [0] * 6, [h['chance'] for h in report['hosts']]
+        )
+        self.assertIn('ComputeCapabilitiesFilter', report['unseen'])
+        out = self.clr('explain --project p1 --flavor small')[1]
+        for words in (
+            '50.0%',
+            'host level is higher',
+            'it is not open',
+            'it is open',
+        ):
+            self.assertIn(words, out)
+
+    def test_refusals_and_bad_questions(self):
+        twins = [server('twin', 0), server('twin', 0, id='other')]
+        self.given(states.cloud(2, twins))
+        report = self.report(
+            'explain --project p1 --flavor 1 --hint clr:level=secret', 1
+        )
+        self.assertIn('clearance', report['refusal'])
+        for line, words in (
+            ('--project p1', 'and --flavor'),
+            ('--server twin', '2 servers are named'),
+            ('--project p7 --flavor 1', 'No project'),
+            ('--project p1 --flavor 1 --availability-zone x', 'one of nova'),
+            ('--project p1 --flavor 1 --hint group=x', 'clr: hint'),
+        ):
+            self.assertRefused(words, self.clr(f'explain {line}'))
+
+    def test_the_chances_are_the_schedulers(self):
+        rng, seen = random.Random(1), set()
+        self.addCleanup(nova.CONF.clear)
+        for case in range(12):
+            servers = [
+                server(
+                    f's{n}',
+                    n,
+                    rng.choice([1, 2, 2, 2]),
+                    resources={'VCPU': size},
+                )
+                for n in range(10)
+                if (size := rng.choice([0, 5, 30, 50, 64]))
+            ]
+            options = {
+                'open_hosts': rng.randint(2, 8),
+                'draw': 'uniform' if case % 4 == 0 else 'sharded',
+                'secret': f'key{case}',
+            }
+            tier = {'label': {'tier': 'gold'}} if case % 3 == 0 else {}
+            gold = {'clr:tiers': 'gold'}
+            self.given(
+                states.cloud(10, servers, [(gold, [7, 8, 9])]),
+                {project(1): tier},
+                ['host.free_vcpus == 14 ? 2 : 1'],
+                **options,
+            )
+            report = self.report('explain --project p1 --flavor small')
+            chances = {
+                int(h['host'][1:]): h['chance'] for h in report['hosts']
+            }
+
+            on = {int(s.host[1:]): s for s in servers}
+            hosts = [
+                nova.host(
+                    n,
+                    used=(on[n].resources['VCPU'] if n in on else 0, 0, 0),
+                    stats={f'num_proj_{on[n].project}': 1} if n in on else {},
+                    aggregates=[nova.aggregate(gold)] * (n > 6),
+                )
+                for n in range(10)
+                if n not in on or on[n].resources['VCPU'] < 64
+            ]
+            scheduler = nova.Scheduler(self.conf.read_text())
+            spec = nova.spec(project=project(1))
+            drawn = [scheduler.choose(hosts, spec) for _ in range(150)]
+            for host, count in enumerate(np.bincount(drawn, minlength=10)):
+                test = stats.binomtest(count, 150, chances[host])
+                self.assertGreater(test.pvalue, base.FALSE_ALARM, (case, host))
+            seen.add(len(set(drawn)))
+        self.assertLess({1, 2}, seen)
+
+    def test_a_flavors_size_is_what_nova_asks_for(self):
+        for swap, specs in (
+            (0, {}),
+            (1025, {'hw:cpu_policy': 'dedicated'}),
+            (0, {'resources:PCPU': '2'}),
+            (0, {'resources:VGPU': '1', 'resources:DISK_GB': '0'}),
+            (0, {'resources:VCPU': '0', 'resources:CUSTOM_METAL': '1'}),
+        ):
+            spec = nova.spec((2, 512, 3), extra_specs=specs, swap=swap)
+            asked = scheduler_utils.ResourceRequest.from_request_spec(spec)
+            self.assertEqual(
+                asked.merged_resources(),
+                state.flavor_resources(2, 512, 3, swap, specs),
+            )
