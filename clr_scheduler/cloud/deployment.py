@@ -37,7 +37,11 @@ NOVA_OPTS: dict[str, list[cfg.Opt]] = {
         cfg.IntOpt('host_subset_size', default=1, min=1),
     ],
     'scheduler': [cfg.IntOpt('max_placement_results', default=1000, min=1)],
-    'quota': [cfg.IntOpt('server_group_members', default=10, min=-1)],
+    'quota': [
+        cfg.IntOpt(
+            'server_group_members', default=placement.GROUP_QUOTA, min=-1
+        )
+    ],
 }
 
 

@@ -4,6 +4,7 @@ The algorithm extends Figure 1 of Azar, Kamara, Menache, Raykova and
 Shepherd, "Co-Location-Resistant Clouds" (CCSW 2014).
 """
 
+from clr_scheduler.placement.model import GROUP_QUOTA
 from clr_scheduler.placement.model import RESOURCES
 from clr_scheduler.placement.model import TOGETHER
 from clr_scheduler.placement.model import Draw
@@ -18,6 +19,7 @@ from clr_scheduler.placement.ranking import rank
 from clr_scheduler.placement.reserve import needed
 
 __all__ = [
+    'GROUP_QUOTA',
     'RESOURCES',
     'TOGETHER',
     'Draw',

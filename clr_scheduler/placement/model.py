@@ -47,7 +47,7 @@ class GroupPolicy(enum.StrEnum):
 #: The policies that put a group's members on one host.
 TOGETHER = GroupPolicy.AFFINITY, GroupPolicy.SOFT_AFFINITY
 #: Nova's default quota on the members of a server group.
-AFFINITY_HEADROOM = 10
+GROUP_QUOTA = 10
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,7 @@ class Request:
     @property
     def headroom(self) -> int:
         """How many members the first of an affinity group wants room for."""
-        return max(AFFINITY_HEADROOM, self.count)
+        return max(GROUP_QUOTA, self.count)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from oslo_config import cfg
 
+from clr_scheduler import placement
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.operations.doctor import finding
-
-#: Nova's default, which the default settings were measured against.
-GROUP_MEMBERS = 10
 
 _NOVA_FILTERS = 'nova.scheduler.filters.'
 _OUR_FILTERS = 'clr_scheduler.filters.'
@@ -58,7 +56,7 @@ def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
     yield from group_quota(
         conf.quota.server_group_members,
         '[quota] server_group_members',
-        f'Set it to {GROUP_MEMBERS} or less.',
+        f'Set it to {placement.GROUP_QUOTA} or less.',
     )
 
 
@@ -77,7 +75,7 @@ def check_policy(policy: label_policy.Policy) -> Iterator[finding.Finding]:
 def group_quota(
     members: int, whose: str, remedy: str
 ) -> Iterator[finding.Finding]:
-    if not 0 <= members <= GROUP_MEMBERS:
+    if not 0 <= members <= placement.GROUP_QUOTA:
         yield finding.Finding(
             'group-quota',
             f'{whose} lets one anti-affinity group reach '

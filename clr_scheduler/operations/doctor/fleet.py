@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import contextlib
 import functools
 
+from clr_scheduler import placement
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
@@ -137,7 +138,7 @@ class Checks:
             self._view.cloud.group_members,
             'The default quota',
             f'openstack quota set --default --server-group-members '
-            f'{files.GROUP_MEMBERS}',
+            f'{placement.GROUP_QUOTA}',
         )
 
     def refusals(self) -> Findings:

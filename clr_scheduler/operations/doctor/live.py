@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterator
 import itertools
 
+from clr_scheduler import placement
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
@@ -36,7 +37,7 @@ def project_quotas(
             members,
             f'The quota of {finding.listed(names)}',
             f'Unless you trust them: openstack quota set '
-            f'--server-group-members {files.GROUP_MEMBERS} PROJECT',
+            f'--server-group-members {placement.GROUP_QUOTA} PROJECT',
         )
 
 
