@@ -1,1 +1,1 @@
-"""Workloads and measurements that need no cloud."""
+"""Exact odds, the planner and the simulator. None of them needs a cloud."""

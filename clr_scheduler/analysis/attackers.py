@@ -1,4 +1,4 @@
-"""Ways to spend a number of launches on getting beside one victim."""
+"""The attackers that the simulator runs against each victim."""
 
 from collections.abc import Iterator
 import dataclasses
@@ -11,8 +11,7 @@ from clr_scheduler.analysis import fleet
 
 #: A patient attacker spreads his launches over this much of the victim's life.
 PATIENCE_S = 30000
-#: Nova's default quota on the members of a server group.
-GROUP_MEMBERS = 10
+#: As ``per_request``, puts all the launches in one request.
 ALL = 10**9
 
 _SMALL = fleet.Size(1, 768)
@@ -21,6 +20,8 @@ _SIZES = (_SMALL, *(fleet.Size(n, 1792 * n) for n in (2, 4, 8, 16)))
 
 @dataclasses.dataclass(frozen=True)
 class Attacker:
+    """A strategy for spending launches on getting beside one victim."""
+
     summary: str
     #: Taken in turn, one for each request.
     sizes: tuple[fleet.Size, ...] = (_SMALL,)
@@ -36,24 +37,25 @@ class Attacker:
     patient: bool = False
     #: Comes just before the victim rather than just after.
     ambushes: bool = False
+    #: Launches faster than hosts report what they hold.
     hasty: bool = False
 
     def requests(
-        self, name: str, launches: int, victim: fleet.Request
-    ) -> Iterator[tuple[float, fleet.Request]]:
-        """Each request, with the seconds from the victim's launch to it."""
-        sizes, each, group = self.sizes, self.per_request, self.group
+        self, name: str, launches: int, victim: fleet.LaunchRequest
+    ) -> Iterator[tuple[float, fleet.LaunchRequest]]:
+        """Yield each request, with its delay in seconds after the victim's."""
+        sizes, per_request, group = self.sizes, self.per_request, self.group
         if self.copies_victim:
             sizes, group = (victim.size,), victim.group
-            each = 1 if self.many_accounts else victim.count
-        number = math.ceil(launches / each)
+            per_request = 1 if self.many_accounts else victim.count
+        number = math.ceil(launches / per_request)
         for turn, size in zip(range(number), itertools.cycle(sizes)):
             yield (
                 turn * PATIENCE_S / number if self.patient else 0,
-                fleet.Request(
+                fleet.LaunchRequest(
                     f'{name} {turn}' if self.many_accounts else name,
                     size,
-                    min(each, launches - turn * each),
+                    min(per_request, launches - turn * per_request),
                     group,
                     self.hasty,
                 ),
@@ -61,8 +63,8 @@ class Attacker:
 
 
 _GROUPS = Attacker(
-    'launches anti-affinity groups of 10',
-    per_request=GROUP_MEMBERS,
+    f'launches anti-affinity groups of {placement.GROUP_QUOTA}',
+    per_request=placement.GROUP_QUOTA,
     group=placement.GroupPolicy.ANTI_AFFINITY,
 )
 _AFFINITY = Attacker(
@@ -75,7 +77,7 @@ _SYBIL = Attacker(
 )
 
 
-def _like(base: Attacker, summary: str, **changes: Any) -> Attacker:
+def _derive(base: Attacker, summary: str, **changes: Any) -> Attacker:
     return dataclasses.replace(base, summary=summary, **changes)
 
 
@@ -98,28 +100,30 @@ ATTACKERS = {
         _SIZES[3:4],
         hasty=True,
     ),
-    'fill-groups': _like(
+    'fill-groups': _derive(
         _GROUPS, 'groups, of 4 vCPUs each', sizes=_SIZES[2:3]
     ),
     'affinity': _AFFINITY,
-    'affinity-ambush': _like(
+    'affinity-ambush': _derive(
         _AFFINITY,
         'affinity, of 8 vCPUs, before the victim',
         sizes=_SIZES[3:4],
         ambushes=True,
     ),
     'copycat': Attacker("repeats the victim's request", copies_victim=True),
-    'groups-patient': _like(_GROUPS, 'groups, over eight hours', patient=True),
-    'groups-ambush': _like(
+    'groups-patient': _derive(
+        _GROUPS, 'groups, over eight hours', patient=True
+    ),
+    'groups-ambush': _derive(
         _GROUPS, 'groups, before the victim', ambushes=True
     ),
     'sybil': _SYBIL,
-    'sybil-copycat': _like(
+    'sybil-copycat': _derive(
         _SYBIL, "sybil, with the victim's flavor", copies_victim=True
     ),
-    'sybil-patient': _like(_SYBIL, 'sybil, over eight hours', patient=True),
-    'sybil-pairs': _like(
+    'sybil-patient': _derive(_SYBIL, 'sybil, over eight hours', patient=True),
+    'sybil-pairs': _derive(
         _SYBIL, 'sybil, two launches a project', per_request=2
     ),
-    'sybil-ambush': _like(_SYBIL, 'sybil, before the victim', ambushes=True),
+    'sybil-ambush': _derive(_SYBIL, 'sybil, before the victim', ambushes=True),
 }

@@ -12,6 +12,8 @@ GAMMA = 3 / (2 * math.pi**2)
 
 @dataclasses.dataclass(frozen=True)
 class Bound:
+    """One of the paper's upper bounds, and the condition for it to hold."""
+
     source: str
     #: A kind of co-location, or the cost.
     of: str
@@ -23,6 +25,7 @@ class Bound:
 def all_bounds(
     open_hosts: int, attack: odds.Attack, resources: int
 ) -> list[Bound]:
+    """Return the paper's bounds on cost and on each kind of co-location."""
     return [
         Bound(
             'Theorem 5.1',
@@ -32,10 +35,10 @@ def all_bounds(
             open_hosts + 2 * resources,
         ),
         _complete(open_hosts, attack),
-        _part(
+        _fractional(
             'Theorem 5.6', 'fractional', open_hosts, attack, attack.fraction
         ),
-        _part(
+        _fractional(
             'Corollary 5.7',
             'single',
             open_hosts,
@@ -59,14 +62,16 @@ def _complete(open_hosts: int, attack: odds.Attack) -> Bound:
     )
 
 
-def _part(
-    source: str, of: str, open_hosts: int, attack: odds.Attack, part: float
+def _fractional(
+    source: str, of: str, open_hosts: int, attack: odds.Attack, fraction: float
 ) -> Bound:
     t, q = attack.victim_vms, attack.attack_vms
-    enough = part * open_hosts
+    enough = fraction * open_hosts
     value = None
     if q < enough:
-        value = _with_crowding(t, part * t / 12 * min(enough / q - 1, 1) ** 2)
+        value = _with_crowding(
+            t, fraction * t / 12 * min(enough / q - 1, 1) ** 2
+        )
     limit = 'λ/t' if of == 'single' else 'δλ'
     return Bound(source, of, f'q < {limit} = {enough:.2f}', value)
 

@@ -1,4 +1,4 @@
-"""Numbers as people and spreadsheets write them."""
+"""Parse the cells of a CSV trace, as people and spreadsheets write them."""
 
 import re
 
@@ -8,6 +8,7 @@ _AMBIGUOUS = re.compile(r'[1-9]\d{0,2}[.,]\d{3}', re.ASCII)
 
 
 def number(column: str, text: str) -> float:
+    """Parse a number of 0 or more, with a decimal point or a comma."""
     if _AMBIGUOUS.fullmatch(text):
         raise ValueError(
             f'{column} is {text!r}, which can be read in two ways. Write '
@@ -25,7 +26,7 @@ def number(column: str, text: str) -> float:
 
 
 def count(column: str, text: str, scale: int = 1) -> int:
-    """A whole number of units, of which the text counts ``scale`` as one."""
+    """Parse a positive number, and return it times ``scale`` as an integer."""
     value = number(column, text) * scale
     if not ((value.is_integer() or scale > 1) and 1 <= value < 10**9):
         raise ValueError(
@@ -40,6 +41,7 @@ def count(column: str, text: str, scale: int = 1) -> int:
 
 
 def name(column: str, text: str) -> str:
+    """Return a tenant's name, which must not be empty."""
     if not text:
         raise ValueError(f'{column} is empty. Name who launches the instance.')
     return text

@@ -1,6 +1,7 @@
 """Run simulations on all cores, and sum them up with confidence intervals."""
 
 from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Sequence
 from concurrent import futures
 import dataclasses
@@ -13,11 +14,14 @@ from scipy import stats
 
 from clr_scheduler.analysis import attackers
 from clr_scheduler.analysis import odds
+from clr_scheduler.analysis import policies
 from clr_scheduler.analysis import simulation
 from clr_scheduler.common import exception
 
 
-class Contestant(NamedTuple):
+class Variant(NamedTuple):
+    """A policy with one value of λ."""
+
     policy: str
     #: None for a policy that has no such setting.
     open_hosts: int | None
@@ -33,6 +37,7 @@ class Estimate:
 
     @classmethod
     def of(cls, hits: int, trials: int) -> 'Estimate':
+        """Estimate a chance from the number of trials that were hits."""
         low, high = stats.binomtest(hits, trials).proportion_ci(
             method='wilson'
         )
@@ -41,6 +46,8 @@ class Estimate:
 
 @dataclasses.dataclass(frozen=True)
 class Risk:
+    """How often one attacker achieved each kind of co-location."""
+
     trials: int
     single: Estimate
     fractional: Estimate
@@ -49,22 +56,24 @@ class Risk:
 
 @dataclasses.dataclass(frozen=True)
 class Result:
+    """The cost and the risks of one variant, over all its runs."""
+
     policy: str
     open_hosts: int | None
     #: Server-time over its lower bound. None if nothing ever ran.
     cost: float | None
     #: The share of the workload's launches that found no room.
     refused: float
-    #: The same for victims, who then are in no trial.
+    #: The same for victims, variant then are in no trial.
     victims_refused: float
     victim_hosts: float | None
-    #: An attacker who finished no trial is left out.
+    #: An attacker variant finished no trial is left out.
     attackers: dict[str, Risk]
 
     def worst(
         self, goal: str, many_accounts: bool
     ) -> tuple[str, Estimate] | None:
-        """The most successful attacker of a kind, if any was tried."""
+        """Return the most successful attacker of a kind, if any was tried."""
         return max(
             (
                 (name, getattr(risk, goal))
@@ -76,32 +85,52 @@ class Result:
         )
 
 
+def list_variants(
+    policy_names: Collection[str], open_hosts: Collection[int]
+) -> list[Variant]:
+    """Return the named policies, each with every λ if it takes one."""
+    sizes = sorted(set(open_hosts))
+    return [
+        Variant(name, size)
+        for name in policies.POLICIES
+        if name in policy_names
+        for size in (sizes if name in policies.USING_OPEN_HOSTS else [None])
+    ]
+
+
 def compare(
     experiment: simulation.Experiment,
-    contestants: Sequence[Contestant],
+    variants: Sequence[Variant],
     attacker_names: Sequence[str],
     seeds: Sequence[int],
     fraction: float,
     cores: int,
-    progress: Callable[[float], object],
+    progress: Callable[[float], object] | None = None,
 ) -> list[Result]:
+    """Simulate each variant with each seed, and return a result for each.
+
+    ``progress`` is called now and then with the part that is done.
+    """
     # With cores to spare, several replay one run and share its attackers.
-    shares = min(
-        max(cores // (len(contestants) * len(seeds)), 1), len(attacker_names)
+    splits = min(
+        max(cores // (len(variants) * len(seeds)), 1), len(attacker_names)
     )
     # The plugin's policies come last and take longest, so they start first.
-    jobs = list(itertools.product(contestants[::-1], seeds, range(shares)))
+    jobs = list(itertools.product(variants[::-1], seeds, range(splits)))
     done = multiprocessing.RawArray('d', len(jobs))
     pool = futures.ProcessPoolExecutor(
-        min(cores, len(jobs)), initializer=_adopt, initargs=(experiment, done)
+        min(cores, len(jobs)),
+        initializer=_init_worker,
+        initargs=(experiment, done),
     )
     try:
         running = [
-            pool.submit(_run, n, who, attacker_names[share::shares], seed)
-            for n, (who, seed, share) in enumerate(jobs)
+            pool.submit(_run, n, variant, attacker_names[split::splits], seed)
+            for n, (variant, seed, split) in enumerate(jobs)
         ]
         while futures.wait(running, timeout=0.2).not_done:
-            progress(sum(done) / len(jobs))
+            if progress:
+                progress(sum(done) / len(jobs))
         outcomes = [each.result() for each in running]
     except futures.BrokenExecutor:
         raise exception.ClrError(
@@ -111,45 +140,49 @@ def compare(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return [
-        _sum_up(
-            who,
+        _summarize(
+            variant,
             [
                 o
                 for o, job in zip(outcomes, jobs, strict=True)
-                if job[0] == who
+                if job[0] == variant
             ],
             attacker_names,
             odds.goals(experiment.victim.count, fraction),
         )
-        for who in contestants
+        for variant in variants
     ]
 
 
 _worker: dict[str, Any] = {}
 
 
-def _adopt(experiment: simulation.Experiment, done: Any) -> None:
+def _init_worker(experiment: simulation.Experiment, done: Any) -> None:
     _worker.update(experiment=experiment, done=done)
 
 
 def _run(
-    job: int, who: Contestant, attacker_names: Sequence[str], seed: int
+    job: int, variant: Variant, attacker_names: Sequence[str], seed: int
 ) -> simulation.Outcome:
     experiment = _worker['experiment']
-    if who.open_hosts:
+    if variant.open_hosts:
         experiment = dataclasses.replace(
             experiment,
             settings=dataclasses.replace(
-                experiment.settings, open_hosts=who.open_hosts
+                experiment.settings, open_hosts=variant.open_hosts
             ),
         )
+
+    def record_progress(part: float) -> None:
+        _worker['done'][job] = part
+
     return simulation.Simulation(
-        experiment, who.policy, attacker_names, seed
-    ).run(lambda part: _worker['done'].__setitem__(job, part))
+        experiment, variant.policy, attacker_names, seed
+    ).run(record_progress)
 
 
-def _sum_up(
-    who: Contestant,
+def _summarize(
+    variant: Variant,
     outcomes: list[simulation.Outcome],
     attacker_names: Sequence[str],
     goals: dict[str, int],
@@ -176,7 +209,7 @@ def _sum_up(
         return round(sum(map(part, outcomes)) / total, 9) if total else None
 
     return Result(
-        *who,
+        *variant,
         cost=ratio(lambda o: o.server_s, lambda o: o.least_server_s),
         refused=ratio(lambda o: o.refused, lambda o: o.launches) or 0,
         victims_refused=ratio(

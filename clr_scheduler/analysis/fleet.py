@@ -14,31 +14,41 @@ import numpy as np
 from clr_scheduler import placement
 from clr_scheduler.placement import model
 
+#: The largest fleet that can be simulated.
+MOST_HOSTS = 100_000
+
 
 class Size(NamedTuple):
+    """The vCPUs and memory of a host or a flavor."""
+
     vcpus: int
     memory_mb: int
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class LaunchRequest:
+    """One project's request for a number of instances of one size."""
+
     project: str
     size: Size
     count: int = 1
     #: A server group that holds this request's instances and no others.
     group: placement.GroupPolicy | None = None
-    #: It comes before any host has reported the project's other instances.
+    #: Arrives before any host has reported the project's other instances.
     hasty: bool = False
 
 
 class Fleet:
-    """Rows are in the order of the node UUIDs."""
+    """Tracks the free capacity and the instances of each simulated host.
+
+    A host is an index. Indexes are in the order of the node UUIDs.
+    """
 
     def __init__(
         self,
         sizes: Sequence[Size],
         rng: random.Random,
-        residents: Sequence[Sequence[Request]] = (),
+        residents: Sequence[Sequence[LaunchRequest]] = (),
     ) -> None:
         self.node = np.array(
             sorted(str(uuid.UUID(int=rng.getrandbits(128))) for _ in sizes),
@@ -49,6 +59,7 @@ class Fleet:
         self.capacity = np.array(sizes, float)[order].T.copy()
         self.free = self.capacity.copy()
         self.instances = np.zeros(len(sizes), dtype=int)
+        #: The number of hosts that hold an instance.
         self.running = 0
         #: For each project, its number of instances on each host.
         self.held: dict[str, collections.Counter[int]] = {}
@@ -61,24 +72,28 @@ class Fleet:
             for each in residents[number]:
                 self.add(host, each)
 
-    def fitting(self, size: Size) -> model.Mask:
-        """The hosts that Placement would offer."""
+    def has_room(self, size: Size) -> model.Mask:
+        """Return a mask of the hosts that Placement would offer."""
         fits: model.Mask = self.free[0] >= size.vcpus
         fits &= self.free[1] >= size.memory_mb
         return fits
 
     def fewest_hosts(self) -> int:
-        """No placement could hold the present load on fewer."""
+        """Return a lower bound on the hosts that the present load needs."""
         return max(map(bisect.bisect_left, self._largest_first, self._load))
 
-    def add(self, host: int, request: Request) -> None:
-        self.running += not self.instances[host]
+    def add(self, host: int, request: LaunchRequest) -> None:
+        """Put one of the request's instances on a host."""
+        if not self.instances[host]:
+            self.running += 1
         self._change(host, request.size, 1)
         self.held.setdefault(request.project, collections.Counter())[host] += 1
 
-    def remove(self, host: int, request: Request) -> None:
+    def remove(self, host: int, request: LaunchRequest) -> None:
+        """Take one of the request's instances off a host."""
         self._change(host, request.size, -1)
-        self.running -= not self.instances[host]
+        if not self.instances[host]:
+            self.running -= 1
         held = self.held[request.project]
         held[host] -= 1
         if not held[host]:

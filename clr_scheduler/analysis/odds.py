@@ -18,6 +18,8 @@ _POINTS = 32
 
 @dataclasses.dataclass(frozen=True)
 class Attack:
+    """The sizes of an attack and of its victim."""
+
     attack_vms: int
     victim_vms: int
     #: The part of the victim's VMs that a fractional attack must reach.
@@ -29,7 +31,7 @@ class Attack:
 
 
 def goals(victim_vms: int, fraction: float) -> dict[str, int]:
-    """How many of the victim's VMs each kind of co-location takes."""
+    """Return how many of the victim's VMs each kind of co-location takes."""
     # In doubles, 0.07 of 100 is a little more than 7.
     part = fractions.Fraction(fraction).limit_denominator(10**9)
     return {
@@ -40,7 +42,11 @@ def goals(victim_vms: int, fraction: float) -> dict[str, int]:
 
 
 def uniform(open_hosts: int, attack: Attack) -> dict[str, float]:
-    """Given the attacker's hosts, each VM of the victim draws one or not."""
+    """Return the odds of each kind of co-location under the uniform draw.
+
+    Given the number of hosts that the attacker reaches, each VM of the victim
+    lands on one of them or not.
+    """
     hosts, chances = _occupancy(attack.attack_vms, open_hosts)
 
     def given_hosts(least: int) -> model.Amounts:
@@ -61,7 +67,7 @@ def uniform(open_hosts: int, attack: Attack) -> dict[str, float]:
 def sharded(
     open_hosts: int, hosts_per_project: int, attack: Attack, group: int = 1
 ) -> dict[str, float]:
-    """The odds among open hosts that are equally full.
+    """Return the odds under the sharded draw, on equally full open hosts.
 
     A project's first k instances get k hosts at random, and each later one
     draws from those. With anti-affinity groups, an account gets at most a
@@ -105,7 +111,7 @@ def _one_account(hosts: int, victims: int, reach: int) -> model.Amounts:
 def _at_least(
     least: int | model.Column, tries: int, chance: model.Amounts
 ) -> model.Amounts:
-    """The upper tail of the binomial distribution."""
+    """Return the upper tail of the binomial distribution."""
     some = np.clip(least, 1, max(tries, 1))
     tail = special.betainc(some, max(tries, 1) - some + 1, chance)
     return np.where(least <= 0, 1, np.where(least > tries, 0, tail))
@@ -116,7 +122,7 @@ def _mix(chances: model.Amounts, given: model.Amounts) -> float:
 
 
 def _occupancy(balls: int, bins: int) -> tuple[model.Column, model.Amounts]:
-    """Each number of bins that the balls may occupy, and its chance.
+    """Return each number of bins that the balls may occupy, and its chance.
 
     Give each bin a Poisson number of balls with mean r, and condition on their
     total. Whatever r is, the chance of a occupied bins is

@@ -18,7 +18,7 @@ _PANELS = (
 
 
 def save(results: Sequence[comparison.Result], path: pathlib.Path) -> None:
-    """One line for each policy, through its values of λ."""
+    """Save a plot with one line for each policy, through its values of λ."""
     picture = figure.Figure(figsize=(10, 7.5), layout='constrained')
     picture.suptitle(
         'The best attacker against each policy, with 95% intervals'

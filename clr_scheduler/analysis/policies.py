@@ -1,4 +1,4 @@
-"""What a simulation compares: the plugin's own code, and models of peers."""
+"""The policies that a simulation compares: the plugin, and models of peers."""
 
 import collections
 from collections.abc import Callable
@@ -9,24 +9,32 @@ import random
 import numpy as np
 
 from clr_scheduler import placement
-from clr_scheduler.analysis import fleet as fleets
+from clr_scheduler.analysis import fleet
 from clr_scheduler.placement import model
 
 #: Han et al.'s N*: the most instances of one project that a host takes.
 PSSF_PER_HOST = 4
 
+# What a host is to a project, under PSSF.
+_NEW, _SELECTED, _AT_LIMIT = range(3)
+
 
 class Policy:
-    def __init__(
-        self, fleet: fleets.Fleet, settings: placement.Settings
-    ) -> None:
-        self.fleet, self.settings = fleet, settings
+    """Places requests on a simulated fleet. Subclasses choose the host."""
 
-    def launch(self, request: fleets.Request, rng: random.Random) -> list[int]:
-        """Place the instances while there is room, and give their hosts."""
+    def __init__(
+        self, hosts: fleet.Fleet, settings: placement.Settings
+    ) -> None:
+        self.fleet = hosts
+        self.settings = settings
+
+    def launch(
+        self, request: fleet.LaunchRequest, rng: random.Random
+    ) -> list[int]:
+        """Place the instances while there is room, and return their hosts."""
         taken: list[int] = []
         while len(taken) < request.count:
-            fits = self.fleet.fitting(request.size)
+            fits = self.fleet.has_room(request.size)
             if request.group is placement.GroupPolicy.ANTI_AFFINITY:
                 fits[taken] = False
             elif request.group is placement.GroupPolicy.AFFINITY and taken:
@@ -40,54 +48,61 @@ class Policy:
     def choose(
         self,
         rows: model.Indexes,
-        request: fleets.Request,
+        request: fleet.LaunchRequest,
         taken: list[int],
         rng: random.Random,
     ) -> int:
-        """One of ``rows``. The request's earlier instances are ``taken``."""
+        """Return the host for the next instance, which is one of ``rows``.
+
+        ``taken`` holds the hosts of the request's earlier instances.
+        """
         raise NotImplementedError
 
 
 class Plugin(Policy):
+    """Chooses with the plugin's own ranking code."""
+
     def __init__(
         self,
-        fleet: fleets.Fleet,
+        hosts: fleet.Fleet,
         settings: placement.Settings,
         draw: placement.Draw,
     ) -> None:
-        super().__init__(fleet, dataclasses.replace(settings, draw=draw))
+        super().__init__(hosts, dataclasses.replace(settings, draw=draw))
 
     def choose(
         self,
         rows: model.Indexes,
-        request: fleets.Request,
+        request: fleet.LaunchRequest,
         taken: list[int],
         rng: random.Random,
     ) -> int:
-        fleet = self.fleet
         if (
             request.group not in placement.TOGETHER
             and self.settings.largest_flavor is None
         ):
-            rows = self._within_reach(rows)
-        own = np.zeros(len(fleet.node), dtype=bool)
-        own[
-            taken if request.hasty else [*fleet.held.get(request.project, ())]
-        ] = True
+            rows = self._drawable(rows)
+        own = np.zeros(len(self.fleet.node), dtype=bool)
+        if request.hasty:
+            own[taken] = True
+        else:
+            own[list(self.fleet.held.get(request.project, ()))] = True
 
         def vectors(
             some: model.Indexes,
         ) -> tuple[model.Amounts, model.Amounts]:
             table = np.zeros((2, len(placement.RESOURCES), len(some)))
-            table[0, :2] = fleet.capacity.take(rows[some], axis=1)
-            table[1, :2] = table[0, :2] - fleet.free.take(rows[some], axis=1)
+            table[0, :2] = self.fleet.capacity.take(rows[some], axis=1)
+            table[1, :2] = table[0, :2] - self.fleet.free.take(
+                rows[some], axis=1
+            )
             return table[0].T, table[1].T
 
         ranking = placement.rank(
             placement.Hosts(
-                node=fleet.node[rows],
+                node=self.fleet.node[rows],
                 vectors=vectors,
-                running=fleet.instances[rows] > 0,
+                running=self.fleet.instances[rows] > 0,
                 offered=np.ones(len(rows), dtype=bool),
                 own=own[rows],
             ),
@@ -98,14 +113,14 @@ class Plugin(Policy):
                 group=request.group,
                 group_id=rng.randbytes(8).hex() if request.group else '',
                 follows=bool(taken),
-                has_instances=lambda: request.project in fleet.held,
+                has_instances=lambda: request.project in self.fleet.held,
             ),
             self.settings,
             rng.randbytes,
         )
         return int(rows[ranking.rows[0]])
 
-    def _within_reach(self, rows: model.Indexes) -> model.Indexes:
+    def _drawable(self, rows: model.Indexes) -> model.Indexes:
         """Leave out hosts that can't be drawn, so that size costs no time."""
         running = self.fleet.instances[rows] > 0
         most = self.settings.max_open_hosts + 1
@@ -118,23 +133,23 @@ class Plugin(Policy):
 
 
 class Weighers(Policy):
-    """Nova's RAM, CPU and I/O weighers, and ``host_subset_size``."""
+    """Models Nova's RAM, CPU and I/O weighers, and ``host_subset_size``."""
 
     def __init__(
         self,
-        fleet: fleets.Fleet,
+        hosts: fleet.Fleet,
         settings: placement.Settings,
         packs: bool,
         subset: bool = False,
     ) -> None:
-        super().__init__(fleet, settings)
+        super().__init__(hosts, settings)
         self._packs = packs
         self._subset_size = settings.open_hosts if subset else 1
 
     def choose(
         self,
         rows: model.Indexes,
-        request: fleets.Request,
+        request: fleet.LaunchRequest,
         taken: list[int],
         rng: random.Random,
     ) -> int:
@@ -153,10 +168,12 @@ class Weighers(Policy):
 
 
 class Random(Policy):
+    """Chooses any host that has room, with equal chances."""
+
     def choose(
         self,
         rows: model.Indexes,
-        request: fleets.Request,
+        request: fleet.LaunchRequest,
         taken: list[int],
         rng: random.Random,
     ) -> int:
@@ -164,7 +181,7 @@ class Random(Policy):
 
 
 class PreviouslySelectedFirst(Policy):
-    """Han et al.'s PSSF, with groups of λ hosts."""
+    """Models Han et al.'s PSSF, with groups of λ hosts."""
 
     @functools.cached_property
     def _selected(self) -> dict[str, list[int]]:
@@ -173,17 +190,20 @@ class PreviouslySelectedFirst(Policy):
     def choose(
         self,
         rows: model.Indexes,
-        request: fleets.Request,
+        request: fleet.LaunchRequest,
         taken: list[int],
         rng: random.Random,
     ) -> int:
         selected = self._selected[request.project]
         held = self.fleet.held.get(request.project, collections.Counter())
-        state = np.zeros(len(self.fleet.node), dtype=np.int8)
-        state[selected] = [1 + (held[h] >= PSSF_PER_HOST) for h in selected]
-        if len(again := rows[state[rows] == 1]):
+        state = np.full(len(self.fleet.node), _NEW, dtype=np.int8)
+        state[selected] = [
+            _AT_LIMIT if held[host] >= PSSF_PER_HOST else _SELECTED
+            for host in selected
+        ]
+        if len(again := rows[state[rows] == _SELECTED]):
             return int(again[rng.randrange(len(again))])
-        if not len(new := rows[state[rows] == 0]):
+        if not len(new := rows[state[rows] == _NEW]):
             # Refusing would make the other policies look costlier.
             return int(rows[rng.randrange(len(rows))])
         group = new // self.settings.open_hosts
@@ -195,11 +215,12 @@ class PreviouslySelectedFirst(Policy):
 
 
 @functools.cache
-def demand(size: fleets.Size) -> model.Amounts:
+def demand(size: fleet.Size) -> model.Amounts:
+    """Return a flavor's size as the plugin's vector of resources."""
     return placement.vector({'VCPU': size.vcpus, 'MEMORY_MB': size.memory_mb})
 
 
-POLICIES: dict[str, Callable[[fleets.Fleet, placement.Settings], Policy]] = {
+POLICIES: dict[str, Callable[[fleet.Fleet, placement.Settings], Policy]] = {
     'spread': functools.partial(Weighers, packs=False),
     'pack': functools.partial(Weighers, packs=True),
     'pack-subset': functools.partial(Weighers, packs=True, subset=True),
@@ -209,4 +230,4 @@ POLICIES: dict[str, Callable[[fleets.Fleet, placement.Settings], Policy]] = {
     'sharded': functools.partial(Plugin, draw=placement.Draw.SHARDED),
 }
 #: These take λ: as the subset's size, the group's size, or itself.
-USE_OPEN_HOSTS = 'pack-subset', 'pssf', 'uniform', 'sharded'
+USING_OPEN_HOSTS = 'pack-subset', 'pssf', 'uniform', 'sharded'

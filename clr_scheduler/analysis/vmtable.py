@@ -1,4 +1,4 @@
-"""Rows of the vmtable in Azure's public data sets of 2017 and 2019."""
+"""Parse the rows of the vmtable in Azure's data sets of 2017 and 2019."""
 
 from collections.abc import Sequence
 import sys
@@ -29,6 +29,7 @@ _OPEN_BUCKETS = {'>24': '30', '>64': '70'}
 
 
 def is_row(names: Sequence[str]) -> bool:
+    """Return whether a line's cells look like a row of a vmtable."""
     # One flaw must not make the first row pass for a title, and be skipped.
     numbers = sum(each[:1].isdigit() for each in names[3:11])
     return len(names) >= len(HEADER) - 1 and numbers >= 3
@@ -37,6 +38,7 @@ def is_row(names: Sequence[str]) -> bool:
 def launch(
     created: str, subscription: str, cores: str, memory: str, deleted: str
 ) -> workload.Launch:
+    """Convert the cells of ``COLUMNS`` to a launch."""
     start = cells.number('vmcreated', created)
     if (end := cells.number('vmdeleted', deleted)) < start:
         raise ValueError(

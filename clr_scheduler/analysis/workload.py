@@ -14,6 +14,8 @@ _MEDIAN_LIFE_S, _LIFE_SIGMA = 7200, 1.5
 
 
 class Launch(NamedTuple):
+    """One instance of a workload: its owner, size, start and lifetime."""
+
     arrival_s: float
     tenant: str
     vcpus: int
@@ -23,7 +25,7 @@ class Launch(NamedTuple):
 
 
 def generate(seed: int, vcpus: float = 5000) -> Iterator[Launch]:
-    """Endless launches, which come to hold about that many vCPUs at a time.
+    """Yield endless launches that hold about ``vcpus`` vCPUs at a time.
 
     Each tenant makes a few instances of one size.
     """
@@ -51,7 +53,7 @@ def part_of(
 
 
 def batches(launches: Iterable[Launch], copies: int) -> Iterator[list[Launch]]:
-    """Join like launches into requests, each made by that many tenants."""
+    """Group equal launches into batches, each made by ``copies`` tenants."""
     for _, alike in itertools.groupby(launches, key=lambda each: each[:4]):
         batch = list(alike)
         for copy in range(copies):

@@ -1,4 +1,4 @@
-"""Arguments that verbs share, whose errors say what to write instead."""
+"""Argument types that verbs share. Their errors say what to write instead."""
 
 import argparse
 from collections.abc import Callable
@@ -8,12 +8,12 @@ import re
 
 from clr_scheduler.analysis import fleet
 
-MOST_HOSTS = 100_000
-
 _SIZE = r'(\d{1,5}):(\d{1,6}(?:\.\d+)?)'
 
 
 def whole(least: int, most: int) -> Callable[[str], int]:
+    """Return a parser of whole numbers from ``least`` to ``most``."""
+
     def parse(text: str) -> int:
         if re.fullmatch(r'\d{1,19}', text) and least <= int(text) <= most:
             return int(text)
@@ -26,6 +26,8 @@ def whole(least: int, most: int) -> Callable[[str], int]:
 
 
 def number(least: float, most: float) -> Callable[[str], float]:
+    """Return a parser of decimal numbers from ``least`` to ``most``."""
+
     def parse(text: str) -> float:
         if re.fullmatch(r'\d*\.?\d+', text) and least <= float(text) <= most:
             return float(text)
@@ -37,6 +39,7 @@ def number(least: float, most: float) -> Callable[[str], float]:
 
 
 def share(text: str) -> float:
+    """Parse a part of a whole, such as 0.05, 5% or 1/20."""
     form = r'(\d*\.?\d+(?:e-\d{1,3})?|\d+/[1-9]\d*)(%?)'
     if match := re.fullmatch(form, text.lower()):
         value = float(fractions.Fraction(match[1]) / (100 if match[2] else 1))
@@ -48,7 +51,10 @@ def share(text: str) -> float:
 
 
 def new_file(text: str) -> pathlib.Path:
-    # Checked now, so that a long run is not lost to a slip.
+    """Parse the path of a file to write, whose folder must exist.
+
+    The check comes first so that a typo does not waste a long run.
+    """
     path = pathlib.Path(text)
     if path.is_dir() or not path.parent.is_dir():
         raise argparse.ArgumentTypeError(
@@ -58,6 +64,7 @@ def new_file(text: str) -> pathlib.Path:
 
 
 def size(text: str) -> fleet.Size:
+    """Parse a size that is written VCPUS:GIB."""
     if match := re.fullmatch(_SIZE, text):
         found = fleet.Size(int(match[1]), round(float(match[2]) * 1024))
         if min(found) > 0:
@@ -68,9 +75,10 @@ def size(text: str) -> fleet.Size:
 
 
 def hosts(text: str) -> list[fleet.Size]:
+    """Parse COUNT[xVCPUS:GIB], and return the size of each host."""
     count, _, shape = text.lower().partition('x')
     try:
-        return [size(shape or '64:256')] * whole(1, MOST_HOSTS)(count)
+        return [size(shape or '64:256')] * whole(1, fleet.MOST_HOSTS)(count)
     except argparse.ArgumentTypeError as error:
         raise argparse.ArgumentTypeError(
             f'{error}. Write COUNT or COUNTxVCPUS:GIB, such as 300x64:256'
@@ -80,7 +88,10 @@ def hosts(text: str) -> list[fleet.Size]:
 def add_attack(
     parser: argparse.ArgumentParser, most_vms: int
 ) -> Callable[..., argparse.Action]:
-    """Gives the function that adds more to the same group."""
+    """Add the options that describe an attack, as a group.
+
+    Return the group's ``add_argument``, for adding more.
+    """
     add = parser.add_argument_group('the attack').add_argument
     vms = whole(1, most_vms)
     add('--attack-vms', type=vms, default=50, metavar='Q', help='default: 50')

@@ -1,4 +1,7 @@
-"""Tables, JSON and progress. No text is taken for markup or for an escape."""
+"""Print tables, JSON and progress.
+
+Text is printed as it is: markup and terminal escapes in it have no effect.
+"""
 
 from collections.abc import Callable
 from collections.abc import Iterable
@@ -12,14 +15,14 @@ import time
 
 from rich import box
 from rich import console
-from rich import progress as bars
+from rich import progress as rich_progress
 from rich import table
 
 from clr_scheduler.common import text
 
-#: How often progress is told to a file, and not a terminal.
+#: Seconds between progress lines, where stderr is not a terminal.
 QUIET_SECONDS = 5
-_UNFOLDED = 'ID', 'Instance', 'Handle'
+_NO_WRAP = 'ID', 'Instance', 'Handle'
 
 
 def show_table(
@@ -28,10 +31,11 @@ def show_table(
     rows: Iterable[Sequence[object]],
     limit: int | None = None,
 ) -> None:
+    """Print a table of at most ``limit`` rows, and say if there are more."""
     grid = table.Table(
-        # An ID that is folded can't be copied.
+        # An ID that wraps can't be copied.
         *(
-            table.Column(name, overflow='fold', no_wrap=name in _UNFOLDED)
+            table.Column(name, overflow='fold', no_wrap=name in _NO_WRAP)
             for name in columns
         ),
         box=box.SIMPLE_HEAD,
@@ -52,6 +56,7 @@ def show_table(
 
 
 def show_record(title: str, record: dict[str, object], as_json: bool) -> None:
+    """Print one record, as JSON or as a table of one row."""
     if as_json:
         show_json(record)
     else:
@@ -60,19 +65,23 @@ def show_record(title: str, record: dict[str, object], as_json: bool) -> None:
 
 
 def utc(seconds: float) -> str:
+    """Format a Unix time as ISO 8601, in UTC."""
     return time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime(seconds))
 
 
 def say(*paragraphs: str) -> None:
+    """Print paragraphs to stdout."""
     for each in paragraphs:
         _terminal().print(text.printable(each))
 
 
 def warn(line: str) -> None:
+    """Print a line to stderr."""
     print(text.printable(line), file=sys.stderr)
 
 
 def show_json(document: object) -> None:
+    """Print a JSON document, which is indented only on a terminal."""
     # Indenting takes five times as long, and a program does not need it.
     indent = 2 if sys.stdout.isatty() else None
     print(json.dumps(document, indent=indent, allow_nan=False))
@@ -80,10 +89,13 @@ def show_json(document: object) -> None:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str, float], None]]:
-    """Gives a function to tell what is being done, and which part is done."""
+    """Show progress on stderr.
+
+    Yield a function that takes the name of the step and the part that is done.
+    """
     status = _terminal(stderr=True)
     last = time.monotonic()
-    with bars.Progress(
+    with rich_progress.Progress(
         console=status,
         transient=True,
         disable=not status.is_terminal,
@@ -92,7 +104,7 @@ def progress() -> Iterator[Callable[[str, float], None]]:
     ) as bar:
         task = bar.add_task('', total=1)
 
-        def tell(what: str, part: float) -> None:
+        def update(what: str, part: float) -> None:
             nonlocal last
             waited = time.monotonic() - last
             if status.is_terminal and (waited > 0.1 or not part):
@@ -105,7 +117,7 @@ def progress() -> Iterator[Callable[[str, float], None]]:
                 return
             last = time.monotonic()
 
-        yield tell
+        yield update
 
 
 def _terminal(stderr: bool = False) -> console.Console:

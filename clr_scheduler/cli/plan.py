@@ -1,4 +1,4 @@
-"""``clr plan``"""
+"""The arguments and the output of ``clr plan``."""
 
 import argparse
 import dataclasses
@@ -7,8 +7,6 @@ import textwrap
 from typing import Any
 
 from clr_scheduler import placement
-from clr_scheduler.analysis import attackers
-from clr_scheduler.analysis import bounds
 from clr_scheduler.analysis import odds
 from clr_scheduler.analysis import planner
 from clr_scheduler.cli import arguments
@@ -17,7 +15,6 @@ from clr_scheduler.cli import output
 from clr_scheduler.cloud import snapshot
 from clr_scheduler.common import exception
 
-MOST_OPEN_HOSTS = 1_000_000
 MOST_VMS = 10_000_000
 
 _DEFAULTS = placement.Settings()
@@ -30,8 +27,9 @@ _MODELS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options of ``clr plan`` to a parser."""
     vms = arguments.whole(1, MOST_VMS)
-    hosts = arguments.whole(2, MOST_OPEN_HOSTS)
+    hosts = arguments.whole(2, planner.MOST_OPEN_HOSTS)
     add = arguments.add_attack(parser, MOST_VMS)
     add(
         '--accounts',
@@ -44,7 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--group-members',
         type=arguments.whole(1, 1000),
         metavar='N',
-        help="the quota server_group_members (default: the snapshot's, or 10)",
+        help="the quota server_group_members (default: the snapshot's, or "
+        f'{placement.GROUP_QUOTA})',
     )
 
     add = parser.add_argument_group('the settings').add_argument
@@ -87,7 +86,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    quota = attackers.GROUP_MEMBERS
+    """Print the odds for some settings, or the settings for a risk."""
+    quota = placement.GROUP_QUOTA
     if args.snapshot:
         cloud = snapshot.load(args.snapshot)
         args.hosts = args.hosts or sum(node.works for node in cloud.nodes)
@@ -95,22 +95,23 @@ def run(args: argparse.Namespace) -> int:
             raise exception.ClrError(
                 'The snapshot has fewer than two working hosts. Give --hosts.'
             )
-        quota = MOST_VMS if cloud.group_members < 0 else cloud.group_members
-    args.group_members = min(
-        args.group_members or max(quota, 1), args.attack_vms
-    )
+        quota = cloud.group_members
     attack = odds.Attack(
         args.attack_vms, args.victim_vms, args.fraction, args.accounts
     )
+    group = planner.largest_group(args.group_members or quota, attack)
     draw = placement.Draw(args.draw) if args.draw else None
     if draw is placement.Draw.UNIFORM and args.hosts_per_project:
         raise exception.ClrError(
             '--hosts-per-project is for the sharded draw. Leave it out.'
         )
     if args.risk is None:
-        report = _describe(_given(args, draw), attack, args.group_members)
+        plan = planner.with_defaults(
+            args.hosts, draw, args.open_hosts, args.hosts_per_project
+        )
+        report = _report(plan, attack, group)
     else:
-        report = _search(args, draw, attack)
+        report = _search_report(args, draw, attack, group)
     if args.json:
         output.show_json(report)
     else:
@@ -118,63 +119,52 @@ def run(args: argparse.Namespace) -> int:
     return main.FINDINGS if 'reason' in report else main.FINE
 
 
-def _given(
-    args: argparse.Namespace, draw: placement.Draw | None
-) -> planner.Plan:
-    wanted = args.open_hosts or _DEFAULTS.open_hosts
-    spread = args.hosts_per_project or _DEFAULTS.hosts_per_project
-    return planner.Plan(
-        draw or _DEFAULTS.draw,
-        min(wanted, args.hosts or wanted),
-        None if draw is placement.Draw.UNIFORM else spread,
-    )
-
-
-def _search(
-    args: argparse.Namespace, draw: placement.Draw | None, attack: odds.Attack
+def _search_report(
+    args: argparse.Namespace,
+    draw: placement.Draw | None,
+    attack: odds.Attack,
+    group: int,
 ) -> dict[str, Any]:
     if args.hosts is None or args.open_hosts:
         raise exception.ClrError(
             '--risk looks for --open-hosts. Give the size of the fleet with '
             '--hosts or --snapshot instead.'
         )
-    group = args.group_members
-
-    def cheapest(hosts: int) -> planner.Plan | None:
-        plans = planner.candidates(hosts, draw, args.hosts_per_project)
-        return planner.cheapest(plans, attack, group, args.goal, args.risk)
-
-    def risk(plan: planner.Plan) -> float:
-        return plan.odds(attack, group)[args.goal]
-
-    if plan := cheapest(args.hosts):
-        lines = [
-            f'{name} = {value}'
-            for name, value in dataclasses.asdict(plan).items()
-            if value
-        ]
-        return _describe(plan, attack, group) | {
-            'nova_conf': '\n'.join(['[clr_scheduler]', *lines, ''])
-        }
-    nearest = min(
-        planner.candidates(args.hosts, draw, args.hosts_per_project), key=risk
+    found = planner.search(
+        args.hosts,
+        draw,
+        args.hosts_per_project,
+        attack=attack,
+        group=group,
+        goal=args.goal,
+        risk=args.risk,
     )
-    larger = cheapest(MOST_OPEN_HOSTS)
-    return _describe(nearest, attack, group) | {
-        'hosts_needed': larger and larger.open_hosts,
-        'reason': f'No settings bring {args.goal} co-location down to '
+    report = _report(found.plan, attack, group)
+    if found.meets_risk:
+        return report | {'nova_conf': _nova_conf(found.plan)}
+    lowest = found.plan.odds(attack, group)[args.goal]
+    needed = found.hosts_needed or f'over {planner.MOST_OPEN_HOSTS}'
+    reason = (
+        f'No settings bring {args.goal} co-location down to '
         f'{_chance(args.risk)}: with all {args.hosts} hosts open it is still '
-        f'{_chance(risk(nearest))}. It would take '
-        f'{larger.open_hosts if larger else f"over {MOST_OPEN_HOSTS}"} hosts, '
-        f'or an attacker with fewer launches, accounts or group members.'
-        + (
-            ' Try --draw uniform too.'
-            * (draw is None and args.goal != 'single')
-        ),
-    }
+        f'{_chance(lowest)}. It would take {needed} hosts, or an attacker '
+        f'with fewer launches, accounts or group members.'
+    )
+    if draw is None and args.goal != 'single':
+        reason += ' Try --draw uniform too.'
+    return report | {'hosts_needed': found.hosts_needed, 'reason': reason}
 
 
-def _describe(
+def _nova_conf(plan: planner.Plan) -> str:
+    lines = [
+        f'{name} = {value}'
+        for name, value in dataclasses.asdict(plan).items()
+        if value
+    ]
+    return '\n'.join(['[clr_scheduler]', *lines, ''])
+
+
+def _report(
     plan: planner.Plan, attack: odds.Attack, group: int
 ) -> dict[str, Any]:
     report: dict[str, Any] = {
@@ -183,15 +173,12 @@ def _describe(
         'model': _MODELS[plan.draw],
         **plan.odds(attack),
     }
-    # The plugin counts vCPU, RAM and disk.
-    known = bounds.all_bounds(plan.open_hosts, attack, resources=3)
     if plan.draw is placement.Draw.SHARDED:
         report['with_groups'] = {'members': group, **plan.odds(attack, group)}
-        known = [
-            dataclasses.replace(each, condition='draw = uniform', value=None)
-            for each in known
-        ]
-    return report | {'bounds': [dataclasses.asdict(each) for each in known]}
+    report['bounds'] = [
+        dataclasses.asdict(each) for each in planner.paper_bounds(plan, attack)
+    ]
+    return report
 
 
 def _show(report: dict[str, Any]) -> None:

@@ -267,7 +267,6 @@ def deploy(args: argparse.Namespace) -> int:
 
 
 def _odds(args: argparse.Namespace) -> dict[str, Any]:
-    from clr_scheduler.analysis import attackers
     from clr_scheduler.analysis import odds
     from clr_scheduler.analysis import planner
 
@@ -284,8 +283,8 @@ def _odds(args: argparse.Namespace) -> dict[str, Any]:
     return dataclasses.asdict(plan) | {
         'attack_vms': attack.attack_vms,
         'accounts': attack.accounts,
-        'complete': plan.odds(attack, attackers.GROUP_MEMBERS)['complete'],
-        'with_more_accounts': plan.odds(more, attackers.GROUP_MEMBERS)[
+        'complete': plan.odds(attack, placement.GROUP_QUOTA)['complete'],
+        'with_more_accounts': plan.odds(more, placement.GROUP_QUOTA)[
             'complete'
         ],
     }

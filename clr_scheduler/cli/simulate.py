@@ -1,9 +1,6 @@
-"""``clr simulate``"""
+"""The arguments and the output of ``clr simulate``."""
 
 import argparse
-import collections
-from collections.abc import Iterator
-from collections.abc import Mapping
 import dataclasses
 import itertools
 import os
@@ -13,30 +10,25 @@ import re
 from clr_scheduler import placement
 from clr_scheduler.analysis import attackers
 from clr_scheduler.analysis import comparison
+from clr_scheduler.analysis import experiments
 from clr_scheduler.analysis import fleet
 from clr_scheduler.analysis import plot
 from clr_scheduler.analysis import policies
 from clr_scheduler.analysis import simulation
 from clr_scheduler.analysis import traces
-from clr_scheduler.analysis import workload
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import simulate_tables
 from clr_scheduler.cloud import snapshot
-from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
-
-DAY_S = 86400
-MOST_DAYS = 400
-MOST_LAUNCHES = 20_000_000
-GENERATED_DAYS = 3.5
 
 _DEFAULTS = placement.Settings()
 _PLOT_KINDS = '.png', '.svg', '.pdf'
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options of ``clr simulate`` to a parser."""
     whole = arguments.whole
     group = parser.add_argument_group('the cloud')
     add = group.add_mutually_exclusive_group().add_argument
@@ -66,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         '--open-hosts',
-        type=whole(2, arguments.MOST_HOSTS),
+        type=whole(2, fleet.MOST_HOSTS),
         nargs='+',
         action='extend',
         metavar='N',
@@ -74,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         '--hosts-per-project',
-        type=whole(1, arguments.MOST_HOSTS),
+        type=whole(1, fleet.MOST_HOSTS),
         default=_DEFAULTS.hosts_per_project,
         metavar='K',
         help='default: %(default)s',
@@ -119,8 +111,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         '--days',
-        type=arguments.number(0.05, MOST_DAYS),
-        help=f'default: the whole trace, or {GENERATED_DAYS} generated ones',
+        type=arguments.number(0.05, experiments.MOST_DAYS),
+        help=f'default: the whole trace, or {experiments.GENERATED_DAYS} '
+        f'generated ones',
     )
 
     add = arguments.add_attack(parser, 10_000)
@@ -169,23 +162,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the simulations, and print or plot their results."""
     names = list(dict.fromkeys(args.attacker or attackers.ATTACKERS))
-    with output.progress() as tell:
-        tell('Loading the workload', 0)
+    with output.progress() as show_progress:
+        show_progress('Loading the workload', 0)
         experiment = _experiment(args)
         results = comparison.compare(
             experiment,
-            _contestants(args),
+            comparison.list_variants(
+                args.policy or policies.POLICIES,
+                args.open_hosts or [_DEFAULTS.open_hosts],
+            ),
             names,
             range(args.seed, args.seed + args.runs),
             args.fraction,
             args.jobs or len(os.sched_getaffinity(0)),
-            lambda part: tell('Simulating', part),
+            lambda part: show_progress('Simulating', part),
         )
+    span_s = experiment.end_s - experiment.launches[0].arrival_s
     setting = {
         'hosts': len(experiment.hosts),
         'launches': len(experiment.launches) * args.copies,
-        'days': (experiment.end_s - experiment.launches[0].arrival_s) / DAY_S,
+        'days': span_s / experiments.DAY_S,
         'attackers': len(names),
         'hosts_per_project': args.hosts_per_project,
         **{
@@ -215,107 +213,46 @@ def run(args: argparse.Namespace) -> int:
     return main.FINE
 
 
-def _contestants(args: argparse.Namespace) -> list[comparison.Contestant]:
-    sizes = sorted(set(args.open_hosts or [_DEFAULTS.open_hosts]))
-    return [
-        comparison.Contestant(name, size)
-        for name in policies.POLICIES
-        if name in (args.policy or policies.POLICIES)
-        for size in (sizes if name in policies.USE_OPEN_HOSTS else [None])
-    ]
-
-
 def _experiment(args: argparse.Namespace) -> simulation.Experiment:
     hosts = list(itertools.chain(*args.hosts or [arguments.hosts('400')]))
-    residents: list[list[fleet.Request]] = []
+    residents: list[list[fleet.LaunchRequest]] = []
     if args.snapshot:
-        hosts, residents = _fleet_of(snapshot.load(args.snapshot))
-    if len(hosts) > arguments.MOST_HOSTS:
-        raise exception.ClrError(
-            f'--hosts adds up to more than {arguments.MOST_HOSTS}. Simulate '
-            f'one cell or zone.'
+        cloud = snapshot.load(args.snapshot)
+        hosts, residents = experiments.from_cloud(
+            {
+                (node.host, node.name): {
+                    name: each.capacity
+                    for name, each in node.resources.items()
+                }
+                for node in cloud.nodes
+                if node.works
+            },
+            (
+                ((each.host, each.node), each.project, each.resources)
+                for each in cloud.servers
+            ),
         )
-    if not any(
-        host.vcpus >= args.victim_flavor.vcpus
-        and host.memory_mb >= args.victim_flavor.memory_mb
-        for host in hosts
-    ):
-        raise exception.ClrError(
-            '--victim-flavor fits none of the hosts. Sizes are VCPUS:GIB.'
-        )
-    taken = sum(each.size.vcpus for some in residents for each in some)
-    launches = list(_launches(args, sum(host.vcpus for host in hosts) - taken))
-    span = launches[-1].arrival_s - launches[0].arrival_s if launches else 0
-    if not span:
-        raise exception.ClrError(
-            'The workload has no two launches at different times. Give a '
-            'longer one, or more of it with --part, --days or --load.'
-        )
-    return simulation.Experiment(
+    return experiments.build(
         hosts=hosts,
         residents=residents,
-        launches=launches,
-        copies=args.copies,
-        settings=placement.Settings(
-            hosts_per_project=args.hosts_per_project,
-            largest_flavor=args.largest_flavor
-            and policies.demand(args.largest_flavor),
+        workload_spec=experiments.WorkloadSpec(
+            trace=args.trace,
+            seed=args.seed,
+            load=args.load,
+            part=args.part,
+            copies=args.copies,
+            days=args.days,
         ),
-        victim=fleet.Request(
+        victim=fleet.LaunchRequest(
             'victim',
             args.victim_flavor,
             args.victim_vms,
             args.victim_group and placement.GroupPolicy(args.victim_group),
         ),
         attack_vms=args.attack_vms,
-        warm_up_s=min(DAY_S, span / 3),
+        hosts_per_project=args.hosts_per_project,
+        largest_flavor=args.largest_flavor,
     )
-
-
-def _fleet_of(
-    cloud: state.Cloud,
-) -> tuple[list[fleet.Size], list[list[fleet.Request]]]:
-    def size(resources: Mapping[str, int]) -> fleet.Size:
-        vcpus, memory_mb, _ = placement.merge_cpus(placement.vector(resources))
-        return fleet.Size(int(vcpus), int(memory_mb))
-
-    guests = collections.defaultdict(list)
-    for each in cloud.servers:
-        guests[each.host, each.node].append(
-            fleet.Request(each.project, size(each.resources))
-        )
-    working = [node for node in cloud.nodes if node.works]
-    return [
-        size({name: each.capacity for name, each in node.resources.items()})
-        for node in working
-    ], [guests[node.host, node.name] for node in working]
-
-
-def _launches(
-    args: argparse.Namespace, free_vcpus: int
-) -> Iterator[workload.Launch]:
-    days = args.days
-    if args.trace:
-        source = traces.read(args.trace)
-    else:
-        source = workload.generate(args.seed, args.load * max(free_vcpus, 1))
-        days = days or GENERATED_DAYS
-    start = None
-    for count, launch in enumerate(workload.part_of(source, *args.part), 1):
-        start = launch.arrival_s if start is None else start
-        if launch.arrival_s - start > (days or MOST_DAYS) * DAY_S:
-            if days:
-                return
-            raise exception.ClrError(
-                f'The trace is longer than {MOST_DAYS} days. Check that '
-                f'arrival_s is in seconds, or give --days.'
-            )
-        if count * args.copies > MOST_LAUNCHES:
-            raise exception.ClrError(
-                f'The workload has more than {MOST_LAUNCHES} launches. Cut it '
-                f'with --days or --part.'
-            )
-        yield launch
 
 
 def _part(text: str) -> tuple[int, int]:

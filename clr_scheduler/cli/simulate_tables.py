@@ -1,4 +1,4 @@
-"""The results of ``clr simulate``, for a reader."""
+"""Print the results of ``clr simulate`` as tables."""
 
 from collections.abc import Mapping
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ _GOALS = 'single', 'fractional', 'complete'
 def show(
     setting: Mapping[str, float], results: Sequence[comparison.Result]
 ) -> None:
+    """Print a table for each policy, then a summary and notes."""
     for result in results:
         output.show_table(
             f'{_name(result)}: co-location in %, with 95% intervals',

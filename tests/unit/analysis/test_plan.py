@@ -117,12 +117,14 @@ class AgainstTheSimulatorTest(TestCase):
         size, reached = fleet.Size(1, 1), []
         shares = np.array_split(range(attack.attack_vms), attack.accounts)
         for trial in range(self.TRIALS):
-            victim = fleet.Request(f'v{trial}', size, attack.victim_vms)
+            victim = fleet.LaunchRequest(f'v{trial}', size, attack.victim_vms)
             visited = {
                 host
                 for n, share in enumerate(shares)
                 for host in policy.launch(
-                    fleet.Request(f'a{trial} {n}', size, len(share), group),
+                    fleet.LaunchRequest(
+                        f'a{trial} {n}', size, len(share), group
+                    ),
                     rng,
                 )
             }
@@ -153,7 +155,7 @@ class AgainstTheSimulatorTest(TestCase):
             cloud = fleet.Fleet([fleet.Size(10**6, 10**9)] * 30, rng)
             settings = placement.Settings(open_hosts=30, hosts_per_project=k)
             policy = policies.POLICIES['sharded'](cloud, settings)
-            request = fleet.Request('a', fleet.Size(1, 1), 10, group)
+            request = fleet.LaunchRequest('a', fleet.Size(1, 1), 10, group)
             reach = {h for _ in range(6) for h in policy.launch(request, rng)}
             self.assertClose(
                 {'single': len(reach) / 30},

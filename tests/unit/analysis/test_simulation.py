@@ -40,7 +40,9 @@ def policy(name, sizes, **settings):
 
 def random_request(rng):
     size = fleet.Size(rng.randint(1, 8), rng.randint(1, 30) * 512)
-    return fleet.Request(f'p{rng.randrange(20)}', size, rng.choice([1, 1, 5]))
+    return fleet.LaunchRequest(
+        f'p{rng.randrange(20)}', size, rng.choice([1, 1, 5])
+    )
 
 
 class NovaModelsTest(nova.TestCase):
@@ -88,7 +90,7 @@ class PolicyTest(base.TestCase):
                     random.Random(2),
                 )
                 if not narrows:
-                    model._within_reach = lambda rows: rows
+                    model._drawable = lambda rows: rows
                 seen.append(
                     [
                         model.launch(random_request(rng), rng)
@@ -113,7 +115,7 @@ class PolicyTest(base.TestCase):
                     )
                     self.assertEqual(distinct, len(set(hosts)))
                 elif len(hosts) < request.count:
-                    self.assertFalse(model.fleet.fitting(request.size).any())
+                    self.assertFalse(model.fleet.has_room(request.size).any())
             self.assertEqual(0, model.fleet.free.min(initial=0))
 
     def test_the_subset_is_the_fullest_hosts(self):
@@ -121,7 +123,7 @@ class PolicyTest(base.TestCase):
             policy('pack-subset', [HOST] * 9, open_hosts=3),
             random.Random(4),
         )
-        request = fleet.Request('p', SMALL)
+        request = fleet.LaunchRequest('p', SMALL)
         for host in 2, 5, 7:
             model.fleet.add(host, request)
         self.assertUniform(
@@ -131,10 +133,10 @@ class PolicyTest(base.TestCase):
 
     def test_pssf_returns_to_its_hosts_and_fills_a_group_first(self):
         model, rng = policy('pssf', [HOST] * 9, open_hosts=3), random.Random(5)
-        request = fleet.Request('p', SMALL, 8)
+        request = fleet.LaunchRequest('p', SMALL, 8)
         hosts = model.launch(request, rng)
         self.assertEqual([hosts[0]] * 4 + [hosts[4]] * 4, hosts)
-        (other,) = model.launch(fleet.Request('q', SMALL), rng)
+        (other,) = model.launch(fleet.LaunchRequest('q', SMALL), rng)
         self.assertEqual({0, 1, 2}, {*hosts, other})
         for host in hosts:
             model.fleet.remove(host, request)
@@ -149,7 +151,7 @@ class PolicyTest(base.TestCase):
         for wanted in 600, 300:
             for _ in range(2500):
                 # The same projects go on launching, so own hosts could stick.
-                request = fleet.Request(
+                request = fleet.LaunchRequest(
                     f'p{rng.randrange(150)}', fleet.Size(8, 512)
                 )
                 live.append((*model.launch(request, rng), request))
@@ -162,7 +164,7 @@ class PolicyTest(base.TestCase):
 
 class AttackerTest(base.TestCase):
     def test_each_spends_exactly_its_launches_while_the_victim_lives(self):
-        victim = fleet.Request('v', fleet.Size(3, 3), 7)
+        victim = fleet.LaunchRequest('v', fleet.Size(3, 3), 7)
         for attacker, budget in itertools.product(
             attackers.ATTACKERS.values(), [1, 23, 50]
         ):
@@ -188,12 +190,11 @@ class SimulationTest(base.TestCase):
         )
         (result,) = comparison.compare(
             experiment,
-            [comparison.Contestant(policy, 8)],
+            [comparison.Variant(policy, 8)],
             names,
             [seed],
             0.5,
             cores,
-            float,
         )
         return result
 
@@ -223,7 +224,7 @@ class SimulationTest(base.TestCase):
             policy='spread',
             launches=launches,
             warm_up_s=0,
-            victim=fleet.Request('v', fleet.Size(99, 1)),
+            victim=fleet.LaunchRequest('v', fleet.Size(99, 1)),
         )
         self.assertEqual(5000 / 4000, result.cost)
         self.assertAlmostEqual(1 / 3, result.refused)
@@ -237,13 +238,13 @@ class SimulationTest(base.TestCase):
         group = placement.GroupPolicy.ANTI_AFFINITY
         result = self.compare(
             ['burst'],
-            victim=fleet.Request('v', fleet.Size(4, 1), 30, group),
+            victim=fleet.LaunchRequest('v', fleet.Size(4, 1), 30, group),
             **small,
         )
         # Only the 8-vCPU flavor is refused, so the victims left nothing.
         self.assertLess(result.refused, 0.2)
         result = self.compare(
-            ['burst', 'fill'], victim=fleet.Request('v', SMALL), **small
+            ['burst', 'fill'], victim=fleet.LaunchRequest('v', SMALL), **small
         )
         self.assertEqual(['burst'], list(result.attackers))
 
@@ -262,7 +263,7 @@ class SimulationTest(base.TestCase):
     def test_the_lower_bound_takes_the_largest_hosts(self):
         cloud = fleet.Fleet(MIXED, random.Random(0))
         for size, fewest in ((96, 1), 1), ((1, 1), 2), ((0, 400000), 3):
-            cloud.add(0, fleet.Request('p', fleet.Size(*size)))
+            cloud.add(0, fleet.LaunchRequest('p', fleet.Size(*size)))
             self.assertEqual(fewest, cloud.fewest_hosts())
 
     def test_wilsons_interval(self):
