@@ -1,4 +1,4 @@
-"""``clr advertise``"""
+"""``clr advertise``: print the vector of a cloud, or for a peer."""
 
 import argparse
 import pathlib
@@ -13,11 +13,12 @@ from clr_scheduler.cloud import snapshot
 from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
 from clr_scheduler.federation import hosts
-from clr_scheduler.federation import vector as vectors
+from clr_scheduler.federation import vectors
 from clr_scheduler.labels import lattice
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the verb's options."""
     source.add_cloud(parser)
     add = parser.add_argument
     for kind in 'host', 'aggregate':
@@ -49,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the vector."""
     vector = _for_peer(args) if args.peer else _for_owner(args)
     if args.json:
         output.show_json(vector.readable())
@@ -66,50 +68,36 @@ def _for_owner(args: argparse.Namespace) -> vectors.Vector:
     if args.snapshot:
         cloud = snapshot.load(args.snapshot)
     else:
-        with output.progress() as tell:
-            cloud = survey.capacities(source.connect(args), tell)
-    chosen = hosts.of(cloud, levels)
-    if args.host or args.aggregate:
-        choice = hosts.chooser(cloud, args.host, args.aggregate)
-        chosen = [each for each in chosen if each in choice]
-    least = args.min_hosts or vectors.MIN_HOSTS
-    vector = hosts.describe(chosen, levels, hosts.Viewer(), least)
-    working = [each for each in chosen if each.works]
-    unread = [each.label for each in working if isinstance(each.label, str)]
-    if unread:
-        output.warn(
-            f'{len(unread)} hosts are left out, as {unread[0]} If the policy '
-            f'has levels of its own, give --policy-file.'
-        )
-    if hidden := len(working) - len(unread) - vector.count:
-        output.warn(
-            f'{hidden} hosts are left out, as fewer than {least} have the '
-            f'same label. --min-hosts 1 shows them.'
-        )
-    return vector
+        with output.progress() as progress:
+            cloud = survey.capacities(source.connect(args), progress)
+    return hosts.owner_vector(
+        cloud,
+        levels,
+        names=args.host,
+        aggregates=args.aggregate,
+        min_hosts=args.min_hosts or vectors.MIN_HOSTS,
+        warn=output.warn,
+    )
 
 
 def _for_peer(args: argparse.Namespace) -> vectors.Vector:
     # These take a while to import.
-    from clr_scheduler.federation import preview
-    from clr_scheduler.federation import settings_file
-    from clr_scheduler.federation import system as systems
+    from clr_scheduler.federation import config_file
+    from clr_scheduler.federation.gateway import preview
 
-    others = 'os_cloud snapshot host aggregate min_hosts policy_file'
-    for name in others.split():
+    for name in (
+        'os_cloud',
+        'snapshot',
+        'host',
+        'aggregate',
+        'min_hosts',
+        'policy_file',
+    ):
         if getattr(args, name):
             raise exception.ClrError(
                 f"With --peer, the gateway's file decides all. Leave out "
                 f'--{name.replace("_", "-")}.'
             )
-    settings = settings_file.load(args.file)
+    settings = config_file.load(args.file)
     peer = federation.pick('peer', args.peer, settings.peers)
-    system = systems.System.of(settings)
-    preview.refresh(system)
-    for name in peer.children:
-        child = system.children[name]
-        if not child.answers:
-            raise exception.ClrError(f'Child {name}: {child.faults[0]}')
-        for fault in child.faults:
-            output.warn(f'Child {name}: {fault}')
-    return preview.advert(system, peer).vector
+    return preview.peer_vector(settings, peer, output.warn)

@@ -1,4 +1,4 @@
-"""``clr borrow``"""
+"""``clr borrow``: run instances through a partner's gateway."""
 
 import argparse
 from collections.abc import Callable
@@ -6,8 +6,6 @@ from collections.abc import Sequence
 import pathlib
 import re
 import secrets
-import time
-from typing import TypeVar
 
 import msgspec
 
@@ -17,17 +15,16 @@ from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
-from clr_scheduler.federation import client as clients
+from clr_scheduler.federation import borrowing
+from clr_scheduler.federation import client
+from clr_scheduler.federation import config
+from clr_scheduler.federation import config_file
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.federation import settings_file
-
-_RETRY_SECONDS = 30
-
-_T = TypeVar('_T')
 
 
 def add_actions(add_action: main.AddAction) -> None:
+    """Add the verb's actions and their options."""
+
     def add(run: main.Run) -> Callable[..., argparse.Action]:
         parser = federation.add_file(add_action(run))
         parser.add_argument(
@@ -74,8 +71,7 @@ def add_actions(add_action: main.AddAction) -> None:
 
 def look(args: argparse.Namespace) -> int:
     """show what a gateway offers you"""
-    client = _Lender(args).client
-    advert = _patiently(lambda: client.advert(messages.Question()))
+    advert = _borrower(args).advert()
     if args.json:
         output.show_json(advert.vector.readable() | {'share': advert.share})
     else:
@@ -86,7 +82,7 @@ def look(args: argparse.Namespace) -> int:
 
 def submit(args: argparse.Namespace) -> int:
     """ask for an instance"""
-    lender = _Lender(args)
+    borrower = _borrower(args)
     vcpus, memory_mb = args.size
     task = messages.Submission(
         args.key or secrets.token_hex(8),
@@ -94,20 +90,11 @@ def submit(args: argparse.Namespace) -> int:
         args.image,
         args.level,
         text.names(args.compartments) if args.compartments else [],
-        _read(args.user_data) if args.user_data else b'',
+        _read_user_data(args.user_data) if args.user_data else b'',
     )
-    lender.check_clearance(task)
-    try:
-        status = _patiently(lambda: lender.client.submit(task))
-    except clients.GatewayError as error:
-        if error.status or isinstance(error, clients.Unreachable):
-            raise
-        raise exception.ClrError(
-            f'{error} To repeat this with no risk of a second instance, add '
-            f'--key {task.key}.'
-        ) from None
-    status = _follow(
-        args, lender, status, lambda s: s.state != messages.State.PENDING
+    status = borrower.submit(task)
+    status = _wait_for(
+        args, borrower, status, lambda s: s.state != messages.State.PENDING
     )
     _show(args, status)
     if status.state == messages.State.REFUSED:
@@ -122,7 +109,7 @@ def submit(args: argparse.Namespace) -> int:
 
 def list_(args: argparse.Namespace) -> int:
     """list your tasks"""
-    found = _patiently(_Lender(args).client.tasks)
+    found = _borrower(args).tasks()
     if args.json:
         output.show_json({'tasks': msgspec.to_builtins(found)})
     else:
@@ -132,79 +119,47 @@ def list_(args: argparse.Namespace) -> int:
 
 def show(args: argparse.Namespace) -> int:
     """show one task"""
-    client = _Lender(args).client
-    _show(args, _patiently(lambda: client.show(args.handle)))
+    _show(args, _borrower(args).show(args.handle))
     return main.FINE
 
 
 def cancel(args: argparse.Namespace) -> int:
     """end a task, and have its instance deleted"""
-    lender = _Lender(args)
-    status = _patiently(lambda: lender.client.cancel(args.handle))
-    _show(args, _follow(args, lender, status, lambda s: s.released))
+    borrower = _borrower(args)
+    status = borrower.cancel(args.handle)
+    _show(args, _wait_for(args, borrower, status, lambda s: s.released))
     return main.FINE
 
 
-class _Lender:
-    def __init__(self, args: argparse.Namespace) -> None:
-        settings = settings_file.load(args.file)
-        remotes = {
-            name: each
-            for name, each in settings.children.items()
-            if isinstance(each, all_settings.Remote)
-        }
-        if not args.lender and len(remotes) != 1:
-            raise exception.ClrError(
-                f'Give --from with one of {", ".join(remotes)}.'
-                if remotes
-                else f'{args.file} has no child with a "url". Add the lender.'
-            )
-        self._levels = settings.levels
-        self._remote = federation.pick(
-            'gateway', args.lender or min(remotes), remotes
+def _borrower(args: argparse.Namespace) -> borrowing.Borrower:
+    settings = config_file.load(args.file)
+    lenders = {
+        name: each
+        for name, each in settings.children.items()
+        if isinstance(each, config.Gateway)
+    }
+    if not args.lender and len(lenders) != 1:
+        raise exception.ClrError(
+            f'Give --from with one of {", ".join(lenders)}.'
+            if lenders
+            else f'{args.file} has no child with a "url". Add the lender.'
         )
-        self.client = clients.Client(self._remote, settings.key)
-
-    def check_clearance(self, task: messages.Submission) -> None:
-        label = task.label(self._levels)
-        if not self._remote.clearance.dominates(label):
-            raise exception.ClrError(
-                f'Your file does not trust {self._remote.name} with '
-                f'{label.describe(self._levels)}. If you do, give that child '
-                f'a "clearance".'
-            )
+    lender = federation.pick('gateway', args.lender or min(lenders), lenders)
+    return borrowing.Borrower(settings, lender)
 
 
-def _patiently(call: Callable[[], _T]) -> _T:
-    deadline = time.monotonic() + _RETRY_SECONDS
-    while True:
-        try:
-            return call()
-        except clients.GatewayError as error:
-            if error.status not in (429, 503) or time.monotonic() > deadline:
-                raise
-        time.sleep(0.3)
-
-
-def _follow(
+def _wait_for(
     args: argparse.Namespace,
-    lender: _Lender,
+    borrower: borrowing.Borrower,
     status: messages.Status,
-    settled: Callable[[messages.Status], bool],
+    is_done: Callable[[messages.Status], bool],
 ) -> messages.Status:
-    start, handle = time.monotonic(), status.handle
     try:
-        with output.progress() as tell:
-            while not settled(status) and (
-                (waited := time.monotonic() - start) < args.wait
-            ):
-                tell(f'Waiting for task {handle}', waited / args.wait)
-                time.sleep(min(0.1 + waited / 10, 2))
-                status = _patiently(lambda: lender.client.show(handle))
-    except (clients.GatewayError, KeyboardInterrupt):
-        output.warn(f'The task goes on. Its handle is {handle}.')
+        with output.progress() as progress:
+            return borrower.wait_for(status, is_done, args.wait, progress)
+    except (client.GatewayError, KeyboardInterrupt):
+        output.warn(f'The task goes on. Its handle is {status.handle}.')
         raise
-    return status
 
 
 def _show(args: argparse.Namespace, status: messages.Status) -> None:
@@ -231,7 +186,7 @@ def _tabulate(found: Sequence[messages.Status]) -> None:
     )
 
 
-def _read(path: pathlib.Path) -> bytes:
+def _read_user_data(path: pathlib.Path) -> bytes:
     try:
         with path.open('rb') as file:
             content = file.read(messages.MAX_USER_DATA + 1)
@@ -247,9 +202,10 @@ def _read(path: pathlib.Path) -> bytes:
     return content
 
 
-def _token(typed: str) -> str:
-    if not re.fullmatch(messages.TOKEN, typed := typed.strip()):
+def _token(argument: str) -> str:
+    token = argument.strip()
+    if not re.fullmatch(messages.TOKEN, token):
         raise argparse.ArgumentTypeError(
-            f'{typed!r} must be up to 128 letters, digits and _.:-'
+            f'{token!r} must be up to 128 letters, digits and _.:-'
         )
-    return typed
+    return token

@@ -1,4 +1,4 @@
-"""What ``advertise``, ``gateway`` and ``borrow`` share."""
+"""Options and output that ``advertise``, ``gateway`` and ``borrow`` share."""
 
 import argparse
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import TypeVar
 from clr_scheduler.cli import output
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
-from clr_scheduler.federation import vector as vectors
+from clr_scheduler.federation import vectors
 
 DEFAULT_FILE = pathlib.Path('gateway.yaml')
 
@@ -16,6 +16,7 @@ _T = TypeVar('_T')
 
 
 def add_file(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    """Add the option --file, and return the parser."""
     parser.add_argument(
         '--file',
         type=pathlib.Path,
@@ -26,6 +27,7 @@ def add_file(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
 
 
 def pick(kind: str, name: str, known: Mapping[str, _T]) -> _T:
+    """Look up a name from the command line, or raise with the known ones."""
     if text.normalize(name) not in known:
         raise exception.ClrError(
             f'The file has no {kind} {text.quote(name)}. '
@@ -35,6 +37,7 @@ def pick(kind: str, name: str, known: Mapping[str, _T]) -> _T:
 
 
 def show_vector(title: str, vector: vectors.Vector) -> None:
+    """Print a vector as a table, and then its labels."""
     rows = []
     for each in vector.readable()['classes']:
         head = [each['class'], each['count']]
@@ -59,4 +62,5 @@ def show_vector(title: str, vector: vectors.Vector) -> None:
 
 
 def labels_of(vector: vectors.Vector) -> list[str]:
+    """Return one line of text for each of a vector's labels."""
     return [f'{k}: {", ".join(v)}' for k, v in vector.labels.items()]

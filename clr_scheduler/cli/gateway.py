@@ -1,6 +1,10 @@
-"""``clr gateway``. What is slow to import is imported where it is used."""
+"""``clr gateway``: run a gateway, check its file and manage its tasks.
+
+What is slow to import is imported where it is used.
+"""
 
 import argparse
+import dataclasses
 import logging
 
 import msgspec
@@ -12,16 +16,14 @@ from clr_scheduler.cli import keys
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.common import exception
-from clr_scheduler.common import text
-from clr_scheduler.common import tls
-from clr_scheduler.demo import gateway as demos
-from clr_scheduler.federation import messages
-from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.federation import settings_file
-from clr_scheduler.federation import store as stores
+from clr_scheduler.demo import gateway as demo_gateway
+from clr_scheduler.federation import config_file
+from clr_scheduler.federation.gateway import admin
+from clr_scheduler.federation.gateway import database
 
 
 def add_actions(add: main.AddAction) -> None:
+    """Add the verb's actions and their options."""
     keys.add_action(add, 'gateway.key')
     federation.add_file(add(check))
     federation.add_file(add(serve)).add_argument(
@@ -46,56 +48,34 @@ def add_actions(add: main.AddAction) -> None:
 
 def check(args: argparse.Namespace) -> int:
     """check the file against each child, and show what each peer gets"""
-    from clr_scheduler.federation import preview
-    from clr_scheduler.federation import system as systems
+    from clr_scheduler.federation.gateway import preview
 
-    settings = settings_file.load(args.file)
-    system = systems.System.of(settings)
-    preview.refresh(system)
-    parties = {'this gateway': tls.read_certificate(settings.key)}
-    findings = []
-    for name, child in settings.children.items():
-        findings += [
-            f'Child {name}: {e}' for e in system.children[name].faults
-        ]
-        if isinstance(child, all_settings.Remote):
-            parties[f'child {name}'] = child.certificate
-    for name, peer in settings.peers.items():
-        findings += [f'Peer {name}: {e}' for e in preview.faults(system, peer)]
-        parties[f'peer {name}'] = peer.certificate
-    prints = {name: tls.fingerprint(each) for name, each in parties.items()}
-    shown = {
-        name: preview.advert(system, peer).vector.count
-        for name, peer in settings.peers.items()
-    }
+    settings = config_file.load(args.file)
+    report = preview.check(settings)
     if args.json:
-        output.show_json(
-            {
-                'fingerprints': prints,
-                'hosts_shown': shown,
-                'findings': findings,
-            }
-        )
+        output.show_json(dataclasses.asdict(report))
     else:
         output.show_table(
-            'Certificates', ['Of', 'Fingerprint'], prints.items()
+            'Certificates', ['Of', 'Fingerprint'], report.fingerprints.items()
         )
-        if shown:
+        if report.hosts_shown:
             output.show_table(
                 f'Hosts that are shown, in classes of {settings.min_hosts} or '
                 f'more (min_hosts). Others take tasks too.',
                 ['Peer', 'Hosts'],
-                shown.items(),
+                report.hosts_shown.items(),
             )
-        output.say(*findings or ['Every child answers, and nothing is amiss.'])
-    return main.FINDINGS if findings else main.FINE
+        output.say(
+            *report.findings or ['Every child answers, and nothing is amiss.']
+        )
+    return main.FINDINGS if report.findings else main.FINE
 
 
 def serve(args: argparse.Namespace) -> int:
     """run the gateway until it is stopped"""
-    from clr_scheduler.federation import server
+    from clr_scheduler.federation.gateway import server
 
-    settings = settings_file.load(args.file)
+    settings = config_file.load(args.file)
     conf = cfg.ConfigOpts()
     log.register_options(conf)
     conf.set_default('use_stderr', True)
@@ -112,26 +92,21 @@ def serve(args: argparse.Namespace) -> int:
 
 def tasks(args: argparse.Namespace) -> int:
     """list tasks, with where each runs or why it ended"""
-    store = _store(args)
-    latest = {each.task: each for each in store.attempts()}
-    found = store.tasks(args.peer and text.normalize(args.peer), args.all)
+    found = admin.list_tasks(_store(args), args.peer, args.all)
     if args.peer and not found:
-        federation.pick('peer', args.peer, settings_file.load(args.file).peers)
+        federation.pick('peer', args.peer, config_file.load(args.file).peers)
     rows = [
         {
             'handle': task.handle,
             'peer': task.peer,
             'created': output.utc(task.created),
             'state': task.state,
-            'size': task.size
-            if not args.json
-            else msgspec.to_builtins(task.size),
+            'size': msgspec.to_builtins(task.size) if args.json else task.size,
             'child': last.child if last else None,
             'instance': last.remote if last else None,
             'reason': task.reason,
         }
-        for task in found
-        for last in [latest.get(task.handle)]
+        for task, last in found
     ]
     if args.json:
         output.show_json({'tasks': rows})
@@ -141,10 +116,10 @@ def tasks(args: argparse.Namespace) -> int:
             map(str.capitalize, rows[0]),
             [[cell or '' for cell in each.values()] for each in rows],
         )
+    elif args.all:
+        output.say('There are no tasks.')
     else:
-        output.say(
-            'There are no tasks.' + ' --all shows ended ones.' * (not args.all)
-        )
+        output.say('There are no tasks. --all shows ended ones.')
     return main.FINE
 
 
@@ -152,54 +127,33 @@ def revoke(args: argparse.Namespace) -> int:
     """end tasks; the running gateway then deletes their instances"""
     store = _store(args)
     if args.peer:
-        found = store.tasks(text.normalize(args.peer))
+        handles = admin.revoke_peer(store, args.peer)
     else:
-        found = list(filter(None, [store.task(args.handle.strip().lower())]))
-    live = [each.handle for each in found if each.state in stores.LIVE]
-    if not live:
-        raise exception.ClrError(
-            'No such task is pending or running. "clr gateway tasks" lists '
-            'them.'
-        )
-    for handle in live:
-        store.end(handle, messages.State.REVOKED, 'by the owner')
+        handles = admin.revoke_task(store, args.handle)
     if args.json:
-        output.show_json({'revoked': live})
+        output.show_json({'revoked': handles})
     else:
-        output.show_table('Revoked', ['Handle'], [[each] for each in live])
+        output.show_table('Revoked', ['Handle'], [[each] for each in handles])
     return main.FINE
 
 
 def forget(args: argparse.Namespace) -> int:
     """give up on what a child holds, once it is out of the file"""
-    name = text.normalize(args.child)
-    if name in settings_file.load(args.file).children:
-        raise exception.ClrError(
-            f'Child {name} is in the file, so the gateway can still clear it. '
-            f'Use "clr gateway revoke", or take it out first.'
-        )
-    store = _store(args)
-    left = store.attempts(child=name)
-    if not left:
-        raise exception.ClrError(
-            f'No child {name} holds anything. "clr gateway tasks" lists '
-            f'those that do.'
-        )
-    for attempt in left:
-        store.move(attempt, stores.Step.GONE, 'the child was forgotten')
-    names = [each.name for each in left]
+    names = admin.forget_child(config_file.load(args.file), args.child)
     if args.json:
         output.show_json({'forgotten': names})
     else:
         output.show_table(
-            'Not deleted, and now forgotten', ['Instance'], zip(names)
+            'Not deleted, and now forgotten',
+            ['Instance'],
+            [[each] for each in names],
         )
     return main.FINE
 
 
 def openapi(args: argparse.Namespace) -> int:
     """print the OpenAPI description"""
-    from clr_scheduler.federation import web
+    from clr_scheduler.federation.gateway import web
 
     output.show_json(web.description())
     return main.FINE
@@ -208,8 +162,8 @@ def openapi(args: argparse.Namespace) -> int:
 def demo(args: argparse.Namespace) -> int:
     """run two levels of gateways over embedded Nova"""
     try:
-        with output.progress() as tell:
-            sights, events = demos.play(tell)
+        with output.progress() as progress:
+            vectors_seen, events = demo_gateway.run(progress)
     except ModuleNotFoundError:
         raise exception.ClrError(
             'The demo needs Nova. In a checkout of clr-scheduler, run: pip '
@@ -218,19 +172,19 @@ def demo(args: argparse.Namespace) -> int:
     if args.json:
         seen = [
             vars(each) | {'vector': each.vector and each.vector.readable()}
-            for each in sights
+            for each in vectors_seen
         ]
         output.show_json({'sights': seen, 'events': list(map(vars, events))})
         return main.FINE
     output.show_table(
         'What there is. Gateway osr is a child of gateway department.',
         ['Gateway', 'Cloud', 'Rack', 'Hosts', 'vCPUs each', 'Note'],
-        demos.cast(),
+        demo_gateway.rack_rows(),
     )
     output.show_table(
         'What each caller sees',
         ['Caller', 'Gateway', 'Hosts, by vCPUs', 'Fields', 'Labels'],
-        map(_sight, sights),
+        map(_vector_row, vectors_seen),
     )
     output.show_table(
         'What each caller asks of gateway department',
@@ -240,17 +194,17 @@ def demo(args: argparse.Namespace) -> int:
     return main.FINE
 
 
-def _sight(sight: demos.Sight) -> list[object]:
-    if (vector := sight.vector) is None:
-        return [sight.caller, sight.gateway, 'nothing: it hangs up', '', '']
+def _vector_row(seen: demo_gateway.VectorSeen) -> list[object]:
+    if (vector := seen.vector) is None:
+        return [seen.caller, seen.gateway, 'nothing: it hangs up', '', '']
     return [
-        sight.caller,
-        sight.gateway,
+        seen.caller,
+        seen.gateway,
         ', '.join(f'{c.count} of {c.stats[0].most}' for c in vector.classes),
         len(vector.fields),
         '; '.join(federation.labels_of(vector)),
     ]
 
 
-def _store(args: argparse.Namespace) -> stores.Store:
-    return stores.Store(settings_file.load(args.file).database)
+def _store(args: argparse.Namespace) -> database.Store:
+    return database.Store(config_file.load(args.file).database)

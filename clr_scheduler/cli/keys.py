@@ -9,6 +9,7 @@ from clr_scheduler.common import tls
 
 
 def add_action(add: main.AddAction, default: str) -> None:
+    """Add the action ``key``, with this default name for the key file."""
     add(key).add_argument(
         'key',
         nargs='?',

@@ -8,12 +8,12 @@ from collections.abc import Callable
 import dataclasses
 import importlib.util
 
-from clr_scheduler.federation import client as clients
+from clr_scheduler.federation import client
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import vector
-from clr_scheduler.testing import gateways as stages
+from clr_scheduler.federation import vectors
+from clr_scheduler.testing import gateways
 
-_RACK = vector.MIN_HOSTS
+_HOSTS_PER_RACK = vectors.MIN_HOSTS
 #: The vCPUs of each rack's hosts.
 RACKS = {
     'general': {'chaos': 8, 'nimitz': 16},
@@ -23,43 +23,56 @@ _SECRET = {'level': 'secret'}
 
 
 @dataclasses.dataclass(frozen=True)
-class Sight:
+class VectorSeen:
+    """The vector that one gateway showed one caller."""
+
     caller: str
     gateway: str
     #: None if the gateway hung up.
-    vector: vector.Vector | None
+    vector: vectors.Vector | None
 
 
 @dataclasses.dataclass(frozen=True)
 class Event:
+    """One request that a caller made, and how it ended."""
+
     caller: str
     asks: str
     answer: str
 
 
-def cast() -> list[tuple[object, ...]]:
-    gateways = {'general': 'department', 'research': 'osr'}
+def rack_rows() -> list[tuple[object, ...]]:
+    """Return each rack's gateway, cloud, name, hosts, vCPUs and note."""
+    gateway_of = {'general': 'department', 'research': 'osr'}
     notes = {'vetch': 'secret', 'jasper': 'not advertised'}
     return [
-        (gateways[cloud], cloud, rack, _RACK, vcpus, notes.get(rack, ''))
+        (
+            gateway_of[cloud],
+            cloud,
+            rack,
+            _HOSTS_PER_RACK,
+            vcpus,
+            notes.get(rack, ''),
+        )
         for cloud, racks in RACKS.items()
         for rack, vcpus in racks.items()
     ]
 
 
-def play(
-    tell: Callable[[str, float], object],
-) -> tuple[list[Sight], list[Event]]:
+def run(
+    progress: Callable[[str, float], object],
+) -> tuple[list[VectorSeen], list[Event]]:
+    """Run the demo, and return what each caller saw and was answered."""
     if not importlib.util.find_spec('nova'):
         raise ModuleNotFoundError(name='nova')
-    with stages.Stage() as stage:
-        tell('Starting two clouds', 0)
-        _start_clouds(stage)
-        tell('Starting two gateways', 0.6)
-        _start_gateways(stage)
-        tell('Exchanging vectors', 0.75)
-        sights = [
-            _look(stage, *pair)
+    with gateways.Testbed() as testbed:
+        progress('Starting two clouds', 0)
+        _start_clouds(testbed)
+        progress('Starting two gateways', 0.6)
+        _start_gateways(testbed)
+        progress('Exchanging vectors', 0.75)
+        seen = [
+            _fetch_vector(testbed, *pair)
             for pair in [
                 ('department', 'osr'),
                 ('partner', 'department'),
@@ -68,13 +81,13 @@ def play(
                 ('partner', 'osr'),
             ]
         ]
-        tell('Running tasks', 0.85)
-        return sights, _run_tasks(stage)
+        progress('Running tasks', 0.85)
+        return seen, _run_tasks(testbed)
 
 
-def _start_clouds(stage: stages.Stage) -> None:
+def _start_clouds(testbed: gateways.Testbed) -> None:
     for cloud, racks in RACKS.items():
-        names = {r: [f'{r}{n}' for n in range(_RACK)] for r in racks}
+        names = {r: [f'{r}{n}' for n in range(_HOSTS_PER_RACK)] for r in racks}
         hosts = {
             host: {'vcpus': vcpus, 'memory_mb': vcpus * 4096}
             for rack, vcpus in racks.items()
@@ -83,27 +96,27 @@ def _start_clouds(stage: stages.Stage) -> None:
         labels = {'vetch': {'clr:level': 'secret'}}
         aggregates = {r: (names[r], labels.get(r, {})) for r in racks}
         policy = {each: {'clearance': _SECRET} for each in 'ab'}
-        stage.start_cloud(cloud, hosts, aggregates, policy)
+        testbed.start_cloud(cloud, hosts, aggregates, policy)
     for cloud in RACKS:
-        stage.await_cloud(cloud, ['a', 'b'])
+        testbed.wait_for_cloud(cloud, ['a', 'b'])
 
 
-def _start_gateways(stage: stages.Stage) -> None:
+def _start_gateways(testbed: gateways.Testbed) -> None:
     def cloud(name: str) -> dict[str, object]:
         return {
             'cloud': f'{name}-admin',
-            'flavors': list(stages.FLAVORS),
-            'images': {'cirros': stages.IMAGE},
+            'flavors': list(gateways.FLAVORS),
+            'images': {'cirros': gateways.IMAGE},
         }
 
     def peer(name: str, **more: object) -> dict[str, object]:
-        return {'certificate': stage.certificate(name), **more}
+        return {'certificate': testbed.certificate(name), **more}
 
     lent = {
         'projects': ['research-a', 'research-b'],
         'omit_aggregates': ['jasper'],
     }
-    stage.write(
+    testbed.write(
         'osr',
         children={'research': cloud('research')},
         peers={
@@ -116,11 +129,11 @@ def _start_gateways(stage: stages.Stage) -> None:
             )
         },
     )
-    stage.write(
+    testbed.write(
         'department',
         children={
             'general': cloud('general'),
-            'osr': stage.remote('osr') | {'clearance': _SECRET},
+            'osr': testbed.child_entry('osr') | {'clearance': _SECRET},
         },
         peers={
             'partner': peer(
@@ -134,63 +147,69 @@ def _start_gateways(stage: stages.Stage) -> None:
                 'visitor',
                 clouds={'general': {'projects': ['general-b']}},
                 gateways=['osr'],
-                omit_fields=[f for f in vector.FIELDS if f.startswith('free')],
+                omit_fields=[
+                    f for f in vectors.FIELDS if f.startswith('free')
+                ],
             ),
         },
     )
-    stage.start_gateway('osr')
-    first = stage.client('department', 'osr')
-    stages.wait(lambda: first.advert(messages.Question()), 'a vector')
-    stage.start_gateway('department')
+    testbed.start_gateway('osr')
+    first = testbed.client('department', 'osr')
+    gateways.wait_for(lambda: first.advert(messages.Question()), 'a vector')
+    testbed.start_gateway('department')
 
 
-def _look(stage: stages.Stage, caller: str, gateway: str) -> Sight:
-    client = stage.client(caller, gateway)
+def _fetch_vector(
+    testbed: gateways.Testbed, caller: str, gateway: str
+) -> VectorSeen:
+    connection = testbed.client(caller, gateway)
 
-    def look() -> Sight:
+    def fetch() -> VectorSeen:
         try:
-            shown = client.advert(messages.Question()).vector
-        except clients.GatewayError as error:
+            shown = connection.advert(messages.Question()).vector
+        except client.GatewayError as error:
             if error.status:
                 raise
             shown = None
-        return Sight(caller, gateway, shown)
+        return VectorSeen(caller, gateway, shown)
 
-    return stages.wait(look, f"{caller}'s vector")
+    return gateways.wait_for(fetch, f"{caller}'s vector")
 
 
-def _run_tasks(stage: stages.Stage) -> list[Event]:
+def _run_tasks(testbed: gateways.Testbed) -> list[Event]:
     events: list[Event] = []
     callers = {
-        n: stage.client(n, 'department') for n in ('partner', 'visitor')
+        n: testbed.client(n, 'department') for n in ('partner', 'visitor')
     }
 
     def ask(
         caller: str,
         asks: str,
-        call: Callable[[clients.Client], messages.Status],
+        call: Callable[[client.Client], messages.Status],
     ) -> str:
-        client, handle = callers[caller], ''
+        connection, handle = callers[caller], ''
 
         def settled() -> str | None:
-            status = client.show(handle)
+            status = connection.show(handle)
             if status.released or status.state == messages.State.RUNNING:
                 return f'{status.state}, handle {handle}'
             return None
 
         try:
-            handle = call(client).handle
-            answer = stages.wait(settled, asks)
-        except clients.GatewayError as error:
+            handle = call(connection).handle
+            answer = gateways.wait_for(settled, asks)
+        except client.GatewayError as error:
             answer = str(error)
         events.append(Event(caller, asks, answer))
         return handle
 
     def submit(
-        caller: str, asks: str, key: str, level: str, n: int = 1
+        caller: str, asks: str, key: str, level: str, vcpus: int = 1
     ) -> str:
-        task = messages.Submission(key, messages.Size(n, 512), 'cirros', level)
-        return ask(caller, asks, lambda client: client.submit(task))
+        task = messages.Submission(
+            key, messages.Size(vcpus, 512), 'cirros', level
+        )
+        return ask(caller, asks, lambda connection: connection.submit(task))
 
     submit('visitor', 'a public instance', 'one', 'public')
     submit('visitor', 'a secret instance', 'two', 'secret')

@@ -1,4 +1,4 @@
-"""Calls to a gateway, which may be slow, broken or lying."""
+"""The HTTP client of a gateway, which may be slow, broken or lying."""
 
 from collections.abc import Callable
 from concurrent import futures
@@ -12,8 +12,8 @@ import msgspec
 
 from clr_scheduler.common import exception
 from clr_scheduler.common import tls
+from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import settings
 
 TIMEOUT_SECONDS = 20
 MAX_REPLY_BYTES = 2**24
@@ -22,22 +22,32 @@ _T = TypeVar('_T')
 
 
 class GatewayError(exception.ClrError):
+    """A call failed. ``status`` is the HTTP status of a refusal, or None."""
+
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
 
+    @property
+    def is_temporary(self) -> bool:
+        """Whether the gateway asked for the request to be sent again."""
+        return self.status in (429, 503)
+
 
 class Unreachable(GatewayError):
-    """The request was certainly not sent."""
+    """No connection was made, so the request was certainly not sent."""
 
 
 class Client:
-    def __init__(self, remote: settings.Remote, key: pathlib.Path) -> None:
-        self._remote = remote
+    """Calls one gateway over mutual TLS. A failure raises GatewayError."""
+
+    def __init__(self, gateway: config.Gateway, key: pathlib.Path) -> None:
+        self._gateway = gateway
         self._http = httpx.Client(
-            base_url=f'{remote.url}/v1',
-            verify=tls.context(key, [remote.certificate], server=False),
-            # Sooner than the server would close it, under our hands.
+            base_url=f'{gateway.url}/v1',
+            verify=tls.context(key, [gateway.certificate], server=False),
+            # Drop an idle connection before the server does, which could
+            # happen just as a request is sent.
             limits=httpx.Limits(max_connections=4, keepalive_expiry=2),
             timeout=TIMEOUT_SECONDS,
             trust_env=False,
@@ -48,29 +58,35 @@ class Client:
         )
 
     def close(self) -> None:
+        """Close the connections."""
         self._http.close()
 
     def advert(self, question: messages.Question) -> messages.Advert:
+        """Fetch the vector that the gateway shows this caller."""
         return self._call('POST', 'vectors', messages.Advert, question)
 
     def submit(self, task: messages.Submission) -> messages.Status:
+        """Submit a task."""
         return self._call('POST', 'tasks', messages.Status, task)
 
     def tasks(self) -> list[messages.Status]:
+        """List this caller's tasks that are not yet released."""
         return self._call('GET', 'tasks', list[messages.Status])
 
     def show(self, handle: str) -> messages.Status:
+        """Fetch one task's status."""
         return self._call('GET', f'tasks/{handle}', messages.Status)
 
     def cancel(self, handle: str) -> messages.Status:
+        """Cancel a task."""
         return self._call('DELETE', f'tasks/{handle}', messages.Status)
 
     def _call(
         self, method: str, path: str, kind: type[_T], body: object = None
     ) -> _T:
-        name = f'Gateway {self._remote.name}'
+        name = f'Gateway {self._gateway.name}'
         try:
-            status, content = _in_time(
+            status, content = _with_deadline(
                 lambda: self._exchange(method, path, body)
             )
             if status < 300:
@@ -78,11 +94,11 @@ class Client:
             problem = msgspec.json.decode(content, type=messages.Problem)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unreachable(
-                f'{name} at {self._remote.url} shows another certificate '
+                f'{name} at {self._gateway.url} shows another certificate '
                 f'than the one on file, or that has expired. Ask its owner '
                 f'for the current one.'
                 if 'CERTIFICATE_VERIFY_FAILED' in str(error)
-                else f'Cannot reach {name.lower()} at {self._remote.url}: '
+                else f'Cannot reach {name.lower()} at {self._gateway.url}: '
                 f'{error}. Check that it is up.'
             ) from None
         except (httpx.TimeoutException, TimeoutError):
@@ -118,17 +134,23 @@ class Client:
         return response.status_code, content
 
     def _check_certificate(self, event: str, details: dict[str, Any]) -> None:
-        """TLS alone would also take a certificate that ours has signed."""
+        """Refuse any certificate but the exact one on file.
+
+        TLS alone would also accept one that is signed by it.
+        """
         if event == 'connection.start_tls.complete':
             stream = details['return_value']
             shown = stream.get_extra_info('ssl_object').getpeercert(True)
-            if shown != self._remote.certificate:
+            if shown != self._gateway.certificate:
                 stream.close()
                 raise httpx.ConnectError('CERTIFICATE_VERIFY_FAILED')
 
 
-def _in_time(call: Callable[[], _T]) -> _T:
-    """httpx limits each read, but not an answer that comes drop by drop."""
+def _with_deadline(call: Callable[[], _T]) -> _T:
+    """Run a call in a thread, and raise TimeoutError if it takes too long.
+
+    httpx limits each read, but not the whole of an answer that comes slowly.
+    """
     outcome: futures.Future[_T] = futures.Future()
 
     def run() -> None:

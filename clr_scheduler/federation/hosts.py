@@ -1,6 +1,7 @@
-"""A cloud's hosts, and the vector that shows some of them."""
+"""Summarize a cloud's hosts, and build the vector that a viewer may see."""
 
 import collections
+from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Sequence
@@ -12,33 +13,36 @@ from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
-from clr_scheduler.federation import vector
+from clr_scheduler.federation import vectors
 from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Host:
-    #: Its service's and its node's, folded.
+class HostSummary:
+    """What a vector needs to know of one compute node."""
+
+    #: The names of its service and its node, normalized.
     names: frozenset[str]
     aggregates: frozenset[str]
     zone: str
     works: bool
     label: host_labels.Reading
-    #: A value for each of vector.FIELDS.
+    #: A value for each of vectors.FIELDS.
     amounts: Sequence[int]
 
 
 @dataclasses.dataclass(frozen=True)
 class Viewer:
-    """Who is looking. The owner has no clearance, and sees every label."""
+    """Whom a vector is for. The owner has no clearance, and sees all."""
 
     clearance: lattice.Label | None = None
     tier: str | None = None
 
 
-def of(cloud: state.Cloud, levels: lattice.Levels) -> list[Host]:
+def summarize(cloud: state.Cloud, levels: lattice.Levels) -> list[HostSummary]:
+    """Return a summary of each of a cloud's compute nodes."""
     view = cloud_view.View(cloud, policy.Policy(levels))
     capacity, used = (
         view.sizes(
@@ -49,9 +53,9 @@ def of(cloud: state.Cloud, levels: lattice.Levels) -> list[Host]:
         )
         for part in ('capacity', 'used')
     )
-    table = np.hstack([capacity, capacity - used]).clip(0, vector.MAX_AMOUNT)
+    table = np.hstack([capacity, capacity - used]).clip(0, vectors.MAX_AMOUNT)
     return [
-        Host(
+        HostSummary(
             frozenset(map(text.normalize, [node.host, node.name])),
             frozenset(
                 text.normalize(each.name)
@@ -68,10 +72,13 @@ def of(cloud: state.Cloud, levels: lattice.Levels) -> list[Host]:
     ]
 
 
-def chooser(
+def select(
     cloud: state.Cloud, names: Collection[str], aggregates: Collection[str]
-) -> 'Choice':
-    """Raises for an unknown name, since a slip could expose a host."""
+) -> 'HostSet':
+    """Return the set of the named hosts and the named aggregates' hosts.
+
+    An unknown name raises, since a typo could expose a host.
+    """
     known = {
         'host': {
             text.normalize(n) for e in cloud.nodes for n in (e.host, e.name)
@@ -86,18 +93,20 @@ def chooser(
                     f'The cloud has no {kind} {text.quote(name)}. '
                     f'"openstack {listing} list" shows the names.'
                 )
-    return Choice(
+    return HostSet(
         frozenset(map(text.normalize, names)),
         frozenset(map(text.normalize, aggregates)),
     )
 
 
 @dataclasses.dataclass(frozen=True)
-class Choice:
+class HostSet:
+    """Hosts that are chosen by their own names or their aggregates'."""
+
     names: frozenset[str]
     aggregates: frozenset[str]
 
-    def __contains__(self, host: Host) -> bool:
+    def __contains__(self, host: HostSummary) -> bool:
         return not (
             self.names.isdisjoint(host.names)
             and self.aggregates.isdisjoint(host.aggregates)
@@ -105,29 +114,64 @@ class Choice:
 
 
 def describe(
-    hosts: Iterable[Host],
+    hosts: Iterable[HostSummary],
     levels: lattice.Levels,
     viewer: Viewer,
     min_hosts: int,
-) -> vector.Vector:
-    """The working hosts that could take one of the viewer's instances."""
+) -> vectors.Vector:
+    """Build the vector of the working hosts that the viewer could use."""
     groups = collections.defaultdict(list)
     for host in hosts:
         if host.works and isinstance(host.label, lattice.HostLabel):
             groups[host.label].append(host.amounts)
     parts = []
     for label, rows in groups.items():
-        # A viewer may ask at each clearance and subtract, so each label's
-        # hosts must hide one another.
-        part = vector.condense(rows).hiding(min_hosts)
-        if part.classes and (offer := _offer(label, levels, viewer)):
-            parts.append(part.labelled(offer))
-    return vector.merge(parts)
+        # A viewer could ask at each clearance and subtract the answers, so
+        # min_hosts applies to each label's hosts on their own.
+        part = vectors.condense(rows).hiding(min_hosts)
+        if part.classes and (labels := _visible_labels(label, levels, viewer)):
+            parts.append(part.labelled(labels))
+    return vectors.merge(parts)
 
 
-def _offer(
+def owner_vector(
+    cloud: state.Cloud,
+    levels: lattice.Levels,
+    *,
+    names: Collection[str],
+    aggregates: Collection[str],
+    min_hosts: int,
+    warn: Callable[[str], object],
+) -> vectors.Vector:
+    """Build the vector that the cloud's owner sees.
+
+    Names or aggregates, if given, limit it to those hosts. ``warn`` is told of
+    working hosts that are left out.
+    """
+    chosen = summarize(cloud, levels)
+    if names or aggregates:
+        selected = select(cloud, names, aggregates)
+        chosen = [each for each in chosen if each in selected]
+    vector = describe(chosen, levels, Viewer(), min_hosts)
+    working = [each for each in chosen if each.works]
+    unread = [each.label for each in working if isinstance(each.label, str)]
+    if unread:
+        warn(
+            f'{len(unread)} hosts are left out, as {unread[0]} If the policy '
+            f'has levels of its own, give --policy-file.'
+        )
+    if hidden := len(working) - len(unread) - vector.count:
+        warn(
+            f'{hidden} hosts are left out, as fewer than {min_hosts} have the '
+            f'same label. --min-hosts 1 shows them.'
+        )
+    return vector
+
+
+def _visible_labels(
     host: lattice.HostLabel, levels: lattice.Levels, viewer: Viewer
 ) -> dict[str, Iterable[str]] | None:
+    """Return a host's labels as the viewer sees them. None if it is barred."""
     best = lattice.Label(host.max_level, host.compartments)
     tiers = host.tiers
     if viewer.clearance is not None:

@@ -1,4 +1,4 @@
-"""What gateways say to each other. The OpenAPI description comes from this."""
+"""The messages between gateways. The OpenAPI description comes from these."""
 
 import enum
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from clr_scheduler.common import exception
-from clr_scheduler.federation import vector as vectors
+from clr_scheduler.federation import vectors
 from clr_scheduler.labels import lattice
 
 MAX_HOPS = 8
@@ -23,7 +23,7 @@ Receipts = Annotated[list[Token], msgspec.Meta(max_length=MAX_RECEIPTS)]
 
 
 class Rejected(exception.ClrError):
-    """An error whose message a peer may read."""
+    """A refused request, with an HTTP status and a message for the peer."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -31,6 +31,8 @@ class Rejected(exception.ClrError):
 
 
 class NotReady(Rejected):
+    """A child's vector has not arrived yet, so the peer should ask again."""
+
     def __init__(self) -> None:
         super().__init__(503, 'The vector is not ready. Ask again shortly.')
 
@@ -42,23 +44,29 @@ class Problem(msgspec.Struct):
 
 
 class Size(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The vCPUs, memory and disk of an instance."""
+
     vcpus: Annotated[int, msgspec.Meta(ge=1, le=2**20)]
     memory_mb: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)]
     disk_gb: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 0
 
     @property
     def amounts(self) -> tuple[int, int, int]:
+        """The three values, in the order of a vector's fields."""
         return self.vcpus, self.memory_mb, self.disk_gb
 
     def holds(self, other: 'Size') -> bool:
-        return all(map(int.__ge__, self.amounts, other.amounts))
+        """Tell whether it is at least as large as ``other`` in each value."""
+        return all(
+            a >= b for a, b in zip(self.amounts, other.amounts, strict=True)
+        )
 
     def __str__(self) -> str:
         return f'{self.vcpus} vCPU, {self.memory_mb} MiB, {self.disk_gb} GiB'
 
 
 class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Narrows the vector. Nothing here can widen it."""
+    """A request for a vector. Its fields can narrow it, but not widen it."""
 
     #: Show no more than the highest of these levels allows.
     levels: Names | None = None
@@ -76,11 +84,11 @@ class Advert(msgspec.Struct, frozen=True):
     share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
 
 
-# Without defaults, its stored digest outlives a new field.
+# Defaults are omitted, so that a new field leaves stored digests valid.
 class Submission(
     msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 ):
-    """A task. Sending the same key again gives the same task."""
+    """A request to run a task. The same key again gives the same task."""
 
     key: Token
     size: Size
@@ -97,6 +105,7 @@ class Submission(
     via: Annotated[list[Token], msgspec.Meta(max_length=MAX_HOPS)] = []
 
     def label(self, levels: lattice.Levels) -> lattice.Label:
+        """Return the task's security label."""
         return lattice.Label(
             lattice.level(self.level or levels[0], levels),
             frozenset(self.compartments),
@@ -104,6 +113,8 @@ class Submission(
 
 
 class State(enum.StrEnum):
+    """The state of a task, as its peer sees it."""
+
     PENDING = 'pending'
     RUNNING = 'running'
     REFUSED = 'refused'

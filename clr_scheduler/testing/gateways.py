@@ -11,16 +11,16 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from typing import Any
 from typing import TypeVar
 
 import yaml
 
 from clr_scheduler.common import exception
+from clr_scheduler.common import polling
 from clr_scheduler.common import tls
 from clr_scheduler.federation import client
-from clr_scheduler.federation import settings
+from clr_scheduler.federation import config
 from clr_scheduler.testing import nova_conf
 
 #: An image in Nova's stand-in for Glance.
@@ -30,8 +30,12 @@ FLAVORS = {'small': (1, 512, 1), 'medium': (4, 4096, 20)}
 _T = TypeVar('_T')
 
 
-class Stage(contextlib.ExitStack):
-    """Each party has a name, and its files are NAME.key, .crt and .yaml."""
+class Testbed(contextlib.ExitStack):
+    """Runs clouds and gateways as processes, and stops them when it closes.
+
+    Each party has a name, and its files are NAME.key, .crt, .yaml and .log in
+    one temporary folder.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,7 +60,7 @@ class Stage(contextlib.ExitStack):
         aggregates: Mapping[str, object] | None = None,
         policy: Mapping[str, object] | None = None,
     ) -> None:
-        """It is ready when ``await_cloud`` returns."""
+        """Start an embedded cloud. Call ``wait_for_cloud`` before using it."""
         path = self.folder / f'{name}-policy.yaml'
         path.write_text(yaml.safe_dump({'projects': policy or {}}))
         blueprint = {
@@ -71,8 +75,11 @@ class Stage(contextlib.ExitStack):
         )
         print(json.dumps(blueprint), file=process.stdin, flush=True)
 
-    def await_cloud(self, name: str, projects: Sequence[str]) -> None:
-        """clouds.yaml gets NAME-admin, and NAME-PROJECT for each project."""
+    def wait_for_cloud(self, name: str, projects: Sequence[str]) -> None:
+        """Wait until a cloud is up, and add it to clouds.yaml.
+
+        The entries are NAME-admin, and NAME-PROJECT for each project.
+        """
         pipe = self.processes[name].stdout
         if not (url := pipe and pipe.readline().strip()):
             raise self._failure(name)
@@ -89,36 +96,49 @@ class Stage(contextlib.ExitStack):
         self.clouds_yaml.write_text(yaml.safe_dump({'clouds': self._entries}))
 
     def certificate(self, name: str) -> str:
+        """Return the name of a party's certificate file, made if need be."""
         path = self.folder / f'{name}.crt'
         if not path.exists():
             tls.create(path.with_suffix('.key'))
         return path.name
 
     def port(self, name: str) -> int:
+        """Return a gateway's port, which is chosen on first use."""
         if name not in self._ports:
             with socket.create_server(('127.0.0.1', 0)) as probe:
                 self._ports[name] = probe.getsockname()[1]
         return self._ports[name]
 
-    def remote(self, name: str) -> dict[str, Any]:
-        """A gateway's entry among another's children."""
+    def child_entry(self, name: str) -> dict[str, Any]:
+        """Return the entry that lists a gateway among another's children."""
         return {
             'url': f'https://127.0.0.1:{self.port(name)}',
             'certificate': self.certificate(name),
         }
 
     def write(self, name: str, **document: object) -> pathlib.Path:
+        """Write a party's gateway.yaml, with its key and address filled in."""
         self.certificate(name)
         path = self.folder / f'{name}.yaml'
         own = {'key': f'{name}.key', 'listen': f'127.0.0.1:{self.port(name)}'}
         path.write_text(yaml.safe_dump(own | document))
         return path
 
-    def start_gateway(self, name: str) -> None:
+    def start_gateway(self, name: str, prelude: str = '') -> None:
+        """Start a gateway from its file, and wait until it listens.
+
+        ``prelude`` is Python code that its process runs first.
+        """
         path = str(self.folder / f'{name}.yaml')
         main = 'from clr_scheduler.cli import main; exit(main.main())'
         process = self._start(
-            name, '-c', main, 'gateway', 'serve', '--file', path
+            name,
+            '-c',
+            f'{prelude}\n{main}',
+            'gateway',
+            'serve',
+            '--file',
+            path,
         )
 
         def listens() -> bool:
@@ -127,24 +147,27 @@ class Stage(contextlib.ExitStack):
             with socket.socket() as probe:
                 return not probe.connect_ex(('127.0.0.1', self.port(name)))
 
-        wait(listens, f'gateway {name} to start')
+        wait_for(listens, f'gateway {name} to start')
 
     def client(self, caller: str, gateway: str) -> client.Client:
-        entry = self.remote(gateway)
-        remote = settings.Remote(
+        """Return a client that calls a gateway with the caller's key."""
+        entry = self.child_entry(gateway)
+        child = config.Gateway(
             gateway,
             entry['url'],
             tls.read_certificate(self.folder / entry['certificate']),
         )
         key = (self.folder / self.certificate(caller)).with_suffix('.key')
         return self.enter_context(
-            contextlib.closing(client.Client(remote, key))
+            contextlib.closing(client.Client(child, key))
         )
 
     def log(self, name: str) -> str:
+        """Return what a process has logged so far."""
         return (self.folder / f'{name}.log').read_text()
 
     def kill(self, name: str) -> None:
+        """Kill a process, and wait until it is gone."""
         self.processes[name].kill()
         self.processes[name].wait()
 
@@ -167,16 +190,20 @@ class Stage(contextlib.ExitStack):
         return exception.ClrError(f'{name} did not start: {"".join(last)}')
 
 
-def wait(look: Callable[[], _T | None], what: str, seconds: float = 120) -> _T:
-    """Until ``look`` gives something. A gateway may not be ready for it."""
-    deadline, trouble = time.monotonic() + seconds, ''
-    while time.monotonic() < deadline:
+def wait_for(
+    check: Callable[[], _T | None], what: str, seconds: float = 120
+) -> _T:
+    """Call ``check`` until it returns a true value, and return that.
+
+    A gateway that is down, busy or not ready counts as a false value.
+    """
+    last_error = ''
+    for _ in polling.polls(seconds, longest_pause=0.1):
         try:
-            if found := look():
+            if found := check():
                 return found
         except client.GatewayError as error:
-            if error.status not in (None, 429, 503):
+            if error.status is not None and not error.is_temporary:
                 raise
-            trouble = str(error)
-        time.sleep(0.1)
-    raise exception.ClrError(f'Waited {seconds} s for {what}. {trouble}')
+            last_error = str(error)
+    raise exception.ClrError(f'Waited {seconds} s for {what}. {last_error}')

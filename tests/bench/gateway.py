@@ -15,11 +15,11 @@ from clr_scheduler.cli import output
 from clr_scheduler.cloud import api
 from clr_scheduler.common import tls
 from clr_scheduler.federation import client
+from clr_scheduler.federation import config
 from clr_scheduler.federation import hosts
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import settings
 from clr_scheduler.labels import lattice
-from clr_scheduler.testing import gateways as stages
+from clr_scheduler.testing import gateways
 from tests import states
 
 FLOOD_THREADS = 64
@@ -32,13 +32,13 @@ def _task():
     return messages.Submission(key, messages.Size(1, 512), 'cirros')
 
 
-def _flood(remote, key, kind, stop, sent):
+def _flood(gateway, key, kind, stop, sent):
     def work(_):
-        caller = client.Client(remote, key)
+        caller = client.Client(gateway, key)
         while not stop.is_set():
             if kind == 'new connections':
                 caller.close()
-                caller = client.Client(remote, key)
+                caller = client.Client(gateway, key)
             with contextlib.suppress(client.GatewayError):
                 if kind == 'tasks':
                     caller.cancel(caller.submit(_task()).handle)
@@ -52,13 +52,15 @@ def _flood(remote, key, kind, stop, sent):
 
 
 @contextlib.contextmanager
-def flood(stage, caller, kind):
+def flood(testbed, caller, kind):
     stop, sent = multiprocessing.Event(), multiprocessing.Value('i')
-    certificate = tls.read_certificate(stage.folder / 'gate.crt')
-    remote = settings.Remote('gate', stage.remote('gate')['url'], certificate)
-    key = (stage.folder / stage.certificate(caller)).with_suffix('.key')
+    certificate = tls.read_certificate(testbed.folder / 'gate.crt')
+    gateway = config.Gateway(
+        'gate', testbed.child_entry('gate')['url'], certificate
+    )
+    key = (testbed.folder / testbed.certificate(caller)).with_suffix('.key')
     process = multiprocessing.Process(
-        target=_flood, args=(remote, key, kind, stop, sent)
+        target=_flood, args=(gateway, key, kind, stop, sent)
     )
     process.start()
     time.sleep(3)
@@ -77,18 +79,20 @@ def seconds(call, *args):
 
 def borrow(caller):
     handle = caller.submit(_task()).handle
-    stages.wait(lambda: caller.show(handle).state == 'running', 'the task')
+    gateways.wait_for(
+        lambda: caller.show(handle).state == 'running', 'the task'
+    )
 
 
 def launch(tenant):
     server = {
         'name': 'direct',
         'flavorRef': 'small',
-        'imageRef': stages.IMAGE,
+        'imageRef': gateways.IMAGE,
         'networks': 'none',
     }
     made = tenant.compute('servers', {'server': server})['server']['id']
-    stages.wait(
+    gateways.wait_for(
         lambda: (
             tenant.compute(f'servers/{made}')['server']['status'] == 'ACTIVE'
         ),
@@ -98,39 +102,39 @@ def launch(tenant):
 
 def served(caller):
     """Any failure ends the run."""
-    waits = []
+    latencies = []
     for _ in range(100):
-        waits.append(seconds(caller.advert, messages.Question()) * 1000)
+        latencies.append(seconds(caller.advert, messages.Question()) * 1000)
         time.sleep(0.06)
     return {
-        'median ms': round(statistics.median(waits), 1),
-        'worst ms': round(max(waits), 1),
+        'median ms': round(statistics.median(latencies), 1),
+        'worst ms': round(max(latencies), 1),
         'launch s': round(
             statistics.median(seconds(borrow, caller) for _ in range(5)), 2
         ),
     }
 
 
-def live(stage):
+def live(testbed):
     machines = {f'h{n}': {'vcpus': 256, 'memory_mb': 2**18} for n in range(5)}
-    stage.start_cloud('cloud', machines)
-    stage.await_cloud('cloud', ['good', 'bad', 'direct'])
+    testbed.start_cloud('cloud', machines)
+    testbed.wait_for_cloud('cloud', ['good', 'bad', 'direct'])
     cloud = {
         'cloud': 'cloud-admin',
         'flavors': ['small'],
-        'images': {'cirros': stages.IMAGE},
+        'images': {'cirros': gateways.IMAGE},
     }
     peers = {
         name: {
-            'certificate': stage.certificate(name),
+            'certificate': testbed.certificate(name),
             'clouds': {'cloud': {'projects': [f'cloud-{name}']}},
         }
         for name in ('good', 'bad')
     }
-    stage.write('gate', children={'cloud': cloud}, peers=peers)
-    stage.start_gateway('gate')
-    os.environ.update(stage.environment)
-    good, direct = stage.client('good', 'gate'), api.connect('cloud-direct')
+    testbed.write('gate', children={'cloud': cloud}, peers=peers)
+    testbed.start_gateway('gate')
+    os.environ.update(testbed.environment)
+    good, direct = testbed.client('good', 'gate'), api.connect('cloud-direct')
     borrow(good)
     launch(direct)
     pairs = [
@@ -145,7 +149,7 @@ def live(stage):
         ('bad', 'new connections'),
         ('stranger', 'new connections'),
     ):
-        with flood(stage, caller, kind) as sent:
+        with flood(testbed, caller, kind) as sent:
             start, before = time.perf_counter(), sent.value
             result = served(good)
             rate = (sent.value - before) / (time.perf_counter() - start)
@@ -159,7 +163,9 @@ def live(stage):
 def condensing(count):
     cloud, levels = states.cloud(count), lattice.DEFAULT_LEVELS
     start = time.perf_counter()
-    made = hosts.describe(hosts.of(cloud, levels), levels, hosts.Viewer(), 5)
+    made = hosts.describe(
+        hosts.summarize(cloud, levels), levels, hosts.Viewer(), 5
+    )
     return {
         'hosts': count,
         'ms': round((time.perf_counter() - start) * 1000),
@@ -171,8 +177,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--json', action='store_true')
     args = parser.parse_args()
-    with stages.Stage() as stage:
-        floods, launches = live(stage)
+    with gateways.Testbed() as testbed:
+        floods, launches = live(testbed)
     tables = {
         'One peer, while another caller floods': floods,
         'A launch': launches,

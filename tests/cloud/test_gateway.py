@@ -2,7 +2,7 @@
 
 import yaml
 
-from clr_scheduler.testing import gateways as stages
+from clr_scheduler.testing import gateways
 from clr_scheduler.testing.local import processes
 from tests.cloud import base
 
@@ -15,15 +15,15 @@ class GatewayTest(base.TestCase):
         vault = bench.label(2, {'clr:level': 'secret'})
         bench.policy.set(tenant.current_project_id, clearance=SECRET)
         image = self.admin.image.update_image(bench.image, visibility='public')
-        stage = self.enterContext(stages.Stage())
+        testbed = self.enterContext(gateways.Testbed())
         entries = {
             name: {'auth': each.config.get_auth_args()}
             for name, each in {'admin': self.admin, 'lent': tenant}.items()
         }
-        stage.clouds_yaml.write_text(yaml.safe_dump({'clouds': entries}))
+        testbed.clouds_yaml.write_text(yaml.safe_dump({'clouds': entries}))
 
         def peer(name, **more):
-            certificate, limits = stage.certificate(name), {'share': 1}
+            certificate, limits = testbed.certificate(name), {'share': 1}
             return {
                 name: {
                     'certificate': certificate,
@@ -34,28 +34,28 @@ class GatewayTest(base.TestCase):
             }
 
         def child(name):
-            return {name: stage.remote(name) | {'clearance': SECRET}}
+            return {name: testbed.child_entry(name) | {'clearance': SECRET}}
 
         cloud = {
             'cloud': 'admin',
             'flavors': [bench.flavor()],
             'images': {'empty': image.name},
         }
-        stage.write(
+        testbed.write(
             'inner',
             min_hosts=2,
             children={'local': cloud},
             peers=peer('outer', clouds={'local': {'projects': ['lent']}}),
         )
-        stage.write(
+        testbed.write(
             'outer',
             min_hosts=2,
             children=child('inner'),
             peers=peer('user', gateways=['inner']),
         )
-        file = '--file', stage.write('user', children=child('outer'))
-        stage.start_gateway('inner')
-        stage.start_gateway('outer')
+        file = '--file', testbed.write('user', children=child('outer'))
+        testbed.start_gateway('inner')
+        testbed.start_gateway('outer')
 
         self.assertEqual(4, self.clr(0, 'borrow', 'look', *file)['hosts'])
         self.assertEqual(4, self.clr(0, 'advertise', '--min-hosts=1')['hosts'])

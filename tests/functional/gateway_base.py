@@ -8,7 +8,7 @@ import fixtures
 
 from clr_scheduler.cloud import api
 from clr_scheduler.federation import messages
-from clr_scheduler.testing import gateways as stages
+from clr_scheduler.testing import gateways
 from tests import base
 
 SECRET = {'level': 'secret'}
@@ -22,16 +22,16 @@ _keys = map(str, itertools.count())
 
 @functools.cache
 def _shared():
-    stage = stages.Stage()
-    atexit.register(stage.close)
-    stage.start_cloud(
+    testbed = gateways.Testbed()
+    atexit.register(testbed.close)
+    testbed.start_cloud(
         'cloud',
         HOSTS,
         {'vault': (VAULT, {'clr:level': 'secret'})},
         {each: {'clearance': SECRET} for each in PROJECTS},
     )
-    stage.await_cloud('cloud', PROJECTS)
-    return stage
+    testbed.wait_for_cloud('cloud', PROJECTS)
+    return testbed
 
 
 def task(vcpus=1, **fields):
@@ -46,7 +46,7 @@ def task(vcpus=1, **fields):
 class TestCase(base.TestCase):
     def setUp(self):
         super().setUp()
-        self.stage = self.enterContext(stages.Stage())
+        self.testbed = self.enterContext(gateways.Testbed())
         self.use_clouds(_shared().clouds_yaml)
         self.admin = api.connect('cloud-admin')
         self.projects = []
@@ -54,15 +54,15 @@ class TestCase(base.TestCase):
 
     def use_clouds(self, path):
         own = {'OS_CLIENT_CONFIG_FILE': str(path), 'no_proxy': '127.0.0.1'}
-        self.stage.environment |= own
+        self.testbed.environment |= own
         for pair in own.items():
             self.useFixture(fixtures.EnvironmentVariable(*pair))
 
     def cloud(self, **more):
         return {
             'cloud': 'cloud-admin',
-            'flavors': list(stages.FLAVORS),
-            'images': {'cirros': stages.IMAGE},
+            'flavors': list(gateways.FLAVORS),
+            'images': {'cirros': gateways.IMAGE},
         } | more
 
     def peer(self, name, clouds=(), projects=1, **more):
@@ -72,7 +72,7 @@ class TestCase(base.TestCase):
             return [f'cloud-{each}' for each in made]
 
         return {
-            'certificate': self.stage.certificate(name),
+            'certificate': self.testbed.certificate(name),
             'clouds': {each: {'projects': pool()} for each in clouds},
             'limits': {'share': 1},
         } | more
@@ -83,7 +83,7 @@ class TestCase(base.TestCase):
 
     def _delete_servers(self):
         # While it schedules a server, Nova may answer a deletion with 404.
-        stages.wait(
+        gateways.wait_for(
             lambda: all(each['status'] != 'BUILD' for each in self.servers()),
             'the builds to end',
         )

@@ -9,15 +9,16 @@ import fixtures
 from clr_scheduler.cloud import api
 from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
-from clr_scheduler.federation import child
-from clr_scheduler.federation import courier
-from clr_scheduler.federation import desk
-from clr_scheduler.federation import dispatcher
-from clr_scheduler.federation import preview
-from clr_scheduler.federation import settings_file
-from clr_scheduler.federation import store
-from clr_scheduler.federation import system
-from clr_scheduler.testing import gateways as stages
+from clr_scheduler.federation import config_file
+from clr_scheduler.federation import records
+from clr_scheduler.federation.children import base as child_base
+from clr_scheduler.federation.gateway import database
+from clr_scheduler.federation.gateway import dispatcher
+from clr_scheduler.federation.gateway import preview
+from clr_scheduler.federation.gateway import reconciler
+from clr_scheduler.federation.gateway import task_api
+from clr_scheduler.federation.gateway import virtual_system
+from clr_scheduler.testing import gateways
 from tests.functional import gateway_base
 from tests.functional.gateway_base import SECRET
 from tests.functional.gateway_base import task
@@ -28,40 +29,40 @@ class Killed(BaseException):
 
 
 class Gateway:
-    """All that ``serve`` runs, but for the threads and the listener."""
+    """What ``serve`` runs, without the threads and the listener."""
 
     def __init__(self, path):
-        settings = settings_file.load(path)
+        settings = config_file.load(path)
         self.peer, self.system = (
             settings.peers['alice'],
-            system.System.of(settings),
+            virtual_system.VirtualSystem.from_settings(settings),
         )
         preview.refresh(self.system)
         self.restart()
 
     def restart(self):
         settings = self.system.settings
-        self.store = store.Store(settings.database)
-        self.desk = desk.Desk(self.system, self.store, lambda: None)
+        self.store = database.Store(settings.database)
+        self.task_api = task_api.TaskApi(self.system, self.store, lambda: None)
         self.workers = [dispatcher.Dispatcher(self.system, self.store)] + [
-            courier.Courier(each, settings, self.store)
+            reconciler.Reconciler(each, settings, self.store)
             for each in self.system.children.values()
         ]
 
-    def step(self):
+    def run_once(self):
         for each in self.workers:
-            each.step()
+            each.run_once()
 
     def settle(self, status):
         def look():
-            self.step()
+            self.run_once()
             now = self.store.task(status.handle)
             return (now.state == 'running' or now.released) and now
 
-        return stages.wait(look, 'the task', 60)
+        return gateways.wait_for(look, 'the task', 60)
 
     def run(self, asked):
-        return self.settle(self.desk.submit(self.peer, asked))
+        return self.settle(self.task_api.submit(self.peer, asked))
 
 
 class DispatchTest(gateway_base.TestCase):
@@ -69,37 +70,37 @@ class DispatchTest(gateway_base.TestCase):
         children = children or {'lab': self.cloud()}
         peers = {'alice': self.peer('alice', children, clearance=SECRET)}
         return Gateway(
-            self.stage.write(
+            self.testbed.write(
                 'gate', **{'children': children, 'peers': peers} | more
             )
         )
 
     def test_killed_before_and_after_each_write(self):
-        self.patch(courier, 'GRACE_SECONDS', 0.5)
-        gateway, fuse = self.gateway(), iter(())
+        self.patch(reconciler, 'GRACE_SECONDS', 0.5)
+        gateway, kills = self.gateway(), iter(())
 
-        def burn(*_):
-            if next(fuse, False):
+        def maybe_kill(*_):
+            if next(kills, False):
                 raise Killed()
 
         def compute(*args, real=api.Api.compute, **options):
             if args[1] != 'servers' and 'method' not in options:
                 return real(*args, **options)
-            burn()
+            maybe_kill()
             answer = real(*args, **options)
-            burn()
+            maybe_kill()
             return answer
 
         @contextlib.contextmanager
-        def transaction(self, real=store.Store._transaction):
+        def transaction(self, real=database.Store._transaction):
             with real(self) as db:
                 yield db
                 if wrote := db.connection.dbapi_connection.in_transaction:
-                    burn()
+                    maybe_kill()
             if wrote:
-                burn()
+                maybe_kill()
 
-        self.patch(store.Store, '_transaction', transaction)
+        self.patch(database.Store, '_transaction', transaction)
         self.useFixture(
             fixtures.MonkeyPatch(f'{api.__name__}.Api.compute', compute)
         )
@@ -113,23 +114,23 @@ class DispatchTest(gateway_base.TestCase):
                 return action()
 
         for point in itertools.count():
-            fuse, asked = iter([False] * point + [True]), task()
+            kills, asked = iter([False] * point + [True]), task()
             running = survive(lambda asked=asked: gateway.run(asked))
             self.assertEqual(
                 ('running', 1), (running.state, len(self.servers())), point
             )
             survive(
                 lambda handle=running.handle: gateway.settle(
-                    gateway.desk.cancel(gateway.peer, handle)
+                    gateway.task_api.cancel(gateway.peer, handle)
                 )
             )
             self.assertEqual(([], []), (self.servers(), gateway.store.tasks()))
-            if list(fuse):
+            if list(kills):
                 break
         self.assertGreaterEqual(point, 18)
 
     def test_a_launch_that_lands_late_is_removed_and_no_other(self):
-        self.patch(courier, 'GRACE_SECONDS', 0)
+        self.patch(reconciler, 'GRACE_SECONDS', 0)
         gateway = self.gateway(refresh_seconds=1, stale_seconds=600)
         lab, delayed = gateway.system.children['lab'], []
 
@@ -143,9 +144,9 @@ class DispatchTest(gateway_base.TestCase):
         attempt, asked = delayed[0]
         late = lab.launch(attempt, asked)
         unknown = {**vars(attempt), 'name': gateway.store.prefix + 'abc'}
-        kept = lab.launch(store.Attempt(**unknown), asked)
-        stages.wait(
-            lambda: gateway.step() or late not in str(self.servers()),
+        kept = lab.launch(records.Attempt(**unknown), asked)
+        gateways.wait_for(
+            lambda: gateway.run_once() or late not in str(self.servers()),
             'the sweep',
         )
         self.assertEqual(
@@ -189,15 +190,15 @@ class DispatchTest(gateway_base.TestCase):
             ],
         )
         self.assertEqual('running', gateway.run(task()).state)
-        first, second, third = gateway.store.attempts(list(store.Step))
+        first, second, third = gateway.store.attempts(list(records.Step))
         self.assertEqual(
             ['no-host', 'no-image', 'works'],
             [first.child, second.child, third.child],
         )
         self.assertIn('No valid host', first.reason)
         self.assertIn('400', second.reason)
-        stages.wait(
-            lambda: gateway.step() or len(self.servers()) == 1,
+        gateways.wait_for(
+            lambda: gateway.run_once() or len(self.servers()) == 1,
             'the failed one',
         )
 
@@ -227,24 +228,24 @@ class DispatchTest(gateway_base.TestCase):
             self.assertIn(cause, made.system.children['lab'].faults[0])
 
     def edited(self, old, new):
-        path = self.stage.folder / 'gate.yaml'
+        path = self.testbed.folder / 'gate.yaml'
         self.assertIn(old, path.read_text())
         path.write_text(path.read_text().replace(old, new))
         return Gateway(path)
 
-    def test_a_slip_in_the_admin_entry_ends_no_task(self):
+    def test_a_mistake_in_the_admin_entry_ends_no_task(self):
         running = self.gateway().run(task())
         gateway = self.edited('cloud-admin', 'cloud-project99')
-        self.assertRaises(exception.ClrError, gateway.step)
+        self.assertRaises(exception.ClrError, gateway.run_once)
         gateway = self.edited('cloud-project99', 'cloud-admin')
         # As the admin of another cloud would see it.
         with (
             fixtures.MockPatchObject(survey, 'find_server', lambda *_: None),
             fixtures.MockPatchObject(
-                gateway.system.children['lab'], 'look', dict
+                gateway.system.children['lab'], 'list_instances', lambda: {}
             ),
         ):
-            gateway.step()
+            gateway.run_once()
         self.assertEqual(running, gateway.store.task(running.handle))
         self.assertEqual(1, len(self.servers()))
 
@@ -260,25 +261,30 @@ class DispatchTest(gateway_base.TestCase):
 
     def test_a_child_that_is_stuck_or_busy_is_passed_over(self):
         def busy(*_):
-            raise child.Busy('later')
+            raise child_base.Busy('later')
 
         children = {'first': self.cloud(), 'second': self.cloud()}
         best = [{'name': 'a', 'aggregate': 'first', 'expression': '9'}]
         for fault in 'stuck', 'busy':
-            gateway = self.gateway(
-                children, task_filters=best, launch_seconds=3
-            )
+            gateway = self.gateway(children, task_filters=best)
             if fault == 'stuck':
                 del gateway.workers[1]
             else:
                 gateway.system.children['first'].launch = busy
-            running = gateway.run(task())
+            status = gateway.task_api.submit(gateway.peer, task())
+            gateway.run_once()
+            # Only the first attempt sees its time run out.
+            with fixtures.MockPatchObject(dispatcher, 'time') as clock:
+                limit = gateway.system.settings.launch_seconds
+                clock.mock.time.return_value = time.time() + limit + 1
+                gateway.workers[0].run_once()
+            running = gateway.settle(status)
             self.assertEqual(
                 [('first', 'it took too long'), ('second', '')],
                 [
                     (each.child, each.reason)
                     for each in gateway.store.attempts(
-                        list(store.Step), task=running.handle
+                        list(records.Step), task=running.handle
                     )
                 ],
             )
@@ -287,12 +293,12 @@ class DispatchTest(gateway_base.TestCase):
         peers = {name: self.peer(name, ['lab']) for name in ('alice', 'bob')}
         gateway = self.gateway(peers=peers)
         for _ in range(20):
-            gateway.desk.submit(gateway.peer, task())
-        gateway.desk.submit(gateway.system.settings.peers['bob'], task())
-        gateway.step()
-        sent = gateway.store.attempts([store.Step.BUILDING])
+            gateway.task_api.submit(gateway.peer, task())
+        gateway.task_api.submit(gateway.system.settings.peers['bob'], task())
+        gateway.run_once()
+        sent = gateway.store.attempts([records.Step.BUILDING])
         self.assertEqual(
-            ['alice', 'bob', *['alice'] * (courier.MAX_IN_FLIGHT - 1)],
+            ['alice', 'bob', *['alice'] * (reconciler.MAX_IN_FLIGHT - 1)],
             [each.peer for each in sorted(sent, key=lambda e: e.sent)],
         )
 
@@ -311,7 +317,7 @@ class DispatchTest(gateway_base.TestCase):
         def memory():
             gateway = self.gateway()
             vector = (
-                gateway.system.children['lab'].outlook(gateway.peer).vector
+                gateway.system.children['lab'].full_advert(gateway.peer).vector
             )
             return vector.overall('memory_mb'), vector.overall(
                 'free_memory_mb'
@@ -325,11 +331,13 @@ class DispatchTest(gateway_base.TestCase):
         server = {
             'name': 'all',
             'flavorRef': flavor,
-            'imageRef': stages.IMAGE,
+            'imageRef': gateways.IMAGE,
             'networks': 'none',
         }
         tenant = api.connect(f'cloud-{self.projects[0]}')
         tenant.compute('servers', {'server': server})
-        stages.wait(lambda: self.servers()[0]['status'] == 'ACTIVE', 'it')
+        gateways.wait_for(
+            lambda: self.servers()[0]['status'] == 'ACTIVE', 'it'
+        )
         after, free = memory()
         self.assertEqual((total, 0), (after, free.least))

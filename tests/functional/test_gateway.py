@@ -16,17 +16,32 @@ import msgspec
 from clr_scheduler.common import tls
 from clr_scheduler.federation import client
 from clr_scheduler.federation import messages
-from clr_scheduler.testing import gateways as stages
+from clr_scheduler.testing import gateways
 from tests import base
 from tests.functional import gateway_base
 from tests.functional.gateway_base import SECRET
 from tests.functional.gateway_base import task
 
+#: Makes a gateway's penalty last until a file is made, and not for a second.
+HOLD_PENALTIES = """
+import asyncio, pathlib, types
+from clr_scheduler.federation.gateway import web
+
+async def hold(seconds):
+    pathlib.Path({held!r}).touch()
+    while not pathlib.Path({released!r}).exists():
+        await asyncio.sleep(0.05)
+
+web.asyncio = types.SimpleNamespace(sleep=hold)
+"""
+
 
 class Base(gateway_base.TestCase):
-    def serve(self, name, **document):
-        self.stage.write(name, refresh_seconds=1, stale_seconds=60, **document)
-        self.stage.start_gateway(name)
+    def serve(self, name, prelude='', **document):
+        self.testbed.write(
+            name, refresh_seconds=1, stale_seconds=60, **document
+        )
+        self.testbed.start_gateway(name, prelude)
 
     def until(self, caller, status, *states):
         def look():
@@ -34,7 +49,7 @@ class Base(gateway_base.TestCase):
             ended = now.state not in ('pending', 'running')
             return now.state in states and now.released == ended and now
 
-        return stages.wait(look, f'one of {states}', 90)
+        return gateways.wait_for(look, f'one of {states}', 90)
 
     def run_task(self, caller, *args, **fields):
         status = caller.submit(task(*args, **fields))
@@ -45,7 +60,7 @@ class Base(gateway_base.TestCase):
         return error.status, str(error)
 
     def clr(self, line, name):
-        path = self.stage.folder / f'{name}.yaml'
+        path = self.testbed.folder / f'{name}.yaml'
         status, out, err = base.clr(f'{line} --file {path} --json')
         return status, json.loads(out) if out else err
 
@@ -55,16 +70,17 @@ class Base(gateway_base.TestCase):
 
 
 class OneGatewayTest(Base):
-    def start(self, **alice):
+    def start(self, prelude='', **alice):
         self.serve(
             'gate',
+            prelude,
             children={'lab': self.cloud()},
             peers={
                 'alice': self.peer('alice', ['lab'], clearance=SECRET) | alice,
                 'bob': self.peer('bob', ['lab']),
             },
         )
-        return [self.stage.client(each, 'gate') for each in ('alice', 'bob')]
+        return [self.testbed.client(each, 'gate') for each in ('alice', 'bob')]
 
     def test_a_tasks_life(self):
         alice, bob = self.start()
@@ -132,24 +148,38 @@ class OneGatewayTest(Base):
         )
 
     def test_a_peer_over_its_rate_leaves_another_served(self):
-        alice, bob = self.start(limits={'rate': 1})
+        held = self.testbed.folder / 'held'
+        released = self.testbed.folder / 'released'
+        alice, bob = self.start(
+            HOLD_PENALTIES.format(held=str(held), released=str(released)),
+            limits={'rate': 1},
+        )
+        statuses = set()
+
+        def call_until_refused():
+            while 429 not in statuses and not released.exists():
+                statuses.add(self.rejection(alice.show, 'a')[0])
+
         with futures.ThreadPoolExecutor(4) as pool:
-            flood = [
-                pool.submit(self.rejection, alice.show, 'a') for _ in 'abcd'
-            ]
-            time.sleep(0.1)
-            self.assertEqual([], bob.tasks())
-            self.assertFalse(all(each.done() for each in flood))
-        self.assertEqual({404, 429}, {each.result()[0] for each in flood})
+            flood = [pool.submit(call_until_refused) for _ in range(4)]
+            try:
+                gateways.wait_for(held.exists, 'a penalty')
+                self.assertEqual([], bob.tasks())
+                self.assertFalse(any(each.done() for each in flood))
+            finally:
+                released.touch()
+        for each in flood:
+            each.result()
+        self.assertEqual({404, 429}, statuses)
 
     def test_strangers_get_nothing(self):
         self.start()
         folder, address = (
-            self.stage.folder,
-            ('127.0.0.1', self.stage.port('gate')),
+            self.testbed.folder,
+            ('127.0.0.1', self.testbed.port('gate')),
         )
         trusted = [tls.read_certificate(folder / 'gate.crt')]
-        self.stage.certificate('eve')
+        self.testbed.certificate('eve')
 
         def answer(name, path):
             with contextlib.ExitStack() as stack:
@@ -173,19 +203,19 @@ class OneGatewayTest(Base):
             for path in '/v1/tasks', '/v1/openapi.json', '/none':
                 self.assertEqual(b'', answer(name, path))
 
-        self.assertEqual(1, self.stage.log('gate').count('Turned away'))
+        self.assertEqual(1, self.testbed.log('gate').count('Turned away'))
 
         (folder / 'gate.crt').write_bytes((folder / 'eve.crt').read_bytes())
-        fooled = self.stage.client('bob', 'gate')
+        fooled = self.testbed.client('bob', 'gate')
         self.assertIn('another certificate', self.rejection(fooled.tasks)[1])
 
     def test_bad_requests(self):
         self.start(limits={'rate': 1000})
-        folder = self.stage.folder
+        folder = self.testbed.folder
         trusted = [tls.read_certificate(folder / 'gate.crt')]
         good = msgspec.to_builtins(task())
         with httpx.Client(
-            base_url=self.stage.remote('gate')['url'],
+            base_url=self.testbed.child_entry('gate')['url'],
             verify=tls.context(folder / 'alice.key', trusted, server=False),
         ) as http:
             for body in (
@@ -214,8 +244,8 @@ class OneGatewayTest(Base):
 
     def test_the_borrow_command(self):
         self.start()
-        remote = self.stage.remote('gate')
-        self.stage.write('alice', children={'gate': remote})
+        remote = self.testbed.child_entry('gate')
+        self.testbed.write('alice', children={'gate': remote})
         self.assertEqual(5, self.clr('borrow look', 'alice')[1]['hosts'])
         self.assertEqual(
             5, self.clr('advertise --peer bob', 'gate')[1]['hosts']
@@ -247,7 +277,7 @@ class TwoGatewaysTest(Base):
             'inner',
             children={
                 'lab': self.cloud(),
-                'outer': self.stage.remote('outer'),
+                'outer': self.testbed.child_entry('outer'),
             },
             peers={
                 'outer': self.peer(
@@ -262,13 +292,14 @@ class TwoGatewaysTest(Base):
         self.serve(
             'outer',
             children={
-                'inner': self.stage.remote('inner') | {'clearance': trust}
+                'inner': self.testbed.child_entry('inner')
+                | {'clearance': trust}
             },
             peers=peers,
             **more,
         )
-        callers = [self.stage.client(name, 'outer') for name in peers]
-        stages.wait(
+        callers = [self.testbed.client(name, 'outer') for name in peers]
+        gateways.wait_for(
             lambda: callers[0].advert(messages.Question()).vector.count,
             'a vector',
         )
@@ -322,19 +353,21 @@ class TwoGatewaysTest(Base):
         alice, *_ = self.start()
         rng, asked = random.Random(1), [task() for _ in range(4)]
         for each, name in zip(asked, ['inner', 'outer'] * 2, strict=True):
-            stages.wait(lambda e=each: alice.submit(e), 'an answer')
+            gateways.wait_for(lambda e=each: alice.submit(e), 'an answer')
             time.sleep(rng.uniform(0, 0.4))
-            self.stage.kill(name)
-            self.stage.start_gateway(name)
-        told = [stages.wait(lambda e=e: alice.submit(e), 'it') for e in asked]
+            self.testbed.kill(name)
+            self.testbed.start_gateway(name)
+        told = [
+            gateways.wait_for(lambda e=e: alice.submit(e), 'it') for e in asked
+        ]
         for each in told:
             self.until(alice, each, 'running')
         self.assertEqual(4, len(self.servers()))
         for each in told:
             alice.cancel(each.handle)
-        self.stage.kill('outer')
-        self.stage.start_gateway('outer')
-        stages.wait(lambda: alice.tasks() == [], 'their release')
+        self.testbed.kill('outer')
+        self.testbed.start_gateway('outer')
+        gateways.wait_for(lambda: alice.tasks() == [], 'their release')
         self.assertEqual([], self.servers())
 
 

@@ -1,18 +1,13 @@
-"""Description vectors, and ``clr advertise``."""
+"""Description vectors."""
 
 import json
-import pathlib
 import random
-import re
 
-import fixtures
 import msgspec
 import numpy as np
 
-from clr_scheduler.cloud import snapshot
-from clr_scheduler.federation import vector
+from clr_scheduler.federation import vectors
 from tests import base
-from tests import states
 
 
 def some_hosts(rng, count):
@@ -28,14 +23,14 @@ class VectorTest(base.TestCase):
     def test_statistics_are_numpys(self):
         rows = np.array(some_hosts(random.Random(1), 2000))
         orders = np.log2(rows[:, 0]).astype(int).clip(2, 10)
-        shown = vector.condense(rows.tolist()).readable()
+        shown = vectors.condense(rows.tolist()).readable()
         self.assertEqual(
             list(range(2, 11)), [each['class'] for each in shown['classes']]
         )
         for each in shown['classes']:
             members = rows[orders == each['class']]
             self.assertEqual(len(members), each['count'])
-            for field, x in zip(vector.FIELDS, members.T, strict=True):
+            for field, x in zip(vectors.FIELDS, members.T, strict=True):
                 np.testing.assert_allclose(
                     list(each[field].values()),
                     [x.min(), x.max(), x.mean(), x.std(), x.sum()],
@@ -47,27 +42,27 @@ class VectorTest(base.TestCase):
         for seed in range(200):
             rng = random.Random(seed)
             groups = [some_hosts(rng, rng.randrange(9)) for _ in range(6)]
-            parts = list(map(vector.condense, groups))
+            parts = list(map(vectors.condense, groups))
             while len(parts) > 1:
                 rng.shuffle(parts)
-                merged = vector.merge([parts.pop(), parts.pop()])
+                merged = vectors.merge([parts.pop(), parts.pop()])
                 sent = msgspec.json.encode(merged)
-                parts.append(msgspec.json.decode(sent, type=vector.Vector))
+                parts.append(msgspec.json.decode(sent, type=vectors.Vector))
             everyone = [row for group in groups for row in group]
-            self.assertEqual([vector.condense(everyone)], parts, seed)
+            self.assertEqual([vectors.condense(everyone)], parts, seed)
 
     def test_ten_thousand_hosts_of_every_size_take_about_2_kb(self):
-        whole = vector.condense(some_hosts(random.Random(2), 10_000))
+        whole = vectors.condense(some_hosts(random.Random(2), 10_000))
         self.assertEqual(9, len(whole.classes))
         self.assertLess(len(msgspec.json.encode(whole)), 2100)
 
     def test_no_class_is_too_small_and_no_host_is_lost(self):
         for seed in range(300):
             rng = random.Random(seed)
-            whole = vector.condense(some_hosts(rng, rng.randrange(40)))
+            whole = vectors.condense(some_hosts(rng, rng.randrange(40)))
             hidden = whole.hiding(5)
             self.assertTrue(all(each.count >= 5 for each in hidden.classes))
-            for field in vector.FIELDS:
+            for field in vectors.FIELDS:
                 self.assertEqual(
                     whole.overall(field) if whole.count >= 5 else None,
                     hidden.overall(field),
@@ -75,21 +70,21 @@ class VectorTest(base.TestCase):
             self.assertEqual(hidden, hidden.hiding(5))
 
     def test_classes_do_not_give_away_hidden_vcpus(self):
-        whole = vector.condense(some_hosts(random.Random(3), 100))
+        whole = vectors.condense(some_hosts(random.Random(3), 100))
         (only,) = whole.showing(['memory_mb']).classes
         self.assertEqual(
-            vector.SizeClass(2, 100, [whole.overall('memory_mb')]), only
+            vectors.SizeClass(2, 100, [whole.overall('memory_mb')]), only
         )
 
     def test_a_field_that_one_part_hides_is_not_summed(self):
-        a = vector.condense(some_hosts(random.Random(4), 10))
-        merged = vector.merge([a, a.showing(['vcpus']), vector.Vector(())])
+        a = vectors.condense(some_hosts(random.Random(4), 10))
+        merged = vectors.merge([a, a.showing(['vcpus']), vectors.Vector(())])
         self.assertEqual((('vcpus',), 20), (merged.fields, merged.count))
 
     def test_an_impossible_vector_is_not_read(self):
         def read(fields, *classes):
             text = json.dumps({'fields': fields, 'classes': classes})
-            return msgspec.json.decode(text, type=vector.Vector)
+            return msgspec.json.decode(text, type=vectors.Vector)
 
         good = [3, 2, [[8, 10, 18, 164]]]
         self.assertEqual(2, read(['vcpus'], good).count)
@@ -104,57 +99,3 @@ class VectorTest(base.TestCase):
             (['vcpus'], [3, 2, [[-8, 10, 2, 164]]]),
         ):
             self.assertRaises(msgspec.ValidationError, read, *bad)
-
-
-class AdvertiseTest(base.TestCase):
-    def setUp(self):
-        super().setUp()
-        folder = self.useFixture(fixtures.TempDir()).path
-        self.path = pathlib.Path(folder, 'cloud.json')
-        labels = [
-            ({'clr:level': 'secret', 'clr:tiers': 'gold'}, range(6)),
-            ({'clr:compartments': 'lonely'}, [6]),
-            ({'clr:level': 'typo'}, [7]),
-        ]
-        cloud = states.cloud(20, [states.server('vm', 10)], labels, down=[19])
-        snapshot.save(cloud, self.path)
-
-    def advertise(self, options=''):
-        status, out, err = base.clr(
-            f'advertise --snapshot {self.path} --json {options}'
-        )
-        self.assertEqual(0, status, err)
-        self.assertIsNone(re.search(r'"h\d|agg\d|0000-', out))
-        return json.loads(out), err
-
-    def test_a_cloud(self):
-        shown, warnings = self.advertise()
-        self.assertEqual(17, shown['hosts'])
-        self.assertEqual(
-            {'level': ['public', 'secret'], 'tier': ['gold']}, shown['labels']
-        )
-        self.assertEqual(
-            17 * 64 - 1, shown['classes'][0]['free_vcpus']['total']
-        )
-        self.assertIn("'typo' is not a level", warnings)
-        self.assertIn('1 hosts are left out, as fewer than 5', warnings)
-
-    def test_an_aggregate_and_a_host(self):
-        self.assertEqual(6, self.advertise('--aggregate AGG0')[0]['hosts'])
-        self.assertEqual(
-            {'hosts': 0, 'classes': [], 'labels': {}},
-            self.advertise('--host h6')[0],
-        )
-        shown, _ = self.advertise('--host h6 --min-hosts 1')
-        self.assertEqual(['lonely'], shown['labels']['compartments'])
-
-    def test_the_table(self):
-        _, out, _ = base.clr(f'advertise --snapshot {self.path}')
-        self.assertIn(
-            'free_vcpus 63 64 63.94 0.24 1087', ' '.join(out.split())
-        )
-
-    def test_an_unknown_name(self):
-        status, _, err = base.clr(f'advertise --snapshot {self.path} --host x')
-        self.assertEqual(2, status)
-        self.assertIn("no host 'x'", err)

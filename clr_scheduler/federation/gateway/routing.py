@@ -8,42 +8,44 @@ import dataclasses
 import numpy as np
 
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import view
 from clr_scheduler.common import exception
-from clr_scheduler.federation import child as children
+from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.federation import store
-from clr_scheduler.federation import system as systems
-from clr_scheduler.federation import vector as vectors
+from clr_scheduler.federation import records
+from clr_scheduler.federation import vectors
+from clr_scheduler.federation.children import base
+from clr_scheduler.federation.gateway import virtual_system
+from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import system_vector
 from clr_scheduler.labels import task_filters
-from clr_scheduler.labels.vectors import AMOUNTS
+from clr_scheduler.labels import vectors as label_vectors
 
 
 @dataclasses.dataclass(frozen=True)
 class Route:
+    """A child that could take a task, with the project and size there."""
+
     child: str
     project: str
     size: messages.Size
     vector: vectors.Vector
-    #: What this gateway has there now.
-    held: Sequence[store.Attempt]
+    #: This gateway's attempts that hold something at the child.
+    held: Sequence[records.Attempt]
 
 
 def choose(
-    system: systems.System,
-    task: store.Task,
+    system: virtual_system.VirtualSystem,
+    task: records.Task,
     names: Iterable[str],
-    held: Sequence[store.Attempt],
+    held: Sequence[records.Attempt],
 ) -> tuple[Route | None, dict[str, str]]:
-    """The best of these children, and why each one that is out is out."""
+    """Return the best of the named children, and why any was ruled out."""
     settings, routes, reasons = system.settings, [], {}
     peer = settings.peers[task.peer]
     for name in names:
         try:
             routes.append(_route(system, peer, task, name, held))
-        except (children.Declined, exception.InvalidLabel) as error:
+        except (base.Declined, exception.InvalidLabel) as error:
             reasons[name] = str(error)
     if not routes:
         return None, reasons
@@ -51,8 +53,8 @@ def choose(
     columns = _columns(settings, peer, routes)
     seen = settings.policy.task(
         peer.name,
-        task.request.label(settings.levels),
-        task.request.size.amounts,
+        task.submission.label(settings.levels),
+        task.submission.size.amounts,
     )
     result = task_filters.apply(
         settings.filters, seen, columns, range(len(routes))
@@ -62,7 +64,7 @@ def choose(
         result.scores,
         key=lambda row: (
             result.scores[row],
-            _promise(routes[row].vector, task.request),
+            _fit(routes[row].vector, task.submission),
             -columns('load')[row],
         ),
         default=None,
@@ -71,21 +73,25 @@ def choose(
 
 
 def exceeds_share(
-    peer: all_settings.Peer,
-    task: store.Task,
+    peer: config.Peer,
+    task: records.Task,
     advert: messages.Advert,
-    held: Iterable[store.Attempt],
+    held: Iterable[records.Attempt],
     size: messages.Size,
 ) -> str | None:
-    """A parent can't see hidden totals, so its tenants' shares count here."""
+    """Return why a task would exceed its peer's or tenant's share, or None.
+
+    A tenant's share is checked here because the calling gateway cannot see
+    totals that are hidden from it.
+    """
     peers = [each for each in held if each.peer == peer.name]
     tenants = [each for each in peers if each.tenant == task.tenant]
     for whose, attempts, part in (
         ('peer', peers, 1.0),
-        ('tenant', tenants, task.request.share),
+        ('tenant', tenants, task.submission.share),
     ):
         sizes = [size, *(each.size for each in attempts)]
-        for field in AMOUNTS:
+        for field in label_vectors.AMOUNTS:
             stats = advert.vector.overall(field)
             # Hosts on shared storage have no disk of their own.
             if not stats or not stats.total:
@@ -97,32 +103,35 @@ def exceeds_share(
 
 
 def _route(
-    system: systems.System,
-    peer: all_settings.Peer,
-    task: store.Task,
+    system: virtual_system.VirtualSystem,
+    peer: config.Peer,
+    task: records.Task,
     name: str,
-    held: Sequence[store.Attempt],
+    held: Sequence[records.Attempt],
 ) -> Route:
     child = system.children[name]
     if not child.fresh:
-        raise children.Declined('its vector is stale')
+        raise base.Declined('its vector is stale')
     if not peer.clearance.dominates(
-        task.request.label(system.settings.levels)
+        task.submission.label(system.settings.levels)
     ):
-        raise children.Declined("the peer's clearance has been lowered")
-    size, advert = child.quote(task), child.outlook(peer)
+        raise base.Declined("the peer's clearance has been lowered")
+    size, advert = child.size_for(task), child.full_advert(peer)
     there = [each for each in held if each.child == name]
     if why := exceeds_share(peer, task, advert, there, size):
-        raise children.Declined(why)
+        raise base.Declined(why)
     pool = child.projects(peer)
     project = '' if pool is None else _project(pool, task, held)
     return Route(name, project, size, advert.vector, there)
 
 
 def _project(
-    pool: list[str], task: store.Task, held: Iterable[store.Attempt]
+    pool: list[str], task: records.Task, held: Iterable[records.Attempt]
 ) -> str:
-    """A project holds one tenant at a time, as its instances share hosts."""
+    """Choose the tenant's own project, or else a free one.
+
+    A project holds one tenant at a time, as its instances share hosts.
+    """
     users = collections.defaultdict(set)
     for each in held:
         users[each.project].add((each.peer, each.tenant))
@@ -130,19 +139,19 @@ def _project(
         for project in pool:
             if users[project] == wanted:
                 return project
-    raise children.Declined(
+    raise base.Declined(
         "other tenants hold all of the peer's projects"
         if pool
         else "none of the peer's projects can be used"
     )
 
 
-def _promise(vector: vectors.Vector, request: messages.Submission) -> int:
-    """2 if the vector shows a fit, 1 if it shows too little, or else 0."""
+def _fit(vector: vectors.Vector, submission: messages.Submission) -> int:
+    """Rank a child: 2 if the task fits, 1 if no hosts are shown, else 0."""
     wanted: vectors.Labels = {
-        'image': [request.image],
-        'level': [request.level or ''],
-        'compartments': request.compartments,
+        'image': [submission.image],
+        'level': [submission.level or ''],
+        'compartments': submission.compartments,
     }
     if any(
         not set(values).issubset(vector.labels.get(key, values))
@@ -152,26 +161,33 @@ def _promise(vector: vectors.Vector, request: messages.Submission) -> int:
     if not vector.classes:
         return 1
     columns = {
-        vector.fields.index(f'free_{field}'): getattr(request.size, field)
-        for field in AMOUNTS
+        vector.fields.index(f'free_{field}'): getattr(submission.size, field)
+        for field in label_vectors.AMOUNTS
         if f'free_{field}' in vector.fields
     }
-    return 2 * any(
+    fits = any(
         all(each.stats[n].most >= amount for n, amount in columns.items())
         for each in vector.classes
     )
+    return 2 if fits else 0
 
 
 def _columns(
-    settings: all_settings.Settings,
-    peer: all_settings.Peer,
+    settings: config.Settings,
+    peer: config.Peer,
     routes: Sequence[Route],
 ) -> system_vector.Columns:
-    """Each child as one large host, in an aggregate of its own name."""
+    """Present each child to task filters as one large host.
+
+    That host is in an aggregate that has the child's name.
+    """
 
     def totals(prefix: str) -> system_vector.Table:
         stats = [
-            [each.vector.overall(prefix + field) for field in AMOUNTS]
+            [
+                each.vector.overall(prefix + field)
+                for field in label_vectors.AMOUNTS
+            ]
             for each in routes
         ]
         return np.array(
@@ -186,14 +202,16 @@ def _columns(
         ] + [(0, 0, 0) if peer.trusted else route.size.amounts]
         return list(map(sum, zip(*sizes, strict=True)))
 
-    def host(route: Route) -> view.Host:
+    def host(route: Route) -> host_labels.Member:
         labels = {k: ','.join(v) for k, v in route.vector.labels.items()}
         aggregate = state.Aggregate(0, route.child, [], labels)
-        return view.Host(route.child, [aggregate])
+        return host_labels.Member(route.child, [aggregate])
 
-    return system_vector.Columns(
-        list(map(host, routes)),
-        [len(each.held) for each in routes],
-        lambda: (totals(''), totals('') - totals('free_')),
-        lambda: np.array(list(map(untrusted, routes)), float),
+    usage = system_vector.Usage(
+        size=lambda: totals(''),
+        capacity=lambda: totals(''),
+        used=lambda: totals('') - totals('free_'),
+        untrusted=lambda: np.array(list(map(untrusted, routes)), float),
+        instances=lambda: np.array([len(each.held) for each in routes]),
     )
+    return system_vector.Columns(list(map(host, routes)), usage)

@@ -14,15 +14,18 @@ from typing import Any
 
 import msgspec
 
-from clr_scheduler.labels import vectors
+from clr_scheduler.labels import vectors as label_vectors
 
-FIELDS = *vectors.AMOUNTS, *(f'free_{name}' for name in vectors.AMOUNTS)
+FIELDS = (
+    *label_vectors.AMOUNTS,
+    *(f'free_{name}' for name in label_vectors.AMOUNTS),
+)
 #: Class n has hosts of 2**n to 2**(n + 1) - 1 vCPUs. The end classes are open.
 LOWEST_CLASS, HIGHEST_CLASS = 2, 10
-#: The least, the most, the total and the squares give away four values.
+#: A class's four statistics would reveal the values of up to four hosts.
 MIN_HOSTS = 5
 MAX_AMOUNT, MAX_HOSTS = 2**40, 2**40
-#: Of one label.
+#: The most values that one label may have.
 MAX_VALUES = 4096
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
@@ -30,6 +33,8 @@ Labels = dict[str, list[str]]
 
 
 class Stats(msgspec.Struct, frozen=True, array_like=True):
+    """Statistics of one field over a group of hosts."""
+
     least: int
     most: int
     total: int
@@ -45,6 +50,7 @@ class Stats(msgspec.Struct, frozen=True, array_like=True):
         )
 
     def could_describe(self, count: int) -> bool:
+        """Tell whether ``count`` hosts could have these statistics."""
         return (
             0 <= self.least <= self.most <= MAX_AMOUNT
             and count * self.least <= self.total <= count * self.most
@@ -54,6 +60,8 @@ class Stats(msgspec.Struct, frozen=True, array_like=True):
 
 
 class SizeClass(msgspec.Struct, frozen=True, array_like=True):
+    """The count and statistics of hosts with a similar number of vCPUs."""
+
     order: Annotated[int, msgspec.Meta(ge=LOWEST_CLASS, le=HIGHEST_CLASS)]
     count: Annotated[int, msgspec.Meta(ge=1, le=MAX_HOSTS)]
     #: One for each of the vector's fields.
@@ -68,6 +76,8 @@ class SizeClass(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Vector(msgspec.Struct, frozen=True):
+    """A summary of hosts, by size class, and the labels that they offer."""
+
     fields: tuple[str, ...] = FIELDS
     classes: list[SizeClass] = []
     labels: Annotated[
@@ -89,10 +99,11 @@ class Vector(msgspec.Struct, frozen=True):
 
     @property
     def count(self) -> int:
+        """The number of hosts in all classes."""
         return sum(each.count for each in self.classes)
 
     def overall(self, field: str) -> Stats | None:
-        """One field over all classes. None if it is not shown."""
+        """Combine one field over all classes. None if it is not shown."""
         if not self.classes or field not in self.fields:
             return None
         column = self.fields.index(field)
@@ -101,9 +112,10 @@ class Vector(msgspec.Struct, frozen=True):
         )
 
     def showing(self, fields: Iterable[str]) -> 'Vector':
+        """Return a copy that has only these fields."""
         wanted = set(fields)
         kept = [n for n, name in enumerate(self.fields) if name in wanted]
-        # A class's bounds would tell of the vCPUs that are to be hidden.
+        # Classes are by vCPUs, so they are merged if vCPUs are hidden.
         hidden = 'vcpus' not in wanted
         return _assemble(
             tuple(self.fields[n] for n in kept),
@@ -119,7 +131,11 @@ class Vector(msgspec.Struct, frozen=True):
         )
 
     def hiding(self, min_hosts: int) -> 'Vector':
-        """Merge each class that is too small with a neighbour."""
+        """Return a copy in which no class has fewer than ``min_hosts``.
+
+        A class that is too small is merged with a neighbour, or dropped if it
+        has none.
+        """
         kept: list[SizeClass] = []
         for each in reversed(self.classes):
             if kept and kept[-1].count < min_hosts:
@@ -133,9 +149,11 @@ class Vector(msgspec.Struct, frozen=True):
         return Vector(self.fields, kept[::-1], self.labels)
 
     def labelled(self, labels: Mapping[str, Iterable[str]]) -> 'Vector':
+        """Return a copy with these labels in place of its own."""
         return Vector(self.fields, self.classes, unite([labels]))
 
     def readable(self) -> dict[str, Any]:
+        """Return it as plain data for output, with means and deviations."""
         return {
             'hosts': self.count,
             'classes': [
@@ -156,7 +174,7 @@ class Vector(msgspec.Struct, frozen=True):
 
 
 def condense(hosts: Iterable[Sequence[int]]) -> Vector:
-    """Each host is a row of FIELDS."""
+    """Build a vector from hosts, each given as a row of FIELDS."""
     groups = collections.defaultdict(list)
     for row in hosts:
         order = row[0].bit_length() - 1
@@ -178,7 +196,10 @@ def condense(hosts: Iterable[Sequence[int]]) -> Vector:
 
 
 def merge(parts: Sequence[Vector]) -> Vector:
-    """A field that any part hides is left out, as its sum would be wrong."""
+    """Add vectors together.
+
+    A field that any part hides is left out, as its sum would be wrong.
+    """
     filled = [each for each in parts if each.classes]
     fields = tuple(f for f in FIELDS if all(f in v.fields for v in filled))
     return _assemble(
@@ -189,6 +210,7 @@ def merge(parts: Sequence[Vector]) -> Vector:
 
 
 def unite(labels: Iterable[Mapping[str, Iterable[str]]]) -> Labels:
+    """Return the union of sets of labels, sorted and without empty keys."""
     united: dict[str, set[str]] = collections.defaultdict(set)
     for each in labels:
         for key, values in each.items():
@@ -199,6 +221,7 @@ def unite(labels: Iterable[Mapping[str, Iterable[str]]]) -> Labels:
 def _assemble(
     fields: tuple[str, ...], classes: Iterable[SizeClass], labels: Labels
 ) -> Vector:
+    """Build a vector, adding up classes of the same order."""
     merged: dict[int, SizeClass] = {}
     for each in classes:
         known = merged.get(each.order)

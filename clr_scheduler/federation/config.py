@@ -1,4 +1,4 @@
-"""What an owner decides for a gateway."""
+"""A gateway's settings: its children, its peers and their limits."""
 
 from collections.abc import Mapping
 import dataclasses
@@ -6,7 +6,7 @@ import functools
 import pathlib
 
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import vector
+from clr_scheduler.federation import vectors
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.labels import task_filters
@@ -14,7 +14,7 @@ from clr_scheduler.labels import task_filters
 
 @dataclasses.dataclass(frozen=True)
 class Cloud:
-    """A child that is a cloud."""
+    """The settings of a child that is a cloud."""
 
     name: str
     #: An admin entry of clouds.yaml.
@@ -22,15 +22,15 @@ class Cloud:
     flavors: tuple[str, ...]
     #: The cloud's name or ID for each name that peers may use.
     images: Mapping[str, str]
-    #: None is no limit beyond each peer's own.
+    #: None sets no limit beyond each peer's own.
     clearance: lattice.Label | None = None
     network: str | None = None
     zone: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
-class Remote:
-    """A child that is a gateway."""
+class Gateway:
+    """The settings of a child that is another gateway."""
 
     name: str
     url: str
@@ -40,7 +40,7 @@ class Remote:
 
 @dataclasses.dataclass(frozen=True)
 class Grant:
-    """What a peer has in one cloud."""
+    """The projects that a peer may use in a cloud, and the hosts not shown."""
 
     #: Entries of clouds.yaml, one for each tenant at a time.
     projects: tuple[str, ...]
@@ -50,6 +50,8 @@ class Grant:
 
 @dataclasses.dataclass(frozen=True)
 class Limits:
+    """The most that one peer may ask for and hold."""
+
     #: Requests in a second.
     rate: int = 20
     tasks: int = 100
@@ -61,11 +63,14 @@ class Limits:
 
     @property
     def size(self) -> messages.Size:
+        """The largest size of one task."""
         return messages.Size(self.vcpus, self.memory_mb, self.disk_gb)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Peer:
+    """A caller of this gateway, and what it may see and use."""
+
     name: str
     certificate: bytes
     clearance: lattice.Label = dataclasses.field(default_factory=lattice.Label)
@@ -78,28 +83,32 @@ class Peer:
     #: Each is KEY or KEY=VALUE.
     omit_labels: frozenset[str] = frozenset()
     pass_labels: frozenset[str] = frozenset()
-    add_labels: vector.Labels = dataclasses.field(default_factory=dict)
+    add_labels: vectors.Labels = dataclasses.field(default_factory=dict)
 
     @property
     def children(self) -> list[str]:
+        """The names of the children that it may use."""
         return [*self.clouds, *self.gateways]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The contents of gateway.yaml."""
+
     key: pathlib.Path
     database: str
     listen: tuple[str, int] = '127.0.0.1', 8470
     levels: lattice.Levels = lattice.DEFAULT_LEVELS
-    min_hosts: int = vector.MIN_HOSTS
+    min_hosts: int = vectors.MIN_HOSTS
     refresh_seconds: int = 30
     stale_seconds: int = 120
     launch_seconds: int = 600
-    children: Mapping[str, Cloud | Remote]
+    children: Mapping[str, Cloud | Gateway]
     peers: Mapping[str, Peer]
     filters: tuple[task_filters.TaskFilter, ...] = ()
 
     def grants(self, cloud: str) -> dict[str, Grant]:
+        """Return each peer's grant in a cloud, by the peer's name."""
         return {
             name: peer.clouds[cloud]
             for name, peer in self.peers.items()
@@ -108,7 +117,7 @@ class Settings:
 
     @functools.cached_property
     def policy(self) -> label_policy.Policy:
-        """To task filters, each peer is a project."""
+        """The label policy for task filters, with each peer as a project."""
         projects = {
             label_policy.project_id(name): label_policy.Project(
                 clearance=peer.clearance, tier=peer.tier, trusted=peer.trusted

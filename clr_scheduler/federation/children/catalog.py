@@ -1,4 +1,4 @@
-"""Read from a cloud what its entry in gateway.yaml refers to."""
+"""Look up the projects, flavors and images that gateway.yaml names."""
 
 from collections.abc import Callable
 from collections.abc import Iterator
@@ -12,12 +12,14 @@ from clr_scheduler.cloud import state as cloud_state
 from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
+from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import settings as all_settings
 
 
 @dataclasses.dataclass(frozen=True)
 class Catalog:
+    """A cloud's state, and the IDs of what the gateway lends from it."""
+
     state: cloud_state.Cloud
     #: The ID of each project that is lent, by its entry in clouds.yaml.
     projects: dict[str, str]
@@ -30,16 +32,22 @@ class Catalog:
 
 
 def read(
-    cloud: all_settings.Cloud,
-    settings: all_settings.Settings,
+    cloud: config.Cloud,
+    settings: config.Settings,
     connect: Callable[[str], cloud_api.Api],
 ) -> Catalog:
-    """Raises only if the admin cannot read the cloud."""
+    """Read a cloud's catalog.
+
+    It raises only if the admin cannot read the cloud. A project, flavor or
+    image that cannot be used is left out, and noted in ``faults``.
+    """
     admin = connect(cloud.entry)
-    found = Catalog(survey.capacities(admin, lambda *_: None), {}, [], {}, [])
+    found = Catalog(
+        survey.capacities(admin, lambda what, done: None), {}, [], {}, []
+    )
 
     @contextlib.contextmanager
-    def alone(what: str) -> Iterator[None]:
+    def noting_faults(what: str) -> Iterator[None]:
         try:
             yield
         except exception.ClrError as error:
@@ -48,7 +56,7 @@ def read(
     owners = {admin.project_id: cloud.entry}
     for grant in settings.grants(cloud.name).values():
         for entry in grant.projects:
-            with alone(f'Project {entry}'):
+            with noting_faults(f'Project {entry}'):
                 project = connect(entry).project_id
                 if owners.setdefault(project, entry) != entry:
                     raise exception.ClrError(
@@ -57,21 +65,21 @@ def read(
                     )
                 found.projects[entry] = project
     listed = list(admin.listing('flavors/detail', 'flavors', is_public='None'))
-    for typed in cloud.flavors:
-        with alone(f'Flavor {typed}'):
-            found.flavors.append(_flavor(listed, typed))
+    for flavor in cloud.flavors:
+        with noting_faults(f'Flavor {flavor}'):
+            found.flavors.append(_flavor(listed, flavor))
     found.flavors.sort(key=lambda pair: pair[1].amounts)
-    for name, typed in cloud.images.items():
-        with alone(f'Image {name}'):
-            found.images[name] = _image(admin, typed)
+    for name, image in cloud.images.items():
+        with noting_faults(f'Image {name}'):
+            found.images[name] = _image(admin, image)
     return found
 
 
 def _flavor(
-    listed: list[cloud_api.Json], typed: str
+    listed: list[cloud_api.Json], name_or_id: str
 ) -> tuple[str, messages.Size]:
     for each in listed:
-        if typed in (each['id'], each['name']):
+        if name_or_id in (each['id'], each['name']):
             disk = each['disk'] + each['OS-FLV-EXT-DATA:ephemeral']
             return each['id'], messages.Size(each['vcpus'], each['ram'], disk)
     raise exception.ClrError(
@@ -79,16 +87,18 @@ def _flavor(
     )
 
 
-def _image(admin: cloud_api.Api, typed: str) -> str:
-    if uuidutils.is_uuid_like(typed):
+def _image(admin: cloud_api.Api, name_or_id: str) -> str:
+    if uuidutils.is_uuid_like(name_or_id):
         if admin.has_service('image'):
-            admin.image(f'images/{typed}')
-        return typed
+            admin.image(f'images/{name_or_id}')
+        return name_or_id
     # Only an admin can make an image public. A tenant can take any name.
-    found = admin.image('images', name=typed, visibility='public')['images']
+    found = admin.image('images', name=name_or_id, visibility='public')[
+        'images'
+    ]
     if len(found) != 1:
         raise exception.ClrError(
-            f'{len(found)} public images are named {text.quote(typed)}. '
+            f'{len(found)} public images are named {text.quote(name_or_id)}. '
             f'Give an ID from "openstack image list".'
         )
     return str(found[0]['id'])

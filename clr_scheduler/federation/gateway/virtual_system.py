@@ -6,50 +6,54 @@ import time
 
 from clr_scheduler.common import text
 from clr_scheduler.common import tls
-from clr_scheduler.federation import child as children
 from clr_scheduler.federation import client
-from clr_scheduler.federation import cloud_child
-from clr_scheduler.federation import gateway_child
+from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import receipts
-from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.federation import vector as vectors
+from clr_scheduler.federation import vectors
+from clr_scheduler.federation.children import base
+from clr_scheduler.federation.children import cloud_child
+from clr_scheduler.federation.children import gateway_child
 from clr_scheduler.labels import lattice
 
 
-class System:
+class VirtualSystem:
+    """Merges the children's vectors into the one that each peer may see."""
+
     def __init__(
         self,
-        settings: all_settings.Settings,
+        settings: config.Settings,
         issuer: receipts.Issuer,
-        members: Mapping[str, children.Child],
+        children: Mapping[str, base.Child],
     ) -> None:
-        self.settings, self.issuer, self.children = settings, issuer, members
+        self.settings, self.issuer, self.children = settings, issuer, children
 
     @classmethod
-    def of(cls, settings: all_settings.Settings) -> 'System':
+    def from_settings(cls, settings: config.Settings) -> 'VirtualSystem':
+        """Build the system and its children. No child is called yet."""
         clock = time.monotonic
         issuer = receipts.Issuer(tls.secret(settings.key))
-        members: dict[str, children.Child] = {}
+        children: dict[str, base.Child] = {}
         for name, each in settings.children.items():
-            if isinstance(each, all_settings.Cloud):
+            if isinstance(each, config.Cloud):
                 way = issuer.pseudonym('cloud', name)
-                members[name] = cloud_child.CloudChild(
+                children[name] = cloud_child.CloudChild(
                     each, settings, way, clock
                 )
             else:
-                caller = client.Client(each, settings.key)
-                members[name] = gateway_child.GatewayChild(
-                    each, settings, issuer, caller, clock
+                gateway_client = client.Client(each, settings.key)
+                children[name] = gateway_child.GatewayChild(
+                    each, settings, issuer, gateway_client, clock
                 )
-        return cls(settings, issuer, members)
+        return cls(settings, issuer, children)
 
     def advert(
-        self, peer: all_settings.Peer, question: messages.Question
+        self, peer: config.Peer, question: messages.Question
     ) -> messages.Advert:
+        """Answer a peer's question, counting each system below only once."""
         if self.issuer.counted_elsewhere(peer.name, question.skip):
             return messages.Advert()
-        clearance = self._narrowed(peer.clearance, question)
+        clearance = self._narrow_clearance(peer.clearance, question)
         counted = [self.issuer.issue(peer.name)]
         parts: list[messages.Advert] = []
 
@@ -63,20 +67,22 @@ class System:
         for name in sorted(
             peer.children, key=lambda n: -part_of(n).vector.count
         ):
-            if _adds_to(part := part_of(name), counted, len(peer.children)):
+            if _can_add(part := part_of(name), counted, len(peer.children)):
                 counted += part.receipts
-                shown = self._passed(peer, name, clearance, part.vector)
+                shown = self._filter_child_vector(
+                    peer, name, clearance, part.vector
+                )
                 parts.append(messages.Advert(shown, [], part.share))
         whole = vectors.merge([each.vector for each in parts])
         hosts = sum(each.share * each.vector.count for each in parts)
         share = peer.limits.share * (hosts / whole.count if hosts else 1)
         return messages.Advert(
-            self._disclosed(peer, clearance, whole),
+            self._apply_disclosure_rules(peer, clearance, whole),
             sorted(counted),
             float(f'{share:.2g}'),
         )
 
-    def _narrowed(
+    def _narrow_clearance(
         self, clearance: lattice.Label, question: messages.Question
     ) -> lattice.Label:
         level, compartments = clearance.level, clearance.compartments
@@ -90,43 +96,46 @@ class System:
             )
         return clearance.meet(lattice.Label(level, compartments))
 
-    def _passed(
+    def _filter_child_vector(
         self,
-        peer: all_settings.Peer,
+        peer: config.Peer,
         name: str,
         clearance: lattice.Label,
         vector: vectors.Vector,
     ) -> vectors.Vector:
-        """A child's word goes no further than its clearance and the peer's."""
+        """Cut a child's vector down to its clearance and the peer's."""
         child = self.settings.children[name]
         keys = {'level', 'compartments', 'image', *peer.pass_labels}
-        if isinstance(child, all_settings.Cloud):
+        if isinstance(child, config.Cloud):
             keys.add('tier')
         room = vectors.MAX_VALUES // (len(peer.children) + 1)
         labels = {k: v[:room] for k, v in vector.labels.items() if k in keys}
         limit = clearance.meet(child.clearance or clearance)
         return vector.hiding(self.settings.min_hosts).labelled(
-            self._within(limit, labels)
+            self._labels_within(limit, labels)
         )
 
-    def _disclosed(
+    def _apply_disclosure_rules(
         self,
-        peer: all_settings.Peer,
+        peer: config.Peer,
         clearance: lattice.Label,
         vector: vectors.Vector,
     ) -> vectors.Vector:
+        """Apply the peer's add_labels, omit_labels and omit_fields."""
         labels = vectors.unite([vector.labels, peer.add_labels])
         return vector.showing(set(vector.fields) - peer.omit_fields).labelled(
             {
                 key: [
                     v for v in values if f'{key}={v}' not in peer.omit_labels
                 ]
-                for key, values in self._within(clearance, labels).items()
+                for key, values in self._labels_within(
+                    clearance, labels
+                ).items()
                 if key not in peer.omit_labels
             }
         )
 
-    def _within(
+    def _labels_within(
         self, clearance: lattice.Label, labels: vectors.Labels
     ) -> dict[str, Iterable[str]]:
         allowed = {
@@ -139,8 +148,8 @@ class System:
         }
 
 
-def _adds_to(part: messages.Advert, counted: list[str], ways: int) -> bool:
-    """It repeats no system, and leaves room for the other children."""
+def _can_add(part: messages.Advert, counted: list[str], ways: int) -> bool:
+    """Tell whether a part repeats no system, and leaves room for the rest."""
     return (
         receipts.marks(counted).isdisjoint(receipts.marks(part.receipts))
         and len(part.receipts) * ways < messages.MAX_RECEIPTS

@@ -14,17 +14,17 @@ from litestar.openapi import spec
 import msgspec
 from oslo_log import log
 
-from clr_scheduler.federation import desk as desks
+from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import settings
+from clr_scheduler.federation.gateway import task_api
 
 LOG = log.getLogger(__name__)
 #: The server puts the caller in each request's state, under this key.
 PEER = 'peer'
-#: A caller that is over its rate waits this long, and so cannot spin.
+#: How long a refusal is delayed, so that a caller cannot retry at full speed.
 PENALTY_SECONDS = 1
 
-_Request = litestar.Request[Any, Any, Any]
+_HttpRequest = litestar.Request[Any, Any, Any]
 _MESSAGES = (
     messages.Question,
     messages.Advert,
@@ -54,14 +54,14 @@ def _errors(*statuses: int) -> dict[int, openapi.ResponseSpec]:
     }
 
 
-def _peer(request: _Request) -> settings.Peer:
-    peer: settings.Peer = request.scope['state'][PEER]
+def _peer(request: _HttpRequest) -> config.Peer:
+    peer: config.Peer = request.scope['state'][PEER]
     return peer
 
 
-def _desk(request: _Request) -> desks.Desk:
-    desk: desks.Desk = request.app.state.desk
-    return desk
+def _task_api(request: _HttpRequest) -> task_api.TaskApi:
+    tasks: task_api.TaskApi = request.app.state.task_api
+    return tasks
 
 
 @litestar.post(
@@ -70,9 +70,11 @@ def _desk(request: _Request) -> desks.Desk:
     sync_to_thread=True,
     responses=_errors(400, 413, 503),
 )
-def read_vector(request: _Request, data: messages.Question) -> messages.Advert:
+def read_vector(
+    request: _HttpRequest, data: messages.Question
+) -> messages.Advert:
     """Describe what is on offer to you."""
-    return _desk(request).system.advert(_peer(request), data)
+    return _task_api(request).system.advert(_peer(request), data)
 
 
 @litestar.post(
@@ -81,23 +83,27 @@ def read_vector(request: _Request, data: messages.Question) -> messages.Advert:
     sync_to_thread=True,
     responses=_errors(400, 403, 409, 413),
 )
-def submit(request: _Request, data: messages.Submission) -> messages.Status:
+def submit(
+    request: _HttpRequest, data: messages.Submission
+) -> messages.Status:
     """Submit a task. It is pending until a system runs it or all refuse."""
-    return _desk(request).submit(_peer(request), data)
+    return _task_api(request).submit(_peer(request), data)
 
 
 @litestar.get('/tasks', sync_to_thread=True, responses=_errors())
-def list_tasks(request: _Request) -> list[messages.Status]:
+def list_tasks(request: _HttpRequest) -> list[messages.Status]:
     """List your tasks that are not yet released."""
-    return _desk(request).tasks(_peer(request))
+    return _task_api(request).tasks(_peer(request))
 
 
 @litestar.get(
     '/tasks/{handle:str}', sync_to_thread=True, responses=_errors(400, 404)
 )
-def show(request: _Request, handle: params.FromPath[str]) -> messages.Status:
+def show(
+    request: _HttpRequest, handle: params.FromPath[str]
+) -> messages.Status:
     """Show one of your tasks."""
-    return _desk(request).show(_peer(request), handle)
+    return _task_api(request).show(_peer(request), handle)
 
 
 @litestar.delete(
@@ -106,17 +112,20 @@ def show(request: _Request, handle: params.FromPath[str]) -> messages.Status:
     sync_to_thread=True,
     responses=_errors(400, 404),
 )
-def cancel(request: _Request, handle: params.FromPath[str]) -> messages.Status:
+def cancel(
+    request: _HttpRequest, handle: params.FromPath[str]
+) -> messages.Status:
     """Cancel a task, and delete its instance."""
-    return _desk(request).cancel(_peer(request), handle)
+    return _task_api(request).cancel(_peer(request), handle)
 
 
 @litestar.get('/openapi.json', include_in_schema=False, sync_to_thread=True)
 def describe() -> dict[str, Any]:
+    """Serve the OpenAPI description."""
     return description()
 
 
-def _problem(_: _Request, error: Exception) -> litestar.Response[Any]:
+def _problem(_: _HttpRequest, error: Exception) -> litestar.Response[Any]:
     if isinstance(error, messages.Rejected):
         status, message = error.status, str(error)
     elif isinstance(error, exceptions.HTTPException) and (
@@ -140,7 +149,9 @@ def _problem(_: _Request, error: Exception) -> litestar.Response[Any]:
     )
 
 
-def _app(config: openapi.OpenAPIConfig | None = None) -> litestar.Litestar:
+def _app(
+    openapi_config: openapi.OpenAPIConfig | None = None,
+) -> litestar.Litestar:
     routes = [read_vector, submit, list_tasks, show, cancel, describe]
     return litestar.Litestar(
         [litestar.Router('/v1', route_handlers=routes)],
@@ -148,13 +159,14 @@ def _app(config: openapi.OpenAPIConfig | None = None) -> litestar.Litestar:
         request_max_body_size=messages.MAX_REQUEST_BYTES,
         logging_config=None,
         debug=False,
-        openapi_config=config,
+        openapi_config=openapi_config,
     )
 
 
 @functools.cache
 def description() -> dict[str, Any]:
-    config = openapi.OpenAPIConfig(
+    """Build the OpenAPI description."""
+    openapi_config = openapi.OpenAPIConfig(
         title='clr gateway',
         version='1',
         use_handler_docstrings=True,
@@ -164,7 +176,7 @@ def description() -> dict[str, Any]:
         security=[{'peer': []}],
     )
     document = dict(
-        msgspec.to_builtins(_app(config).openapi_schema.to_schema())
+        msgspec.to_builtins(_app(openapi_config).openapi_schema.to_schema())
     )
     # Litestar would describe rows as objects, and base64 as plain text.
     _, document['components']['schemas'] = msgspec.json.schema_components(
@@ -173,10 +185,13 @@ def description() -> dict[str, Any]:
     return document
 
 
-def api(desk: desks.Desk) -> types.ASGIApp:
-    """Each peer is held to its rate, before any work is done for it."""
-    app, peers = _app(), desk.system.settings.peers
-    app.state.desk = desk
+def api(tasks: task_api.TaskApi) -> types.ASGIApp:
+    """Build the ASGI application.
+
+    Each peer is held to its rate before any work is done for it.
+    """
+    app, peers = _app(), tasks.system.settings.peers
+    app.state.task_api = tasks
     limiter = limits.strategies.FixedWindowRateLimiter(
         limits.storage.MemoryStorage()
     )
@@ -190,7 +205,7 @@ def api(desk: desks.Desk) -> types.ASGIApp:
         media_type='application/json',
     )
 
-    async def guard(
+    async def limit_rate(
         scope: types.Scope, receive: types.Receive, send: types.Send
     ) -> None:
         name = scope['state'][PEER].name
@@ -200,4 +215,4 @@ def api(desk: desks.Desk) -> types.ASGIApp:
             await asyncio.sleep(PENALTY_SECONDS)
             await refusal(scope, receive, send)
 
-    return guard
+    return limit_rate

@@ -1,4 +1,4 @@
-"""Carry attempts to one child, and keep the store true to what is there."""
+"""Launch attempts at a child, and keep the database in step with it."""
 
 import collections
 import dataclasses
@@ -8,51 +8,55 @@ from oslo_log import log
 
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
-from clr_scheduler.federation import child as children
-from clr_scheduler.federation import dispatcher
-from clr_scheduler.federation import routing
-from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.federation import store as stores
+from clr_scheduler.federation import config
+from clr_scheduler.federation import records
+from clr_scheduler.federation.children import base
+from clr_scheduler.federation.gateway import database
+from clr_scheduler.federation.gateway import dispatcher
+from clr_scheduler.federation.gateway import routing
 
 LOG = log.getLogger(__name__)
-#: How long a launch whose answer never came is awaited. One that lands later
-#: still is removed when it is seen.
+#: How long to look for the instance of a launch that got no answer. One that
+#: appears after that is removed.
 GRACE_SECONDS = 15
 #: How many of one peer's instances may be starting or stopping at a time.
 MAX_IN_FLIGHT = 5
 
-Step = stores.Step
-Phase = children.Phase
+Step = records.Step
+Phase = base.Phase
 
 
-class Courier:
+class Reconciler:
+    """Launches, follows and removes the instances of one child."""
+
     def __init__(
         self,
-        child: children.Child,
-        settings: all_settings.Settings,
-        store: stores.Store,
+        child: base.Child,
+        settings: config.Settings,
+        store: database.Store,
     ) -> None:
         self._child, self._settings, self._store = child, settings, store
-        self._looked = 0.0
+        self._last_listed = 0.0
         self._warned: set[str] = set()
 
-    def step(self) -> bool:
-        """Gives whether any attempt moved."""
+    def run_once(self) -> bool:
+        """Check on attempts and launch new ones. Return whether any moved."""
         store, name = self._store, self._child.name
-        if not self._child.asked:
+        if not self._child.refreshed:
             return False
         moved = False
         unsettled = Step.SENT, Step.BUILDING, Step.ABANDONED
         busy = store.attempts(unsettled, child=name)
         if busy or (
-            abs(time.time() - self._looked) > self._settings.refresh_seconds
+            abs(time.time() - self._last_listed)
+            > self._settings.refresh_seconds
         ):
             moved = self._reconcile()
-        new = dispatcher.in_turn(store.attempts([Step.NEW], child=name))
+        new = dispatcher.round_robin(store.attempts([Step.NEW], child=name))
         in_flight = collections.Counter(
             each.peer
             for each in busy
-            # One that is stuck on its way out must not block the rest.
+            # A removal that is stuck must not block new launches.
             if each.step != Step.ABANDONED
             or time.time() - each.sent < GRACE_SECONDS
         )
@@ -64,66 +68,69 @@ class Courier:
                 moved = True
         return moved
 
-    def _send(self, attempt: stores.Attempt) -> bool:
-        """Gives False if the child wants a rest."""
+    def _send(self, attempt: records.Attempt) -> bool:
+        """Launch one attempt. Return False if the child is busy."""
         task = self._store.task(attempt.task)
         if not task or not self._store.move(attempt, Step.SENT):
             return True
         sent = dataclasses.replace(attempt, step=Step.SENT, sent=time.time())
         try:
             remote = self._child.launch(sent, task)
-        except children.Busy:
+        except base.Busy:
             self._store.move(sent, Step.NEW)
             return False
-        except children.Declined as error:
+        except base.Declined as error:
             self._move(sent, Step.GONE, str(error))
-        except children.Absent as error:
-            self._child.doubt()
+        except base.NotDelivered as error:
+            self._child.mark_unreachable()
             self._move(sent, Step.LOST, str(error))
         else:
             self._store.move(sent, Step.BUILDING, remote=remote)
         return True
 
     def _reconcile(self) -> bool:
+        """Compare attempts with the child's instances, and act on each."""
         store, child = self._store, self._child
         attempts = store.attempts(child=child.name)
-        seen, moved, troubles = child.look(), False, []
-        self._looked = time.time()
+        seen, moved, faults = child.list_instances(), False, []
+        self._last_listed = time.time()
         for attempt in attempts:
             try:
-                moved |= self._follow(attempt, seen.pop(attempt.name, None))
+                moved |= self._reconcile_attempt(
+                    attempt, seen.pop(attempt.name, None)
+                )
             except exception.ClrError as error:
                 # One instance in a cell that is down must not stop the rest.
-                troubles.append(str(error))
-        for name, sighting in seen.items():
-            if sighting.phase == Phase.LEAVING:
+                faults.append(str(error))
+        for name, observed in seen.items():
+            if observed.phase == Phase.LEAVING:
                 continue
-            ended = store.attempts(stores.OVER, name=name)
+            ended = store.attempts(records.ENDED, name=name)
             # Nova can bring back, in ERROR, what was deleted very early.
-            failed = sighting.phase == Phase.FAILED
+            failed = observed.phase == Phase.FAILED
             if ended and (failed or not ended[0].remote):
                 LOG.warning('Removing %s, which came too late', name)
-                child.remove(sighting.remote)
+                child.remove(observed.remote)
             elif not store.attempts(name=name):
-                troubles.append(
+                faults.append(
                     f'{name} belongs to no task here. Delete it, unless the '
                     f'gateway has been given the wrong database.'
                 )
-        for each in set(troubles) - self._warned:
+        for each in set(faults) - self._warned:
             LOG.warning('Child %s: %s', child.name, text.printable(each))
-        self._warned = set(troubles)
+        self._warned = set(faults)
         return moved
 
-    def _follow(
-        self, attempt: stores.Attempt, sighting: children.Sighting | None
+    def _reconcile_attempt(
+        self, attempt: records.Attempt, observed: base.Observation | None
     ) -> bool:
         if attempt.step == Step.NEW:
             return False
         if attempt.remote and not (
-            sighting and sighting.remote == attempt.remote
+            observed and observed.remote == attempt.remote
         ):
-            sighting = self._child.find(attempt)
-        if sighting is None:
+            observed = self._child.find(attempt)
+        if observed is None:
             if attempt.remote:
                 return self._move(
                     attempt, Step.GONE, attempt.reason or 'the child ended it'
@@ -137,26 +144,27 @@ class Courier:
             )
         if not attempt.remote:
             step = Step.BUILDING if attempt.step == Step.SENT else attempt.step
-            return self._store.move(attempt, step, remote=sighting.remote)
-        match attempt.step, sighting.phase:
+            return self._store.move(attempt, step, remote=observed.remote)
+        match attempt.step, observed.phase:
             case Step.ABANDONED, phase if phase != Phase.LEAVING:
-                self._child.remove(sighting.remote)
+                self._child.remove(observed.remote)
             case (Step.BUILDING, Phase.FAILED) | (
                 (Step.BUILDING | Step.RUNNING),
                 Phase.LEAVING,
             ):
-                return self._move(attempt, Step.ABANDONED, sighting.reason)
+                return self._move(attempt, Step.ABANDONED, observed.reason)
             case Step.BUILDING, Phase.RUNNING:
-                return self._accept(attempt, sighting)
+                return self._accept(attempt, observed)
         return False
 
     def _accept(
-        self, attempt: stores.Attempt, sighting: children.Sighting
+        self, attempt: records.Attempt, observed: base.Observation
     ) -> bool:
+        """Mark a started instance as running, unless it breaks a rule."""
         task = self._store.task(attempt.task)
         assert task
-        peer, size = self._settings.peers[task.peer], sighting.size
-        why = self._child.objection(sighting.remote, task)
+        peer, size = self._settings.peers[task.peer], observed.size
+        why = self._child.placement_fault(observed.remote, task)
         # A child gateway rounds up to a flavor that we could not foresee.
         if not why and size and size != attempt.size:
             others = [
@@ -167,7 +175,7 @@ class Courier:
                 if each.name != attempt.name
             ]
             why = routing.exceeds_share(
-                peer, task, self._child.outlook(peer), others, size
+                peer, task, self._child.full_advert(peer), others, size
             )
             if not (size.holds(attempt.size) and peer.limits.size.holds(size)):
                 why = f'it was given {size}'
@@ -176,7 +184,7 @@ class Courier:
         LOG.info('Running task=%s child=%s', attempt.task, attempt.child)
         return self._store.move(attempt, Step.RUNNING, size=size)
 
-    def _move(self, attempt: stores.Attempt, step: Step, reason: str) -> bool:
+    def _move(self, attempt: records.Attempt, step: Step, reason: str) -> bool:
         if attempt.step != Step.ABANDONED:
             LOG.info(
                 'Ended an attempt at task=%s child=%s %s',

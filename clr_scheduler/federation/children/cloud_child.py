@@ -12,33 +12,35 @@ from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
-from clr_scheduler.federation import catalog
-from clr_scheduler.federation import child
+from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import settings as all_settings
-from clr_scheduler.federation import stock
-from clr_scheduler.federation import store
+from clr_scheduler.federation import records
+from clr_scheduler.federation.children import base
+from clr_scheduler.federation.children import catalog
+from clr_scheduler.federation.children import cloud_offer
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
 
 LOG = log.getLogger(__name__)
 
 
-class CloudChild(child.Child):
+class CloudChild(base.Child):
+    """Runs tasks as Nova servers, in the projects that are lent to peers."""
+
     def __init__(
         self,
-        cloud: all_settings.Cloud,
-        settings: all_settings.Settings,
+        cloud: config.Cloud,
+        settings: config.Settings,
         way: str,
-        clock: child.Clock,
+        clock: base.Clock,
     ) -> None:
-        """``way`` is this gateway's name for the way to the cloud."""
+        """``way`` identifies this gateway in the cloud's receipts."""
         super().__init__(cloud.name, settings, clock)
         self._cloud, self._way = cloud, way
         self._connect: Callable[[str], cloud_api.Api] = functools.cache(
             cloud_api.connect
         )
-        self._stock: stock.Stock | None = None
+        self._offer: cloud_offer.CloudOffer | None = None
         self._due = -math.inf
 
     @property
@@ -48,99 +50,105 @@ class CloudChild(child.Child):
     def _refresh(self) -> float:
         if self._is_due(self._due):
             found = catalog.read(self._cloud, self._settings, self._connect)
-            self._stock = stock.Stock(
+            self._offer = cloud_offer.CloudOffer(
                 self._cloud, self._settings, found, self._way
             )
-            for fault in set(self._stock.faults) - set(self.faults):
+            for fault in set(self._offer.faults) - set(self.faults):
                 LOG.warning('Child %s: %s', self.name, text.printable(fault))
-            self._heard, self.faults = self._clock(), self._stock.faults
+            self._heard, self.faults = self._clock(), self._offer.faults
             self._due = self._heard + self._settings.refresh_seconds
         return self._due - self._clock()
 
     def advert(
         self,
-        peer: all_settings.Peer,
+        peer: config.Peer,
         clearance: lattice.Label,
         skip: Collection[str],
     ) -> messages.Advert | None:
-        if self._stock and self.fresh:
-            return self._stock.advert(peer, clearance, skip)
-        if not self.asked:
+        if self._offer and self.fresh:
+            return self._offer.advert(peer, clearance, skip)
+        if not self.refreshed:
             raise messages.NotReady()
         return None
 
-    def outlook(self, peer: all_settings.Peer) -> messages.Advert:
-        assert self._stock
-        return messages.Advert(self._stock.unhidden(peer))
+    def full_advert(self, peer: config.Peer) -> messages.Advert:
+        assert self._offer
+        return messages.Advert(self._offer.full_vector(peer))
 
-    def quote(self, task: store.Task) -> messages.Size:
-        assert self._stock
-        return self._stock.choose(task).size
+    def size_for(self, task: records.Task) -> messages.Size:
+        assert self._offer
+        return self._offer.boot_spec(task).size
 
-    def projects(self, peer: all_settings.Peer) -> list[str]:
-        lent = self._stock.projects if self._stock else {}
+    def projects(self, peer: config.Peer) -> list[str]:
+        lent = self._offer.projects if self._offer else {}
         return [lent[e] for e in peer.clouds[self.name].projects if e in lent]
 
     def _tenant(self, project: str) -> cloud_api.Api | None:
-        lent = self._stock.projects if self._stock else {}
+        lent = self._offer.projects if self._offer else {}
         return next(
             (self._connect(e) for e in lent if lent[e] == project), None
         )
 
-    def launch(self, attempt: store.Attempt, task: store.Task) -> str:
-        if not (self._stock and self.fresh):
-            raise child.Busy('the cloud has not been heard from')
+    def launch(self, attempt: records.Attempt, task: records.Task) -> str:
+        if not (self._offer and self.fresh):
+            raise base.Busy('the cloud has not been heard from')
         if not (tenant := self._tenant(attempt.project)):
-            raise child.Declined('the project is no longer lent')
-        choice, request = self._stock.choose(task), task.request
+            raise base.Declined('the project is no longer lent')
+        spec, submission = self._offer.boot_spec(task), task.submission
         network = self._cloud.network
         server: cloud_api.Json = {
             'name': attempt.name,
-            'flavorRef': choice.flavor,
-            'imageRef': choice.image,
+            'flavorRef': spec.flavor,
+            'imageRef': spec.image,
             'networks': [{'uuid': network}] if network else 'none',
         }
-        if request.user_data:
-            server['user_data'] = base64.b64encode(request.user_data).decode()
+        if submission.user_data:
+            server['user_data'] = base64.b64encode(
+                submission.user_data
+            ).decode()
             # Without a network, a guest can't reach the metadata service.
             server['config_drive'] = not network
         if self._cloud.zone:
             server['availability_zone'] = self._cloud.zone
-        hints = {keys.LEVEL: request.level}
-        if request.compartments:
-            hints[keys.COMPARTMENTS] = ','.join(request.compartments)
+        hints = {keys.LEVEL: submission.level}
+        if submission.compartments:
+            hints[keys.COMPARTMENTS] = ','.join(submission.compartments)
         body = {'server': server, 'os:scheduler_hints': hints}
         try:
             made = tenant.compute('servers', body)
         except cloud_api.ApiError as error:
-            child.raise_if_refused(error, error.status)
+            base.raise_if_refused(error, error.status)
             raise
         return str(made['server']['id'])
 
-    def look(self) -> dict[str, child.Sighting]:
-        # To one who is no admin, every instance would seem to be gone.
-        if not (self._stock and self.answers):
+    def list_instances(self) -> dict[str, base.Observation]:
+        # If the entry is not an admin, every instance would seem to be gone.
+        if not (self._offer and self.reachable):
             raise exception.ClrError('It is left alone until it can be read.')
-        # Any tenant can give a server any name.
-        ours = set(self._stock.projects.values())
+        # Any tenant can use any name, so only lent projects count.
+        ours = set(self._offer.projects.values())
         return {
-            each['name']: _sighting(each)
+            each['name']: _observation(each)
             for each in self._admin.listing(
-                'servers/detail', 'servers', all_tenants=1, name=store.NAMES
+                'servers/detail',
+                'servers',
+                all_tenants=1,
+                name=records.NAME_PATTERN,
             )
             if each['tenant_id'] in ours
         }
 
-    def find(self, attempt: store.Attempt) -> child.Sighting | None:
+    def find(self, attempt: records.Attempt) -> base.Observation | None:
         assert attempt.remote
         if server := survey.find_server(self._admin, attempt.remote):
             gone = server['status'] in ('DELETED', 'SOFT_DELETED')
-            return None if gone else _sighting(server)
-        # After a slip in the file, this may be another cloud.
+            return None if gone else _observation(server)
+        # A mistake in the file may point the admin entry at another cloud,
+        # so the instance's own project must confirm that it is gone.
         if tenant := self._tenant(attempt.project):
             if not tenant.compute('servers', name=attempt.name)['servers']:
                 return None
-        elif attempt.step == store.Step.ABANDONED:
+        elif attempt.step == records.Step.ABANDONED:
             return None
         raise exception.ClrError(
             f'{self._cloud.entry} does not show instance {attempt.remote} of '
@@ -154,15 +162,20 @@ class CloudChild(child.Child):
             if error.status != 404:
                 raise
 
-    def objection(self, remote: str, task: store.Task) -> str | None:
-        """Catches a scheduler that does not heed labels."""
-        label = task.request.label(self._settings.levels)
+    def placement_fault(self, remote: str, task: records.Task) -> str | None:
+        """Check that the instance's host is labelled for the task.
+
+        This catches a scheduler that ignores labels.
+        """
+        label = task.submission.label(self._settings.levels)
         if label == lattice.Label():
             return None
         server = survey.find_server(self._admin, remote)
         host = server['OS-EXT-SRV-ATTR:host'] if server else None
-        reading = stock.label_now(self._admin, host, self._settings.levels)
-        if stock.protects(reading, label):
+        reading = cloud_offer.read_host_label(
+            self._admin, host, self._settings.levels
+        )
+        if cloud_offer.protects(reading, label):
             return None
         return (
             f'Nova put it on {host}, which is not labelled for it. Is '
@@ -170,13 +183,13 @@ class CloudChild(child.Child):
         )
 
 
-def _sighting(server: cloud_api.Json) -> child.Sighting:
+def _observation(server: cloud_api.Json) -> base.Observation:
     if server['OS-EXT-STS:task_state'] == 'deleting':
-        return child.Sighting(
-            server['id'], child.Phase.LEAVING, reason='it was deleted'
+        return base.Observation(
+            server['id'], base.Phase.LEAVING, reason='it was deleted'
         )
-    phase = {'BUILD': child.Phase.BUILDING, 'ERROR': child.Phase.FAILED}.get(
-        server['status'], child.Phase.RUNNING
+    phase = {'BUILD': base.Phase.BUILDING, 'ERROR': base.Phase.FAILED}.get(
+        server['status'], base.Phase.RUNNING
     )
     fault = server.get('fault', {}).get('message', 'it is in ERROR')
-    return child.Sighting(server['id'], phase, reason=f'Nova says: {fault}')
+    return base.Observation(server['id'], phase, reason=f'Nova says: {fault}')

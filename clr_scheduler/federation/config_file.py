@@ -1,4 +1,4 @@
-"""The format of gateway.yaml."""
+"""Read and check gateway.yaml."""
 
 from collections.abc import Callable
 from collections.abc import Collection
@@ -13,8 +13,8 @@ import yaml
 from clr_scheduler.common import text
 from clr_scheduler.common import tls
 from clr_scheduler.common import yaml_nodes
-from clr_scheduler.federation import settings
-from clr_scheduler.federation import vector
+from clr_scheduler.federation import config
+from clr_scheduler.federation import vectors
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy_file
 
@@ -22,23 +22,27 @@ MAX_TASKS = 10_000
 #: The labels that a gateway works out by itself.
 OWN_LABELS = 'level', 'compartments', 'tier', 'image'
 
-_HOST = r'([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:(?P<port>[0-9]{1,5}))?'
+_ADDRESS = r'([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:(?P<port>[0-9]{1,5}))?'
 
 
-def load(path: pathlib.Path) -> settings.Settings:
-    return yaml_nodes.load(path, _File(path.absolute()).read)
+def load(path: pathlib.Path) -> config.Settings:
+    """Read a gateway's settings. An error names the line and the remedy."""
+    return yaml_nodes.load(path, _Reader(path.absolute()).read)
 
 
-class _File:
+class _Reader:
+    """Reads one file, and remembers what its later parts refer to."""
+
     def __init__(self, path: pathlib.Path) -> None:
         self._path = path
         self._levels: lattice.Levels = lattice.DEFAULT_LEVELS
-        self._children: dict[str, settings.Cloud | settings.Remote] = {}
+        self._children: dict[str, config.Cloud | config.Gateway] = {}
         #: What two parties must not have in common, and who has it.
         self._owners: dict[object, str] = {}
 
-    def read(self, root: yaml.Node) -> settings.Settings:
-        seconds = _whole(1, 86400)
+    def read(self, root: yaml.Node) -> config.Settings:
+        """Build the settings from the file's root node."""
+        seconds = _whole_number(1, 86400)
         values = yaml_nodes.fields(
             root,
             ['children'],
@@ -48,23 +52,23 @@ class _File:
             task_filters=lambda node: policy_file.read_filters(
                 node, self._levels
             ),
-            key=lambda node: yaml_nodes.scalar(node, self._beside),
+            key=lambda node: yaml_nodes.scalar(node, self._resolve),
             database=self._database,
             listen=lambda node: yaml_nodes.scalar(node, tls.address),
-            min_hosts=_whole(1, 10**6),
+            min_hosts=_whole_number(1, 10**6),
             refresh_seconds=seconds,
             stale_seconds=seconds,
             launch_seconds=seconds,
         )
         values['filters'] = values.pop('task_filters', ())
         defaults: dict[str, Any] = {
-            'key': self._beside('gateway.key'),
+            'key': self._resolve('gateway.key'),
             'database': f'sqlite:///{self._path.with_suffix(".db")}',
             'peers': {},
         }
         if 'refresh_seconds' in values:
             defaults['stale_seconds'] = 4 * values['refresh_seconds']
-        made = settings.Settings(**defaults | values)
+        made = config.Settings(**defaults | values)
         if made.stale_seconds < 2 * made.refresh_seconds:
             raise yaml_nodes.error(
                 root,
@@ -83,11 +87,11 @@ class _File:
 
     def _child(
         self, name: str, node: yaml.Node
-    ) -> settings.Cloud | settings.Remote:
+    ) -> config.Cloud | config.Gateway:
         if {'url', 'certificate'} & yaml_nodes.mapping(
             node, str.casefold
         ).keys():
-            return settings.Remote(
+            return config.Gateway(
                 name,
                 **yaml_nodes.fields(
                     node,
@@ -108,9 +112,9 @@ class _File:
             zone=_text,
         )
         self._owners[values['cloud']] = 'the admin'
-        return settings.Cloud(name, values.pop('cloud'), **values)
+        return config.Cloud(name, values.pop('cloud'), **values)
 
-    def _peer(self, name: str, node: yaml.Node) -> settings.Peer:
+    def _peer(self, name: str, node: yaml.Node) -> config.Peer:
         values = yaml_nodes.fields(
             node,
             ['certificate'],
@@ -132,12 +136,14 @@ class _File:
         )
         pools = [len(g.projects) for g in values.get('clouds', {}).values()]
         limits = {'tenants': max(pools, default=1)} | values.pop('limits', {})
-        peer = settings.Peer(name, limits=settings.Limits(**limits), **values)
-        self._claim(node, peer.certificate, f'peer {name}', 'certificate')
+        peer = config.Peer(name, limits=config.Limits(**limits), **values)
+        self._check_unshared(
+            node, peer.certificate, f'peer {name}', 'certificate'
+        )
         self._check_labels(node, peer)
         return peer
 
-    def _check_labels(self, node: yaml.Node, peer: settings.Peer) -> None:
+    def _check_labels(self, node: yaml.Node, peer: config.Peer) -> None:
         cleared = {
             'level': self._levels[: peer.clearance.level + 1],
             'compartments': peer.clearance.compartments,
@@ -149,7 +155,7 @@ class _File:
                     f'add_labels offers {key} {min(above)}, which is outside '
                     f"{peer.name}'s clearance. Remove it, or raise that.",
                 )
-        known = vector.unite([cleared, peer.add_labels, self._offered(peer)])
+        known = vectors.unite([cleared, peer.add_labels, self._offered(peer)])
         # What a child gateway will offer can't be known here.
         passed = {'image', *peer.pass_labels} if peer.gateways else set()
         for each in sorted(peer.omit_labels):
@@ -167,22 +173,27 @@ class _File:
                     f'key from {", ".join(sorted({*known, *passed}))}.',
                 )
 
-    def _offered(self, peer: settings.Peer) -> vector.Labels:
+    def _offered(self, peer: config.Peer) -> vectors.Labels:
         clouds = [self._children[name] for name in peer.clouds]
         return {
-            'image': [n for c in clouds for n in getattr(c, 'images', ())],
+            'image': [
+                name
+                for cloud in clouds
+                if isinstance(cloud, config.Cloud)
+                for name in cloud.images
+            ],
             'tier': [peer.tier] if peer.tier else [],
         }
 
-    def _grant(self, peer: str, name: str, node: yaml.Node) -> settings.Grant:
+    def _grant(self, peer: str, name: str, node: yaml.Node) -> config.Grant:
         cloud = self._children.get(name)
-        if not isinstance(cloud, settings.Cloud):
+        if not isinstance(cloud, config.Cloud):
             raise yaml_nodes.error(
                 node,
                 f'{name} is not a cloud among the children. Add it there, or '
                 f'list it under "gateways".',
             )
-        grant = settings.Grant(
+        grant = config.Grant(
             **yaml_nodes.fields(
                 node,
                 ['projects'],
@@ -192,18 +203,18 @@ class _File:
             )
         )
         for each in grant.projects:
-            self._claim(node, each, f'peer {peer}', f'project {each}')
+            self._check_unshared(node, each, f'peer {peer}', f'project {each}')
         return grant
 
     def _gateways(self, node: yaml.Node) -> tuple[str, ...]:
         known = [
             name
             for name, child in self._children.items()
-            if isinstance(child, settings.Remote)
+            if isinstance(child, config.Gateway)
         ]
         return tuple(sorted(_among(node, known, 'a child gateway')))
 
-    def _claim(
+    def _check_unshared(
         self, node: yaml.Node, thing: object, owner: str, what: str
     ) -> None:
         if self._owners.setdefault(thing, owner) != owner:
@@ -221,17 +232,18 @@ class _File:
 
     def _certificate(self, node: yaml.Node) -> bytes:
         return yaml_nodes.scalar(
-            node, lambda typed: tls.read_certificate(self._beside(typed))
+            node, lambda name: tls.read_certificate(self._resolve(name))
         )
 
     def _database(self, node: yaml.Node) -> str:
         # A path must not depend on where the command is run.
         url = _text(node)
         path = url.removeprefix('sqlite:///')
-        return url if '://' in path else f'sqlite:///{self._beside(path)}'
+        return url if '://' in path else f'sqlite:///{self._resolve(path)}'
 
-    def _beside(self, typed: str) -> pathlib.Path:
-        return self._path.parent / pathlib.Path(typed).expanduser()
+    def _resolve(self, name: str) -> pathlib.Path:
+        """Resolve a path from the folder of the file."""
+        return self._path.parent / pathlib.Path(name).expanduser()
 
 
 def _named(
@@ -253,10 +265,12 @@ def _images(node: yaml.Node) -> dict[str, str]:
 
 def _limits(node: yaml.Node) -> dict[str, Any]:
     readers = {
-        each.name: _whole(1, 2**20 if each.name == 'vcpus' else 2**31 - 1)
-        for each in dataclasses.fields(settings.Limits)
+        each.name: _whole_number(
+            1, 2**20 if each.name == 'vcpus' else 2**31 - 1
+        )
+        for each in dataclasses.fields(config.Limits)
     }
-    readers['tasks'] = _whole(0, MAX_TASKS)
+    readers['tasks'] = _whole_number(0, MAX_TASKS)
     readers['share'] = lambda node: yaml_nodes.scalar(node, _share)
     return yaml_nodes.fields(node, [], **readers)
 
@@ -266,7 +280,7 @@ def _text(node: yaml.Node) -> str:
 
 
 def _words(node: yaml.Node) -> tuple[str, ...]:
-    """Names from elsewhere, which keep their spelling."""
+    """Read a list of names, and keep their spelling, as a cloud needs."""
     if isinstance(node, yaml.SequenceNode):
         return tuple(map(_text, node.value))
     return tuple(filter(None, map(str.strip, _text(node).split(','))))
@@ -286,8 +300,11 @@ def _among(
 
 
 def _omitted_fields(node: yaml.Node) -> frozenset[str]:
-    """On an idle host, the free part would give away the whole."""
-    named = _among(node, vector.FIELDS, 'a field')
+    """Read omit_fields, and add the free part of each field.
+
+    On an idle host, the free part would reveal the whole.
+    """
+    named = _among(node, vectors.FIELDS, 'a field')
     return named | {f'free_{each}' for each in named}
 
 
@@ -298,40 +315,43 @@ def _omitted_labels(node: yaml.Node) -> frozenset[str]:
     )
 
 
-def _whole(least: int, most: int) -> yaml_nodes.Reader:
-    def convert(typed: str) -> int:
-        if re.fullmatch(r'[0-9]{1,10}', typed) and least <= int(typed) <= most:
-            return int(typed)
+def _whole_number(least: int, most: int) -> yaml_nodes.Reader:
+    def convert(digits: str) -> int:
+        if (
+            re.fullmatch(r'[0-9]{1,10}', digits)
+            and least <= int(digits) <= most
+        ):
+            return int(digits)
         raise ValueError(
-            f'{text.quote(typed)} must be a whole number from {least} to '
+            f'{text.quote(digits)} must be a whole number from {least} to '
             f'{most}, in digits alone.'
         )
 
     return lambda node: yaml_nodes.scalar(node, convert)
 
 
-def _share(typed: str) -> float:
-    if match := re.fullmatch(r'([0-9]*\.?[0-9]+) ?(%?)', typed):
+def _share(fraction: str) -> float:
+    if match := re.fullmatch(r'([0-9]*\.?[0-9]+) ?(%?)', fraction):
         value = float(match[1]) / (100 if match[2] else 1)
         if 0 < value <= 1:
             return value
     raise ValueError(
-        f'{text.quote(typed)} must be above 0 and at most 1, such as 0.25 '
+        f'{text.quote(fraction)} must be above 0 and at most 1, such as 0.25 '
         f'or 25%.'
     )
 
 
-def _network(typed: str) -> str:
-    if not uuidutils.is_uuid_like(typed):
+def _network(network_id: str) -> str:
+    if not uuidutils.is_uuid_like(network_id):
         raise ValueError('give the ID that "openstack network list" shows.')
-    return typed
+    return network_id
 
 
-def _url(typed: str) -> str:
-    match = re.fullmatch(f'https://{_HOST}/?', typed, re.IGNORECASE)
+def _url(url: str) -> str:
+    match = re.fullmatch(f'https://{_ADDRESS}/?', url, re.IGNORECASE)
     if not match or not 0 < int(match['port'] or 443) < 65536:
         raise ValueError(
-            f'{text.quote(typed)} must be https://HOST:PORT, with no path. '
+            f'{text.quote(url)} must be https://HOST:PORT, with no path. '
             f'Gateways always use TLS.'
         )
-    return typed.rstrip('/')
+    return url.rstrip('/')

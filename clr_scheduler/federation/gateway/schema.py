@@ -57,7 +57,10 @@ ATTEMPTS = sa.Table(
 
 
 def open_database(url: str) -> tuple[sa.Engine, str]:
-    """Make the tables if need be. Gives the database's own random tag too."""
+    """Open the database, and return its engine and its random tag.
+
+    The tables are made if they are missing.
+    """
     try:
         engine = _engine(sa.make_url(url))
         _TABLES.create_all(engine)
@@ -89,14 +92,14 @@ def open_database(url: str) -> tuple[sa.Engine, str]:
 def _engine(url: sa.URL) -> sa.Engine:
     if url.get_backend_name() != 'sqlite':
         return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
-    # It holds peers' user data.
+    # The file is private, because it holds peers' user data.
     pathlib.Path(url.database or '').touch(0o600)
     engine = sa.create_engine(
         url, connect_args={'timeout': 30}, hide_parameters=True
     )
 
     @sa.event.listens_for(engine, 'connect')
-    def tune(connection: Any, _: object) -> None:
+    def set_pragmas(connection: Any, _: object) -> None:
         connection.execute('PRAGMA journal_mode = WAL')
         connection.execute('PRAGMA secure_delete = ON')
 

@@ -1,4 +1,4 @@
-"""The tasks that a gateway has accepted, and its attempts to run them.
+"""Store a gateway's tasks, and its attempts to run them.
 
 Each change is one transaction that names the state it starts from. So a kill
 leaves a state that the dispatcher can go on from, and a command can revoke
@@ -8,8 +8,6 @@ while the gateway runs.
 from collections.abc import Collection
 from collections.abc import Iterator
 import contextlib
-import dataclasses
-import enum
 import hashlib
 import secrets
 import time
@@ -18,92 +16,27 @@ import msgspec
 import sqlalchemy as sa
 
 from clr_scheduler.common import exception
+from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
-from clr_scheduler.federation import schema
-from clr_scheduler.federation import settings as all_settings
+from clr_scheduler.federation import records
+from clr_scheduler.federation.gateway import schema
 
 #: How many released tasks are remembered for each peer.
-KEPT = 10_000
-#: Matches what any gateway names an attempt.
-NAMES = '^clr-[0-9a-f]+-[0-9a-f]+$'
-LIVE = messages.State.PENDING, messages.State.RUNNING
+MAX_RELEASED = 10_000
 
 _TASKS, _ATTEMPTS = schema.TASKS.c, schema.ATTEMPTS.c
 
 
-class Step(enum.StrEnum):
-    NEW = 'new'
-    #: Written before the child is called, so it may or may not have heard.
-    SENT = 'sent'
-    BUILDING = 'building'
-    RUNNING = 'running'
-    #: To be removed from the child.
-    ABANDONED = 'abandoned'
-    GONE = 'gone'
-    #: Gone, as the child never heard of it. The child may be tried again.
-    LOST = 'lost'
-
-
-UNDER_WAY = Step.NEW, Step.SENT, Step.BUILDING
-OVER = Step.GONE, Step.LOST
-
-
-@dataclasses.dataclass(frozen=True)
-class Task:
-    handle: str
-    peer: str
-    state: messages.State
-    released: bool
-    request: messages.Submission
-    size: messages.Size
-    created: float
-    #: For the owner alone.
-    reason: str
-
-    @property
-    def tenant(self) -> str:
-        return self.request.tenant or ''
-
-    @property
-    def status(self) -> messages.Status:
-        request = self.request
-        return messages.Status(
-            self.handle,
-            request.key,
-            self.state,
-            self.released,
-            self.size,
-            request.image,
-            request.level or '',
-            request.compartments,
-        )
-
-
-@dataclasses.dataclass(frozen=True)
-class Attempt:
-    #: The instance's name, or the task's key, at the child.
-    name: str
-    task: str
-    peer: str
-    tenant: str
-    child: str
-    #: Its project's ID, if the child is a cloud.
-    project: str
-    step: Step
-    remote: str | None
-    size: messages.Size
-    created: float
-    sent: float
-    reason: str
-
-
 class Store:
+    """Reads and changes the tasks and attempts in a gateway's database."""
+
     def __init__(self, url: str) -> None:
         self._engine, tag = schema.open_database(url)
         #: Starts the name of all that this store's gateway makes.
         self.prefix = f'clr-{tag}-'
 
     def close(self) -> None:
+        """Close the connections."""
         self._engine.dispose()
 
     @contextlib.contextmanager
@@ -116,9 +49,12 @@ class Store:
                 f'The database failed: {error.orig}. Check it and its disk.'
             ) from None
 
-    def check(self, settings: all_settings.Settings) -> None:
-        """A slip in the file must neither strand instances nor delete them."""
-        for peer in {e.peer for e in self.tasks() if e.state in LIVE}:
+    def check(self, settings: config.Settings) -> None:
+        """Raise if a peer or child that is in use is not in the settings.
+
+        A mistake in the file must neither strand instances nor delete them.
+        """
+        for peer in {e.peer for e in self.tasks() if e.state in records.LIVE}:
             if peer not in settings.peers:
                 raise exception.ClrError(
                     f'Peer {peer} has tasks, but is not in the file. Put it '
@@ -132,81 +68,94 @@ class Store:
                     f'forget {child}".'
                 )
 
-    def add(self, peer: str, request: messages.Submission) -> Task:
+    def add(self, peer: str, submission: messages.Submission) -> records.Task:
+        """Store a new, pending task."""
         handle = secrets.token_hex(16)
         with self._transaction() as db:
             db.execute(
                 schema.TASKS.insert().values(
                     handle=handle,
-                    identity=_identity(peer, request.key),
-                    digest=_digest(request),
+                    identity=_identity(peer, submission.key),
+                    digest=_digest(submission),
                     peer=peer,
                     state=messages.State.PENDING,
                     released=False,
                     request=_encode(
-                        msgspec.structs.replace(request, user_data=b'')
+                        msgspec.structs.replace(submission, user_data=b'')
                     ),
-                    user_data=request.user_data,
-                    size=_encode(request.size),
+                    user_data=submission.user_data,
+                    size=_encode(submission.size),
                     created=time.time(),
                     reason='',
                 )
             )
             return _task(_one(db, handle))
 
-    def repeated(self, peer: str, request: messages.Submission) -> Task | None:
-        """The task that has this key. Raises if it is another task."""
+    def find_repeat(
+        self, peer: str, submission: messages.Submission
+    ) -> records.Task | None:
+        """Return the task that an earlier copy of this submission made.
+
+        Raises Rejected if the key was used for a different task.
+        """
         with self._transaction() as db:
             row = db.execute(
                 sa.select(schema.TASKS).where(
-                    _TASKS.identity == _identity(peer, request.key)
+                    _TASKS.identity == _identity(peer, submission.key)
                 )
             ).first()
-        if row and row.digest != _digest(request):
+        if row and row.digest != _digest(submission):
             raise messages.Rejected(
                 409, 'You have used this key for another task. Use a new one.'
             )
         return _task(row) if row else None
 
-    def task(self, handle: str) -> Task | None:
+    def task(self, handle: str) -> records.Task | None:
+        """Return the task that has this handle, or None."""
         found = self._tasks(_TASKS.handle == handle)
         return found[0] if found else None
 
     def tasks(
         self, peer: str | None = None, released: bool = False
-    ) -> list[Task]:
-        """Oldest first. Released ones only if asked for."""
+    ) -> list[records.Task]:
+        """List tasks, oldest first. Released ones only if asked for."""
         return self._tasks(
             sa.true() if peer is None else _TASKS.peer == peer,
             sa.true() if released else _TASKS.released == sa.false(),
         )
 
     def tenants(self, peer: str) -> list[str]:
-        """One for each of the peer's tasks that is not released."""
+        """List the tenant of each of a peer's tasks that is not released."""
         return [each.tenant for each in self.tasks(peer)]
 
-    def waiting(self) -> list[Task]:
-        """The pending tasks that no child is working on."""
+    def waiting(self) -> list[records.Task]:
+        """List the pending tasks that no child is working on."""
         return self._tasks(
             _TASKS.state == messages.State.PENDING,
             ~sa.exists().where(
-                _ATTEMPTS.task == _TASKS.handle, _ATTEMPTS.step.in_(UNDER_WAY)
+                _ATTEMPTS.task == _TASKS.handle,
+                _ATTEMPTS.step.in_(records.UNDER_WAY),
             ),
         )
 
-    def _tasks(self, *tests: sa.ColumnElement[bool]) -> list[Task]:
-        query = sa.select(schema.TASKS).where(*tests).order_by(_TASKS.created)
+    def _tasks(
+        self, *conditions: sa.ColumnElement[bool]
+    ) -> list[records.Task]:
+        query = (
+            sa.select(schema.TASKS).where(*conditions).order_by(_TASKS.created)
+        )
         with self._transaction() as db:
             return [_task(row) for row in db.execute(query)]
 
     def end(self, handle: str, state: messages.State, reason: str) -> None:
-        """Does nothing to a task that has ended."""
+        """End a task and abandon its attempts, unless it has ended already."""
         with self._transaction() as db:
             _end(db, handle, state, reason)
 
-    def attempt(
-        self, task: Task, child: str, project: str, size: messages.Size
+    def add_attempt(
+        self, task: records.Task, child: str, project: str, size: messages.Size
     ) -> None:
+        """Store a new attempt at a child, if the task is still pending."""
         with self._transaction() as db:
             if _lock(db, task.handle) == messages.State.PENDING:
                 db.execute(
@@ -217,7 +166,7 @@ class Store:
                         tenant=task.tenant,
                         child=child,
                         project=project,
-                        step=Step.NEW,
+                        step=records.Step.NEW,
                         size=_encode(size),
                         created=time.time(),
                         sent=0,
@@ -227,10 +176,14 @@ class Store:
 
     def attempts(
         self,
-        steps: Collection[Step] = frozenset(Step) - set(OVER),
+        steps: Collection[records.Step] = frozenset(records.Step)
+        - set(records.ENDED),
         **equal: str,
-    ) -> list[Attempt]:
-        """Oldest first. By default, those that may hold something."""
+    ) -> list[records.Attempt]:
+        """List attempts, oldest first, by step and by columns' values.
+
+        By default, it lists those that may hold something at a child.
+        """
         query = (
             sa.select(schema.ATTEMPTS)
             .where(_ATTEMPTS.step.in_(steps))
@@ -242,19 +195,22 @@ class Store:
 
     def move(
         self,
-        attempt: Attempt,
-        step: Step,
+        attempt: records.Attempt,
+        step: records.Step,
         reason: str = '',
         remote: str | None = None,
         size: messages.Size | None = None,
     ) -> bool:
-        """Move it, and its task with it. False if it has moved meanwhile."""
+        """Move an attempt to a step, and update its task to match.
+
+        Returns False, and changes nothing, if the attempt has moved meanwhile.
+        """
         values = {
             'step': step,
             'reason': (reason or attempt.reason)[: schema.MAX_REASON],
             'remote': remote or attempt.remote,
             'size': _encode(size or attempt.size),
-            'sent': time.time() if step == Step.SENT else attempt.sent,
+            'sent': time.time() if step == records.Step.SENT else attempt.sent,
         }
         with self._transaction() as db:
             _lock(db, attempt.task)
@@ -265,7 +221,7 @@ class Store:
                 .values(values)
             ).rowcount:
                 return False
-            if step == Step.RUNNING:
+            if step == records.Step.RUNNING:
                 _update(
                     db,
                     attempt.task,
@@ -273,9 +229,9 @@ class Store:
                     size=values['size'],
                     user_data=b'',
                 )
-            elif attempt.step == Step.RUNNING:
+            elif attempt.step == records.Step.RUNNING:
                 _end(db, attempt.task, messages.State.REVOKED, reason)
-            elif step in OVER:
+            elif step in records.ENDED:
                 _release(db, attempt.task)
         return True
 
@@ -283,15 +239,15 @@ class Store:
         """Forget the peer's oldest released tasks."""
         old = _TASKS.peer == peer, _TASKS.released == sa.true()
         with self._transaction() as db:
-            edge = db.scalar(
+            cutoff = db.scalar(
                 sa.select(_TASKS.created)
                 .where(*old)
                 .order_by(_TASKS.created.desc())
-                .offset(KEPT)
+                .offset(MAX_RELEASED)
                 .limit(1)
             )
-        if edge is not None:
-            which = *old, _TASKS.created <= edge
+        if cutoff is not None:
+            which = *old, _TASKS.created <= cutoff
             handles = sa.select(_TASKS.handle).where(*which)
             with self._transaction() as db:
                 db.execute(
@@ -312,7 +268,7 @@ def _update(db: sa.Connection, handle: str, **values: object) -> None:
 
 
 def _lock(db: sa.Connection, handle: str) -> str:
-    """Hold the task until the transaction ends, and give its state."""
+    """Lock the task until the transaction ends, and return its state."""
     # SQLite has no SELECT FOR UPDATE, but every database locks on a write.
     _update(db, handle, state=_TASKS.state)
     query = sa.select(_TASKS.state).where(_TASKS.handle == handle)
@@ -322,49 +278,55 @@ def _lock(db: sa.Connection, handle: str) -> str:
 def _end(
     db: sa.Connection, handle: str, state: messages.State, reason: str
 ) -> None:
-    if _lock(db, handle) not in LIVE:
+    if _lock(db, handle) not in records.LIVE:
         return
     reason = reason[: schema.MAX_REASON]
     _update(db, handle, state=state, reason=reason, user_data=b'')
     mine = schema.ATTEMPTS.update().where(_ATTEMPTS.task == handle)
-    db.execute(mine.where(_ATTEMPTS.step == Step.NEW).values(step=Step.GONE))
     db.execute(
-        mine.where(_ATTEMPTS.step.not_in(OVER)).values(step=Step.ABANDONED)
+        mine.where(_ATTEMPTS.step == records.Step.NEW).values(
+            step=records.Step.GONE
+        )
+    )
+    db.execute(
+        mine.where(_ATTEMPTS.step.not_in(records.ENDED)).values(
+            step=records.Step.ABANDONED
+        )
     )
     _release(db, handle)
 
 
 def _release(db: sa.Connection, handle: str) -> None:
-    holding = _ATTEMPTS.task == handle, _ATTEMPTS.step.not_in(OVER)
+    holding = _ATTEMPTS.task == handle, _ATTEMPTS.step.not_in(records.ENDED)
     db.execute(
         schema.TASKS.update()
-        .where(_TASKS.handle == handle, _TASKS.state.not_in(LIVE))
+        .where(_TASKS.handle == handle, _TASKS.state.not_in(records.LIVE))
         .where(~sa.exists().where(*holding))
         .values(released=True)
     )
 
 
-def _task(row: schema.Row) -> Task:
-    request = msgspec.json.decode(row.request, type=messages.Submission)
-    return Task(
+def _task(row: schema.Row) -> records.Task:
+    submission = msgspec.json.decode(row.request, type=messages.Submission)
+    return records.Task(
         row.handle,
         row.peer,
         messages.State(row.state),
         row.released,
-        msgspec.structs.replace(request, user_data=row.user_data),
+        msgspec.structs.replace(submission, user_data=row.user_data),
         _size(row.size),
         row.created,
         row.reason,
     )
 
 
-def _attempt(row: schema.Row) -> Attempt:
-    read = {'step': Step(row.step), 'size': _size(row.size)}
-    return Attempt(**row._asdict() | read)
+def _attempt(row: schema.Row) -> records.Attempt:
+    read = {'step': records.Step(row.step), 'size': _size(row.size)}
+    return records.Attempt(**row._asdict() | read)
 
 
-def _size(text: str) -> messages.Size:
-    return msgspec.json.decode(text, type=messages.Size)
+def _size(encoded: str) -> messages.Size:
+    return msgspec.json.decode(encoded, type=messages.Size)
 
 
 def _encode(message: msgspec.Struct) -> str:
@@ -372,9 +334,9 @@ def _encode(message: msgspec.Struct) -> str:
 
 
 def _identity(peer: str, key: str) -> str:
-    """A hash, since some databases compare text without regard to case."""
+    """Hash a peer and key, since some databases ignore case in text."""
     return hashlib.sha256(f'{peer}\0{key}'.encode()).hexdigest()
 
 
-def _digest(request: messages.Submission) -> str:
-    return hashlib.sha256(msgspec.json.encode(request)).hexdigest()
+def _digest(submission: messages.Submission) -> str:
+    return hashlib.sha256(msgspec.json.encode(submission)).hexdigest()

@@ -1,0 +1,1 @@
+"""The kinds of child that a gateway can have: a cloud, or another gateway."""

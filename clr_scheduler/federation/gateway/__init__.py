@@ -1,0 +1,1 @@
+"""The server side of a gateway: its API, database and background work."""
