@@ -12,7 +12,7 @@ from oslo_config import cfg
 from clr_scheduler import conf
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import candidate_limit
-from clr_scheduler.nova_adapter import gatekeeper
+from clr_scheduler.nova_adapter import label_filter
 from clr_scheduler.nova_adapter import placer
 
 conf.register_opts(cfg.CONF)
@@ -24,7 +24,7 @@ class SecurityLabelFilter(filters.BaseHostFilter):  # type: ignore[misc]
     RUN_ON_REBUILD = True
 
     def __init__(self) -> None:
-        self._gatekeeper = gatekeeper.Gatekeeper(cfg.CONF)
+        self._labels = label_filter.LabelFilter(cfg.CONF)
         if startup.FILTER not in cfg.CONF.filter_scheduler.enabled_filters:
             candidate_limit.warn_if_fleet_exceeds(cfg.CONF)
 
@@ -33,7 +33,7 @@ class SecurityLabelFilter(filters.BaseHostFilter):  # type: ignore[misc]
         filter_obj_list: Iterable[host_manager.HostState],
         spec_obj: objects.RequestSpec,
     ) -> list[host_manager.HostState]:
-        return self._gatekeeper.admit(list(filter_obj_list), spec_obj)
+        return self._labels.admit(list(filter_obj_list), spec_obj)
 
     def host_passes(
         self, host_state: host_manager.HostState, spec_obj: objects.RequestSpec
@@ -64,4 +64,5 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
 
 
 def all_filters() -> list[type[filters.BaseHostFilter]]:
+    """Return both filters, for ``available_filters``."""
     return [OpenServerFilter, SecurityLabelFilter]

@@ -12,6 +12,7 @@ import testtools
 import yaml
 
 from clr_scheduler.cli import main
+from clr_scheduler.labels import truncation
 
 ROOT = pathlib.Path(__file__).parent.parent
 FRAGMENT = (ROOT / 'etc/nova/clr-scheduler.conf').read_text()
@@ -66,10 +67,12 @@ class PolicyFile(fixtures.Fixture):
         self.replace(self._content)
 
     def replace(self, content):
-        """Write text, or a dict as YAML, and rename it into place."""
+        """Write text, or a dict as marked YAML, and rename it into place."""
         draft = self.path.with_suffix('.new')
         draft.write_text(
-            content if isinstance(content, str) else yaml.safe_dump(content)
+            content
+            if isinstance(content, str)
+            else truncation.marked(yaml.safe_dump(content))
         )
         draft.replace(self.path)
 

@@ -38,13 +38,13 @@ def run(args: argparse.Namespace) -> int:
         )
     deployment = source.deployment(args)
     view = cloud_view.View(source.cloud(args), deployment.policy)
-    ask = _ask(view, args)
-    result = explain.explain(view, deployment, ask)
+    query = _query(view, args)
+    result = explain.explain(view, deployment, query)
     current = None
-    if ask.server:
-        mine = [f for f in audit.findings(view) if f.server is ask.server]
+    if query.server:
+        mine = [f for f in audit.findings(view) if f.server is query.server]
         current = {
-            'host': ask.server.host,
+            'host': query.server.host,
             'finding': mine[0].reason if mine else None,
         }
     if args.json:
@@ -54,13 +54,15 @@ def run(args: argparse.Namespace) -> int:
     return main.FINDINGS if result.refusal else main.FINE
 
 
-def _ask(view: cloud_view.View, args: argparse.Namespace) -> eligibility.Ask:
+def _query(
+    view: cloud_view.View, args: argparse.Namespace
+) -> eligibility.Query:
     cloud = view.cloud
     if args.server:
         names = {each.id: each.name for each in cloud.servers}
         uuid = cloud_view.find('server', args.server, names)
         (server, *_) = (each for each in cloud.servers if each.id == uuid)
-        return eligibility.Ask.to_move(server)
+        return eligibility.Query.to_move(server)
     project = cloud_view.find('project', args.project, cloud.projects)
     flavors = {each.id: each for each in cloud.flavors}
     flavor = flavors[
@@ -80,7 +82,7 @@ def _ask(view: cloud_view.View, args: argparse.Namespace) -> eligibility.Ask:
             f'No host is in the zone {text.quote(args.availability_zone)}. '
             f'Use one of {finding.listed(zones, 20)}.'
         )
-    return eligibility.Ask(
+    return eligibility.Query(
         project,
         flavor.resources,
         flavor.extra_specs,

@@ -8,7 +8,7 @@ from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
 from clr_scheduler.common import output_file
 
-FORMAT, VERSION = 'clr-snapshot', 1
+FORMAT, VERSION = 'clr-snapshot', 2
 MAX_BYTES = 2**30
 
 
@@ -37,11 +37,13 @@ def load(path: pathlib.Path) -> state.Cloud:
             )
         if envelope.format != FORMAT:
             raise ValueError('it has another format')
-        if envelope.version != VERSION:
+        if not 1 <= envelope.version <= VERSION:
             raise exception.ClrError(
                 f'{path} is a snapshot of version {envelope.version}, and '
-                f'this clr reads version {VERSION}. Upgrade clr-scheduler.'
+                f'this clr reads up to version {VERSION}. Upgrade '
+                f'clr-scheduler.'
             )
+        # Version 1 lacks only the projects' parents, which have a default.
         return msgspec.json.decode(envelope.cloud, type=state.Cloud)
     except OSError as error:
         raise exception.ClrError(

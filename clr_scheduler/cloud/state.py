@@ -98,6 +98,8 @@ class Cloud(msgspec.Struct, frozen=True):
     projects: dict[str, str]
     #: The default quota on a server group's members. -1 is no limit.
     group_members: int
+    #: Each project's parent. That of a top one is its domain.
+    parents: dict[str, str] = {}
 
 
 def flavor_resources(

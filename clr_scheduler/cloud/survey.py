@@ -46,6 +46,7 @@ def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
         if each[_HOST]
     ]
     progress('Listing flavors and projects', 0)
+    projects = _projects(api)
     cloud = msgspec.structs.replace(
         outline,
         nodes=[
@@ -60,7 +61,12 @@ def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
         flavors=list(_flavors(api)),
         servers=servers,
         groups=list(_groups(api)),
-        projects=_projects(api),
+        projects={key: each['name'] for key, each in projects.items()},
+        parents={
+            key: parent
+            for key, each in projects.items()
+            if (parent := each.get('parent_id') or each.get('domain_id'))
+        },
         group_members=api.compute('os-quota-class-sets/default')[
             'quota_class_set'
         ]['server_group_members'],
@@ -327,18 +333,18 @@ def _groups(api: cloud_api.Api) -> Iterator[state.Group]:
                 )
 
 
-def _projects(api: cloud_api.Api) -> dict[str, str]:
-    names: dict[str, str] = {}
+def _projects(api: cloud_api.Api) -> dict[str, cloud_api.Json]:
+    projects: dict[str, cloud_api.Json] = {}
     marker = ''
     while True:
         page = api.identity(f'projects{marker}')
-        before = len(names)
-        names |= {each['id']: each['name'] for each in page['projects']}
+        before = len(projects)
+        projects |= {each['id']: each for each in page['projects']}
         if not (page.get('truncated') or page.get('links', {}).get('next')):
-            return names
+            return projects
         if not page['projects']:
-            return names
-        if len(names) == before:
+            return projects
+        if len(projects) == before:
             raise exception.ClrError(
                 'Keystone cuts its list of projects short. Raise list_limit '
                 'in keystone.conf.'

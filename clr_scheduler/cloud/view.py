@@ -1,10 +1,9 @@
 """A cloud's state, laid out for the placement and label code."""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
-import dataclasses
 import functools
 
 import numpy as np
@@ -20,19 +19,13 @@ from clr_scheduler.labels import system_vector
 from clr_scheduler.placement import model
 
 
-@dataclasses.dataclass(frozen=True)
-class Host:
-    host: str
-    aggregates: Sequence[state.Aggregate]
-
-
 class View:
-    """Rows are nodes, in the order of their names."""
+    """A cloud under a policy. Rows are nodes, in the order of their names."""
 
     def __init__(
         self, cloud: state.Cloud, policy: label_policy.Policy
     ) -> None:
-        self.cloud, self.policy = cloud, policy
+        self.cloud, self.policy = cloud, policy.with_parents(cloud.parents)
         self.nodes = sorted(cloud.nodes, key=lambda n: (n.host, n.name))
         #: The instances on each host and node, oldest first. Nova may have
         #: lost the record of a node that still has some.
@@ -44,41 +37,59 @@ class View:
                 server
             )
 
-        aggregates = collections.defaultdict(list)
+        #: Each host's aggregates.
+        self.aggregates = aggregates = collections.defaultdict(list)
         for aggregate in cloud.aggregates:
             for name in aggregate.hosts:
                 aggregates[name].append(aggregate)
         self.hosts = {
-            name: Host(name, aggregates[name]) for name, _ in self.guests
+            name: host_labels.Member(name, aggregates[name])
+            for name, _ in self.guests
         }
+        names = list(self.hosts)
         #: Each host's label, or the reason why it can't be read.
         self.labels = {
-            host.host: reading
-            for reading, alike in host_labels.group(
+            names[row]: reading
+            for reading, rows in host_labels.group(
                 self.hosts.values(), policy.levels
             )
-            for host in alike
+            for row in rows
         }
+        #: The host of each row.
+        self.members = [self.hosts[node.host] for node in self.nodes]
 
     def on(self, node: state.Node) -> list[state.Server]:
+        """Return the instances on a node, oldest first."""
         return self.guests[node.host, node.name]
 
-    # The next three count as a HostState does, and so as task filters do.
+    @functools.cached_property
+    def reported(self) -> tuple[model.Amounts, model.Amounts]:
+        """Capacity and usage as on a HostState, where reserved means used."""
+        return (
+            self._table('total') * self._table('allocation_ratio'),
+            self._table('reserved') + self._table('used'),
+        )
 
     @functools.cached_property
-    def capacity(self) -> model.Amounts:
-        return self._table('total') * self._table('allocation_ratio')
+    def usage(self) -> system_vector.Usage:
+        """What the nodes have and hold, as task filters see it."""
 
-    @functools.cached_property
-    def reserved(self) -> model.Amounts:
-        return self._table('reserved')
+        def once(
+            read: Callable[[], model.Amounts],
+        ) -> Callable[[], model.Amounts]:
+            return functools.cache(lambda: placement.merge_cpus(read()))
 
-    @functools.cached_property
-    def used(self) -> model.Amounts:
-        return self.reserved + self._table('used')
+        return system_vector.Usage(
+            size=once(lambda: self.reported[0]),
+            capacity=once(lambda: self._table('capacity')),
+            used=once(lambda: self._table('used')),
+            untrusted=functools.cache(self._untrusted),
+            instances=functools.cache(
+                lambda: np.array([len(self.on(node)) for node in self.nodes])
+            ),
+        )
 
-    @functools.cached_property
-    def untrusted(self) -> model.Amounts:
+    def _untrusted(self) -> model.Amounts:
         return self.sizes(
             [
                 sum(
@@ -95,7 +106,7 @@ class View:
 
     @staticmethod
     def sizes(resources: Sequence[Mapping[str, float]]) -> model.Amounts:
-        """A row of CPUs, RAM and disk for each."""
+        """Return a row of CPUs, RAM and disk for each set of resources."""
         numbers = [
             each.get(name, 0)
             for each in resources
@@ -113,39 +124,27 @@ class View:
             )
         return table
 
-    def columns(
-        self,
-        rows: Iterable[int],
-        instances: list[int],
-        usage: tuple[model.Amounts, model.Amounts],
-        untrusted: model.Amounts,
-    ) -> system_vector.Columns:
-        """These nodes as task filters would see them, under such a load."""
-        hosts = [self.hosts[self.nodes[row].host] for row in rows]
-        return system_vector.Columns(
-            hosts, instances, lambda: usage, lambda: untrusted
-        )
-
     def host_refusal(
         self, host: str, label: lattice.Label, project: str
     ) -> str | None:
-        reading = self.labels[host]
-        if isinstance(reading, str):
-            return reading
-        return reading.refusal(label, self.policy.project(project).tier)
+        """Return why a host does not take such an instance, if it does not."""
+        tier = self.policy.project(project).tier
+        return host_labels.refusal(self.labels[host], label, tier)
 
     def describe(self, host: str) -> str:
+        """Return a host's label in words."""
         reading = self.labels[host]
         if isinstance(reading, str):
             return 'unreadable'
         return reading.describe(self.policy.levels)
 
     def project_name(self, project: str) -> str:
+        """Return a project's name, or its ID if Keystone has none."""
         return self.cloud.projects.get(project, project)
 
 
 def find(kind: str, typed: str, names: Mapping[str, str]) -> str:
-    """The ID that a user means by an ID or a name."""
+    """Return the ID that a user means by an ID or a name."""
     wanted = label_policy.project_id(typed)
     found = [
         key for key in names if label_policy.project_id(key) == wanted

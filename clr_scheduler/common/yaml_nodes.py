@@ -91,26 +91,6 @@ def _screen(content: bytes) -> None:
                 )
 
 
-def outline(content: bytes) -> set[tuple[object, ...]]:
-    """A path to each line of each value. A file cut short loses some."""
-    paths: set[tuple[object, ...]] = set()
-
-    def walk(node: yaml.Node, *path: object) -> None:
-        if isinstance(node, yaml.MappingNode):
-            for key, value in node.value:
-                walk(value, *path, key.value)
-        elif isinstance(node, yaml.SequenceNode):
-            for place, item in enumerate(node.value):
-                walk(item, *path, place)
-        elif not is_blank(node):
-            lines = node.end_mark.line - node.start_mark.line + 1
-            paths.update((*path, line) for line in range(lines))
-
-    if root := compose(content):
-        walk(root)
-    return paths
-
-
 def is_blank(node: yaml.Node) -> bool:
     return (
         isinstance(node, yaml.ScalarNode)

@@ -2,45 +2,46 @@
 
 from collections.abc import Sequence
 import functools
+import json
 import re
 import typing
 from typing import Any
 
-from oslo_utils import uuidutils
-
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.labels import lattice
+from clr_scheduler.labels import policy
+from clr_scheduler.labels import spelling
 from clr_scheduler.labels import vectors
 
 MAX_CHARACTERS = 2000
 _REMEMBERED = 4096
-_STRING = r"""(?:"[^"]*"|'[^']*')"""
+_STRING = r'"(?:\\.|[^"\\])*"'
 _RESULT_TYPES = ('BOOL', 'INT', 'UINT', 'DOUBLE')
 
 
 class Expression:
     """A type-checked expression. Threads and forked workers can share it."""
 
-    def __init__(self, typed: str, levels: lattice.Levels) -> None:
-        if len(typed) > MAX_CHARACTERS:
+    def __init__(self, source: str, levels: lattice.Levels) -> None:
+        if len(source) > MAX_CHARACTERS:
             raise ValueError(
                 f'the expression has more than {MAX_CHARACTERS} characters. '
                 f'Split it into several filters.'
             )
-        try:
-            self._program = _environment().compile(typed)
-        except RuntimeError as error:
-            raise ValueError(_explain(error)) from None
+        # An error must point into the text as it was typed.
+        _compile(source)
+        source = spelling.lower(source, lambda s: _compile(s).eval().value())
+        self._program = _compile(source)
         if (result := self._program.return_type().name()) not in _RESULT_TYPES:
             raise ValueError(
                 f'the expression gives a {result}. It must give true, false '
                 f'or a number.'
             )
-        _check_comparisons(typed, levels)
+        _check_comparisons(source, levels)
         self.is_boolean = result == 'BOOL'
         # A word in a string counts too, which costs only time.
-        words = set(re.findall(r'\w+', typed))
+        words = set(re.findall(r'\w+', source))
         self._task_fields, self._host_fields = (
             [field for field in vectors.fields(vector) if field in words]
             for vector in (vectors.Task, vectors.Host)
@@ -61,7 +62,12 @@ class Expression:
         result = self._recall(values)
         if not isinstance(result, Exception) or not self._host_fields:
             return [result] * len(rows)
-        table = list(map(columns, self._host_fields))
+        table = [
+            list(map(text.lower, columns(field)))
+            if field == 'name'
+            else columns(field)
+            for field in self._host_fields
+        ]
         return [
             self._recall(values + [column[row] for column in table])
             for row in rows
@@ -86,46 +92,41 @@ class Expression:
         return exception.ClrError(value) if isinstance(value, str) else value
 
 
-def _check_comparisons(typed: str, levels: lattice.Levels) -> None:
+def _check_comparisons(source: str, levels: lattice.Levels) -> None:
     """Refuse what is well typed, but would never mean what it seems to."""
-    if re.search(r'task\.level\s*[<>]|[<>]=?\s*task\.level', typed):
+    if re.search(r'task\.level\s*[<>]|[<>]=?\s*task\.level', source):
         raise ValueError(
             'levels would be compared alphabetically. Use task.rank, which '
             'is 0 for the lowest level.'
         )
-    for literal in _compared_with(r'task\.level', typed):
+    for literal in _compared_with(r'task\.level', source):
         lattice.level(literal, levels)
-    spellings = {
-        literal: literal.replace('-', '').lower()
-        for literal in _compared_with(r'task\.project', typed)
-        if uuidutils.is_uuid_like(literal)
-    }
-    folded = _compared_with(r'task\.(?:level|tier|project)', typed)
-    if 'host.name' not in typed and 'matches' not in typed:
-        folded = _literals(typed)
-    for literal in folded:
-        if literal != (spelling := spellings.get(literal, literal.casefold())):
+    for literal in _compared_with(r'task\.project', source):
+        if literal != (project := policy.project_id(literal)):
             raise ValueError(
                 f'{text.quote(literal)} would match nothing. Write '
-                f'{text.quote(spelling)}.'
+                f'{text.quote(project)}.'
             )
 
 
-def _compared_with(field: str, typed: str) -> list[str]:
-    """The strings that ==, != or "in" sets directly against a field."""
+def _compared_with(field: str, source: str) -> list[str]:
+    """Return the strings that ==, != or "in" sets directly against a field."""
     pattern = (
         rf'{field}\s*(?:[!=]=\s*{_STRING}|in\s*\[[^]]*\])'
         rf'|{_STRING}\s*[!=]=\s*{field}'
     )
     return [
-        each
-        for found in re.findall(pattern, typed)
-        for each in _literals(found)
+        json.loads(quoted)
+        for found in re.findall(pattern, source)
+        for quoted in re.findall(_STRING, found)
     ]
 
 
-def _literals(typed: str) -> list[str]:
-    return [quoted[1:-1] for quoted in re.findall(_STRING, typed)]
+def _compile(source: str) -> Any:
+    try:
+        return _environment().compile(source)
+    except RuntimeError as error:
+        raise ValueError(_explain(error)) from None
 
 
 @functools.cache

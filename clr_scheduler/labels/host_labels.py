@@ -4,9 +4,10 @@ import collections
 from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
+from collections.abc import Sequence
 import functools
+from typing import NamedTuple
 from typing import Protocol
-from typing import TypeVar
 
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
@@ -20,30 +21,30 @@ _parse = functools.lru_cache(maxsize=4096)(keys.host_label)
 
 
 class Aggregate(Protocol):
+    """What labels need of a host aggregate."""
+
     @property
     def name(self) -> str: ...
     @property
     def metadata(self) -> Mapping[str, str]: ...
 
 
-class Member(Protocol):
-    @property
-    def aggregates(self) -> Iterable[Aggregate]: ...
+class Member(NamedTuple):
+    """A compute host, and the aggregates that it is in."""
 
-
-_Host = TypeVar('_Host', bound=Member)
+    host: str
+    aggregates: Sequence[Aggregate]
 
 
 def group(
-    hosts: Iterable[_Host], levels: lattice.Levels
-) -> Iterator[tuple[Reading, list[_Host]]]:
-    """Group hosts whose aggregates say the same, to judge each group once."""
-    # Each distinct reading has a bit. Hosts share Aggregate objects, and
-    # Nova replaces one when it changes, so identity tells them apart.
+    hosts: Iterable[Member], levels: lattice.Levels
+) -> Iterator[tuple[Reading, list[int]]]:
+    """Yield each host label with its rows, so that it is judged only once."""
+    # Each distinct reading has a bit. Hosts share Aggregate objects.
     bit_of_reading: dict[Reading, int] = {lattice.HostLabel(): 0}
     bit_of_aggregate: dict[int, int] = {}
     groups = collections.defaultdict(list)
-    for host in hosts:
+    for row, host in enumerate(hosts):
         mask = 0
         for aggregate in host.aggregates:
             if (bit := bit_of_aggregate.get(id(aggregate))) is None:
@@ -53,14 +54,24 @@ def group(
                     )
                 )
             mask |= bit
-        groups[mask].append(host)
+        groups[mask].append(row)
 
     readings = list(bit_of_reading)
-    for mask, members in groups.items():
-        yield _join(readings, mask), members
+    for mask, rows in groups.items():
+        yield _join(readings, mask), rows
+
+
+def refusal(
+    reading: Reading, label: lattice.Label, tier: str | None
+) -> str | None:
+    """Return why such a host does not take an instance, or None if it does."""
+    return (
+        reading if isinstance(reading, str) else reading.refusal(label, tier)
+    )
 
 
 def read(aggregate: Aggregate, levels: lattice.Levels) -> Reading:
+    """Return the label that one aggregate gives its hosts."""
     try:
         return _parse(tuple(keys.ours(aggregate.metadata.items())), levels)
     except exception.InvalidLabel as error:

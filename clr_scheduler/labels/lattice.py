@@ -56,10 +56,14 @@ class HostLabel:
         )
 
     def describe(self, levels: Levels) -> str:
-        span = f'..{levels[self.max_level]}' * (self.max_level > self.level)
-        names = f'[{_listed(self.compartments)}]' * bool(self.compartments)
-        tiers = f' for {_listed(self.tiers)}' * bool(self.tiers)
-        return levels[self.level] + span + names + tiers
+        described = levels[self.level]
+        if self.max_level > self.level:
+            described += f'..{levels[self.max_level]}'
+        if self.compartments:
+            described += f'[{_listed(self.compartments)}]'
+        if self.tiers:
+            described += f' for {_listed(self.tiers)}'
+        return described
 
     def refusal(self, label: Label, tier: str | None) -> str | None:
         """Why the host does not take such an instance. None if it does."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from stevedore import driver
 
+from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.labels import vectors
 
@@ -37,5 +38,8 @@ class Plugin:
     def _evaluate(self, task: vectors.Task, host: vectors.Host) -> object:
         try:
             return self._function(task, host)
+        except exception.Refused:
+            # The usage could not be read, for any host.
+            raise
         except Exception as error:
             return error

@@ -17,22 +17,25 @@ _KEYSTONE_ID = re.compile(r'[0-9a-f]{32}')
 
 @functools.lru_cache(maxsize=2**16)
 def project_id(text: str) -> str:
-    """The one spelling of a project ID: lower case, and a UUID undashed."""
-    folded = text.strip().lower()
-    bare = folded.replace('-', '')
-    return bare if is_keystone_id(bare) else folded
-
-
-def is_keystone_id(text: str) -> bool:
-    return bool(_KEYSTONE_ID.fullmatch(text))
+    """Normalize a project's ID: lower case, and a UUID without dashes."""
+    lowered = text.strip().lower()
+    bare = lowered.replace('-', '')
+    return bare if _KEYSTONE_ID.fullmatch(bare) else lowered
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Project:
+    """What the policy says of a project, or of all in a domain."""
+
     label: lattice.Label = dataclasses.field(default_factory=lattice.Label)
     clearance: lattice.Label = dataclasses.field(default_factory=lattice.Label)
     tier: str | None = None
     trusted: bool = False
+
+    @property
+    def confines(self) -> bool:
+        """Whether it may keep instances off hosts that unlisted ones get."""
+        return self.label != lattice.Label() or self.tier is not None
 
 
 _UNLISTED = Project()
@@ -40,14 +43,40 @@ _UNLISTED = Project()
 
 @dataclasses.dataclass(frozen=True)
 class Policy:
+    """A policy file's content, and what is known of Keystone's projects."""
+
     levels: lattice.Levels = lattice.DEFAULT_LEVELS
     projects: Mapping[str, Project] = dataclasses.field(default_factory=dict)
     filters: tuple[task_filters.TaskFilter, ...] = ()
+    domains: Mapping[str, Project] = dataclasses.field(default_factory=dict)
+    #: Each project's parent in Keystone. That of a top one is its domain.
+    parents: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
-    def project(self, text: str) -> Project:
-        # Nearly always the ID is spelt right already.
-        found = self.projects.get(text)
-        return found or self.projects.get(project_id(text), _UNLISTED)
+    def with_parents(self, parents: Mapping[str, str]) -> 'Policy':
+        """Return this policy for a cloud with such a tree of projects."""
+        return dataclasses.replace(self, parents=parents)
+
+    def project(self, project: str) -> Project:
+        """Return a project's entry, or that of its nearest listed ancestor."""
+        seen = set()
+        while project not in seen:
+            key = project_id(project)
+            if entry := self.projects.get(key) or self.domains.get(key):
+                return entry
+            seen.add(project)
+            project = self.parents.get(project, project)
+        return _UNLISTED
+
+    def may_inherit(self, project: str) -> bool:
+        """Return whether a project's entry depends on its ancestors."""
+        lists_some = bool(self.projects or self.domains)
+        return lists_some and project_id(project) not in self.projects
+
+    def unlike_ids(self) -> list[str]:
+        """Return the listed projects and domains that seem to be names."""
+        # The one domain that Keystone makes by itself has the ID "default".
+        listed = [*self.projects, *(self.domains.keys() - {'default'})]
+        return [each for each in listed if not _KEYSTONE_ID.fullmatch(each)]
 
     def instance_label(
         self,
@@ -55,14 +84,17 @@ class Policy:
         extra_specs: keys.Items,
         hints: keys.Items,
         resized_from: keys.Items | None = None,
+        migrating: bool = False,
     ) -> lattice.Label:
-        """The label of an instance. Raises Refused if it may go nowhere.
+        """Return an instance's label. Raises Refused if it may go nowhere.
 
-        ``resized_from`` is the extra specs that a resize leaves behind.
+        :param resized_from: The extra specs that a resize leaves behind.
+        :param migrating: It is only being migrated or evacuated. That gives
+            its project nothing new, so the clearance does not count.
         """
         fixed = project.label.join(self.asked(hints, 'a scheduler hint'))
         label = fixed.join(self.asked(extra_specs, 'the flavor'))
-        if not project.clearance.dominates(label):
+        if not (migrating or project.clearance.dominates(label)):
             raise exception.Refused(
                 f'the label {label.describe(self.levels)} is above the '
                 f"project's clearance "
@@ -86,7 +118,7 @@ class Policy:
         count: int = 1,
         moving: bool = False,
     ) -> vectors.Task:
-        """What task filters see of a request. ``size`` follows AMOUNTS."""
+        """Return what task filters see. ``size`` follows vectors.AMOUNTS."""
         vcpus, memory_mb, disk_gb = map(int, size)
         entry = self.project(project)
         return vectors.Task(
@@ -104,6 +136,7 @@ class Policy:
         )
 
     def asked(self, items: keys.Items, source: str) -> lattice.Label:
+        """Return the label that a flavor or hints ask for."""
         try:
             return keys.instance_label(items, self.levels)
         except exception.InvalidLabel as error:

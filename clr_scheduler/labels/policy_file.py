@@ -12,12 +12,14 @@ from clr_scheduler.labels import lattice
 from clr_scheduler.labels import plugins
 from clr_scheduler.labels import policy
 from clr_scheduler.labels import task_filters
+from clr_scheduler.labels import truncation
 
 MAX_BYTES = 32 * 2**20
 MAX_TASK_FILTERS = 1000
 
 
 def read(path: pathlib.Path) -> bytes:
+    """Return the bytes of a policy file. Raises InvalidPolicy."""
     try:
         with path.open('rb') as file:
             content = file.read(MAX_BYTES + 1)
@@ -35,32 +37,45 @@ def read(path: pathlib.Path) -> bytes:
 
 
 def parse(content: bytes) -> policy.Policy:
+    """Parse a policy file. Raises InvalidPolicy, with the line."""
+    truncation.check_markers(content)
     root = yaml_nodes.compose(content)
     if root is None or yaml_nodes.is_blank(root):
         raise exception.InvalidPolicy(
             'it is empty. For the default policy, write "projects: {}".'
         )
-    top = yaml_nodes.record(root, ('levels', 'projects', 'task_filters'))
+    top = yaml_nodes.record(
+        root, ('levels', 'domains', 'projects', 'task_filters')
+    )
     levels = (
         read_levels(top['levels'])
         if 'levels' in top
         else lattice.DEFAULT_LEVELS
     )
-    projects = {}
-    if 'projects' in top and not yaml_nodes.is_blank(top['projects']):
-        listed = yaml_nodes.mapping(top['projects'], policy.project_id)
-        projects = {
-            key: _project(node, levels) for key, node in listed.items()
-        }
     filters = (
         read_filters(top['task_filters'], levels)
         if 'task_filters' in top
         else ()
     )
-    return policy.Policy(levels, projects, filters)
+    return policy.Policy(
+        levels,
+        _entries(top.get('projects'), levels),
+        filters,
+        _entries(top.get('domains'), levels),
+    )
+
+
+def _entries(
+    node: yaml.Node | None, levels: lattice.Levels
+) -> dict[str, policy.Project]:
+    if node is None or yaml_nodes.is_blank(node):
+        return {}
+    listed = yaml_nodes.mapping(node, policy.project_id)
+    return {key: _project(each, levels) for key, each in listed.items()}
 
 
 def read_levels(node: yaml.Node) -> lattice.Levels:
+    """Read a list of levels, lowest first."""
     levels = tuple(yaml_nodes.names(node))
     if not levels or len(set(levels)) < len(levels):
         raise yaml_nodes.error(node, 'list each level once, lowest first.')
@@ -101,6 +116,7 @@ def _project(node: yaml.Node, levels: lattice.Levels) -> policy.Project:
 def read_label(
     parts: dict[str, yaml.Node], levels: lattice.Levels, default: lattice.Label
 ) -> lattice.Label:
+    """Read a level and compartments. ``default`` gives what is left out."""
     level, compartments = default.level, default.compartments
     if 'level' in parts:
         level = yaml_nodes.scalar(
@@ -114,6 +130,7 @@ def read_label(
 def read_filters(
     node: yaml.Node, levels: lattice.Levels
 ) -> tuple[task_filters.TaskFilter, ...]:
+    """Read and compile a list of task filters."""
     items = yaml_nodes.sequence(node)
     if len(items) > MAX_TASK_FILTERS:
         raise yaml_nodes.error(

@@ -1,31 +1,42 @@
 """Follow edits to the policy file, and keep the last good policy."""
 
 from collections.abc import Callable
-import contextlib
-import dataclasses
+import functools
+import os
 import pathlib
 import threading
 import time
-from typing import BinaryIO
+from typing import NamedTuple
+import weakref
 
 from oslo_log import log as logging
 
 from clr_scheduler.common import exception
-from clr_scheduler.common import yaml_nodes
+from clr_scheduler.common import shared_value
 from clr_scheduler.labels import policy
 from clr_scheduler.labels import policy_file
+from clr_scheduler.labels import truncation
 
 LOG = logging.getLogger(__name__)
 
 #: A request waits until the file has been still for this long. That outlasts
 #: an editor's write, and ensures that the next edit has another timestamp.
 SETTLE_SECONDS = 0.25
-#: An edit in place that may be a write cut short waits this long.
+#: A file that may be cut off takes effect after it has been still this long.
 HOLD_SECONDS = 5.0
+#: How often the file is looked at when no request comes.
+POLL_SECONDS = 0.25
+
+# A worker must not be forked while the polling thread is at work.
+_LOCK = threading.Lock()
+os.register_at_fork(
+    before=_LOCK.acquire,
+    after_in_parent=_LOCK.release,
+    after_in_child=_LOCK.release,
+)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Stamp:
+class _Stamp(NamedTuple):
     inode: int = 0
     size: int = 0
     changed_ns: int = 0
@@ -37,7 +48,7 @@ class _Stamp:
 
 
 class Watcher:
-    """Each worker looks at the file when a request asks for the policy."""
+    """Gives the policy in force, which all workers of a scheduler share."""
 
     def __init__(
         self,
@@ -45,82 +56,70 @@ class Watcher:
         on_load: Callable[[policy.Policy], None] = lambda _: None,
     ) -> None:
         self._path, self._on_load = path, on_load
-        self._lock = threading.Lock()
-        self._pin: BinaryIO | None = None
-        self._see(self._settled())
-        self._held: tuple[bytes, policy.Policy] | None = None
-        content = policy_file.read(path)
-        self._adopt(content, policy_file.parse(content))
+        self._parse = functools.lru_cache(maxsize=1)(policy_file.parse)
+        self._seen, self._holding = self._settled(), False
+        self._in_force = shared_value.SharedValue(policy_file.read(path))
+        self._load()
+        threading.Thread(
+            target=_poll, args=[weakref.ref(self)], daemon=True
+        ).start()
 
     def current(self) -> policy.Policy:
+        """Return the policy. Raises InvalidPolicy rather than an older one."""
         # Requests wait here during a reload, so none outruns an edit.
-        with self._lock:
-            if self._stamp() != self._seen:
-                self._reload()
-            if self._held and self._seen.age >= HOLD_SECONDS:
-                self._adopt(*self._held)
+        with _LOCK:
+            if self._stamp() != self._seen or (
+                self._holding and self._seen.age >= HOLD_SECONDS
+            ):
+                self._consider_file()
+            if self._in_force.version != self._version:
+                self._load()
             return self._policy
 
-    def _reload(self) -> None:
-        self._held = None
-        stamp = self._settled()
+    def _consider_file(self) -> None:
+        """Put the file in force for all workers, if it is good and whole."""
+        stamp, self._holding = self._settled(), False
         try:
-            content = policy_file.read(self._path)
-            if self._stamp() != stamp:
-                # It is still being written. The next request looks again.
-                return
-            new = policy_file.parse(content)
-            # A file that was renamed into place is whole.
-            if stamp.inode == self._seen.inode and self._may_be_cut(content):
-                self._held = content, new
-                LOG.warning(
-                    'The policy %s may be half written. It takes effect once '
-                    'it has been still for %d seconds.',
-                    self._path,
-                    HOLD_SECONDS,
-                )
-            else:
-                self._adopt(content, new)
+            with self._in_force.locked():
+                old, new = self._in_force.read(), policy_file.read(self._path)
+                if self._stamp() != stamp:
+                    # It is still being written. The next call looks again.
+                    return
+                if new != old:
+                    self._parse(new)
+                    self._holding = (
+                        truncation.suspect(old, new)
+                        and stamp.age < HOLD_SECONDS
+                    )
+                    if not self._holding:
+                        self._in_force.write(new)
         except exception.InvalidPolicy as error:
             LOG.error(
                 'Keeping the last good policy. %s changed, but %s',
                 self._path,
                 error,
             )
-        self._see(stamp)
-
-    def _see(self, stamp: _Stamp) -> None:
-        self._seen = stamp
-        # While the file is open, no new one can get its inode number and so
-        # pass for an edit in place.
-        if self._pin:
-            self._pin.close()
-        with contextlib.suppress(OSError):
-            self._pin = self._path.open('rb')
-
-    def _may_be_cut(self, content: bytes) -> bool:
-        """The first part of a policy is often a valid policy too."""
-        old = self._content
-        lost = (
-            old.startswith(content) and old.rstrip() != content.rstrip()
-        ) or bool(yaml_nodes.outline(old) - yaml_nodes.outline(content))
-        mid_line = old.endswith(b'\n') and not content.endswith(b'\n')
-        if lost and mid_line:
-            raise exception.InvalidPolicy(
-                'it has lost entries and stops in mid-line, as if half '
-                'written. If it is whole, end it with a line break.'
+        if self._holding:
+            LOG.warning(
+                'The policy %s may be half written. It takes effect once it '
+                'has been still for %d seconds.',
+                self._path,
+                HOLD_SECONDS,
             )
-        return lost or mid_line
+        self._seen = stamp
 
-    def _adopt(self, content: bytes, new: policy.Policy) -> None:
-        self._content, self._policy, self._held = content, new, None
+    def _load(self) -> None:
+        with self._in_force.locked():
+            version, content = self._in_force.version, self._in_force.read()
+        self._policy, self._version = self._parse(content), version
         LOG.info(
-            'Loaded the policy %s: %d projects, %d task filters',
+            'Loaded the policy %s: %d projects, %d domains, %d task filters',
             self._path,
-            len(new.projects),
-            len(new.filters),
+            len(self._policy.projects),
+            len(self._policy.domains),
+            len(self._policy.filters),
         )
-        self._on_load(new)
+        self._on_load(self._policy)
 
     def _settled(self) -> _Stamp:
         for _ in range(8):
@@ -138,3 +137,15 @@ class Watcher:
             return _Stamp()
         # Unlike mtime, ctime also moves with chmod and can't be set back.
         return _Stamp(status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+def _poll(reference: weakref.ref[Watcher]) -> None:
+    """Catch a good edit that a broken one replaces before any request."""
+    while watcher := reference():
+        try:
+            watcher.current()
+        except Exception as error:
+            # A request meets the same error, and reports it.
+            LOG.debug('Could not look at the policy: %s', error)
+        del watcher
+        time.sleep(POLL_SECONDS)

@@ -12,8 +12,10 @@ from nova.scheduler import utils as scheduler_utils
 import numpy as np
 
 from clr_scheduler import placement
-from clr_scheduler.nova_adapter import cycle
+from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import instances
+from clr_scheduler.nova_adapter import preferences
+from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
 
@@ -36,6 +38,7 @@ def is_directed(spec: objects.RequestSpec) -> bool:
 
 
 def is_move(spec: objects.RequestSpec) -> bool:
+    """Whether this is a migration, resize, evacuation or unshelve."""
     # Only a move sets the field, though it may set it to None.
     destination = spec.requested_destination
     return bool(destination and 'cell' in destination)
@@ -67,6 +70,7 @@ def without_members(
 def to_request(
     spec: objects.RequestSpec, alternates: int
 ) -> placement.Request:
+    """Describe a RequestSpec in the terms of placement."""
     # Nova's own sum knows about pinning, volumes, swap and extra specs.
     resources = scheduler_utils.ResourceRequest.from_request_spec(spec)
     group, policy = spec.instance_group, _group_policy(spec)
@@ -89,15 +93,15 @@ def to_hosts(
     hosts: Sequence[host_manager.HostState],
     spec: objects.RequestSpec,
     request: placement.Request,
-    state: cycle.Cycle,
 ) -> placement.Hosts:
-    refused, reserved, scores = state.refused, state.reserved, state.scores
-    allowance = state.allowance
+    """Lay out HostStates as the columns that placement ranks."""
+    state = batch.OF[spec]
+    refused = state.refused
     nodes = [host.uuid for host in hosts]
     cell = np.array([host.cell_uuid for host in hosts], dtype=np.bytes_)
     source = source_cell(spec)
     placed = np.array([usage.placed_by_batch(host) for host in hosts])
-    known = state.summaries
+    known = summaries.OF[spec]
 
     def vectors(rows: model.Indexes) -> tuple[model.Amounts, model.Amounts]:
         if known is None:
@@ -109,7 +113,7 @@ def to_hosts(
         capacity, used = known.vectors([nodes[row] for row in rows.tolist()])
         return capacity, used + np.outer(placed[rows], request.demand)
 
-    own = usage.hold(hosts, request.project)
+    own = usage.have_project(hosts, request.project)
     if state.taken:
         own |= [node in state.taken for node in nodes]
     if known is None:
@@ -126,23 +130,15 @@ def to_hosts(
         own=own,
         members=_members(hosts, spec) if spec.instance_group else None,
         remote=cell != source.encode() if source else None,
-        fallback=np.array([h not in reserved for h in hosts])
-        if reserved
-        else None,
-        score=np.array([scores.get(h, 0) for h in hosts]) if scores else None,
-        allowance=np.array([allowance.get(h, 1) for h in hosts])
-        if allowance
-        else None,
         failed_builds=np.array([host.failed_builds for host in hosts]),
         cell=cell,
+        **preferences.OF[spec].columns(hosts),
     )
 
 
 def _group_policy(spec: objects.RequestSpec) -> placement.GroupPolicy | None:
-    # A group from an old database can lack a policy.
     group = spec.instance_group
-    known = group and group.policy in list(placement.GroupPolicy)
-    return placement.GroupPolicy(group.policy) if known else None
+    return placement.GroupPolicy.parse(group.policy if group else None)
 
 
 def _members(

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from nova import context
 from nova import objects
 from nova.compute import task_states
-from nova.db.api import api as api_db
 from nova.db.api import models
+from nova.scheduler import utils
 from oslo_log import log as logging
 import sqlalchemy
 
 from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import databases
 
 LOG = logging.getLogger(__name__)
 
 ExtraSpecs = Mapping[str, str]
+
+#: An evacuation is a rebuild on another host.
+_MOVING = (
+    task_states.MIGRATING,
+    task_states.REBUILDING,
+    task_states.RESIZE_PREP,
+)
 
 
 def project_has_others(project: str, instance: str) -> bool:
@@ -28,20 +37,27 @@ def project_has_others(project: str, instance: str) -> bool:
         row.cell_id.is_not(None),
         row.queued_for_delete == sqlalchemy.false(),
     )
-    admin = context.get_admin_context()
     try:
-        with api_db.context_manager.reader.using(admin) as session:
-            return session.scalar(query.limit(1)) is not None
+        return bool(databases.api_rows(query.limit(1)))
     except Exception as error:
         # Without that database no launch gets far, and Nova says so itself.
         LOG.debug('Could not look for instances of %s: %s', project, error)
         return False
 
 
-def extra_specs(
-    spec: objects.RequestSpec,
-) -> tuple[ExtraSpecs, ExtraSpecs | None]:
-    """Those that an existing instance will have, and those a resize leaves.
+class Operation(NamedTuple):
+    """What is being done to an instance, as far as its label goes."""
+
+    #: Those of the flavor that it will have.
+    extra_specs: ExtraSpecs
+    #: Those that a resize leaves behind.
+    resized_from: ExtraSpecs | None = None
+    #: It is migrated or evacuated, and otherwise stays as it is.
+    migrating: bool = False
+
+
+def operation(spec: objects.RequestSpec) -> Operation:
+    """Look up what is being done to an instance that exists already.
 
     The RequestSpec does not say what a resize starts from, and after a resize
     that failed late it holds a flavor that the instance never got.
@@ -59,7 +75,11 @@ def extra_specs(
         raise exception.Refused(
             f'its current flavor could not be read ({error!r})'
         ) from None
-    in_use = instance.flavor.extra_specs
-    if instance.task_state == task_states.RESIZE_PREP:
-        return spec.flavor.extra_specs, in_use
-    return in_use, None
+    in_use, task = instance.flavor, instance.task_state
+    # A cold migration is a resize to the flavor in use.
+    if task == task_states.RESIZE_PREP and spec.flavor.id != in_use.id:
+        return Operation(spec.flavor.extra_specs, in_use.extra_specs)
+    return Operation(
+        in_use.extra_specs,
+        migrating=task in _MOVING and not utils.request_is_rebuild(spec),
+    )

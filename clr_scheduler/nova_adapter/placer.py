@@ -13,9 +13,9 @@ from oslo_log import log as logging
 from clr_scheduler import placement
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
+from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import convert
-from clr_scheduler.nova_adapter import cycle
 from clr_scheduler.nova_adapter import throttle
 from clr_scheduler.nova_adapter import usage
 
@@ -50,14 +50,14 @@ class Placer:
         """The hosts that the request may need, best first."""
         if not hosts or convert.is_rebuild(spec):
             return hosts
-        ranked = cycle.of(spec).unweighed = self._decide(hosts, spec)
+        ranked = batch.OF[spec].unweighed = self._decide(hosts, spec)
         return ranked
 
     def places(
         self, hosts: HostStates, spec: objects.RequestSpec
     ) -> list[int]:
         """Each host's place in the ranking, from 0."""
-        state = cycle.of(spec)
+        state = batch.OF[spec]
         ranked, state.unweighed = state.unweighed, ()
         if set(ranked) != set(hosts):
             # A forced host skips the filters, yet may have several nodes.
@@ -68,7 +68,7 @@ class Placer:
     def _decide(
         self, hosts: HostStates, spec: objects.RequestSpec, narrow: bool = True
     ) -> HostStates:
-        state = cycle.of(spec)
+        state = batch.OF[spec]
         state.advance()
         if state.request is None:
             request = convert.to_request(
@@ -76,7 +76,7 @@ class Placer:
             )
         else:
             request = dataclasses.replace(state.request, follows=True)
-        columns = convert.to_hosts(hosts, spec, request, state)
+        columns = convert.to_hosts(hosts, spec, request)
         ranking = placement.rank(columns, request, self._settings)
 
         ranked = [hosts[row] for row in ranking.rows.tolist()]
@@ -91,7 +91,9 @@ class Placer:
                 itertools.compress(ranked, kept[ranking.rows].tolist())
             )
             if state.request is None:
-                state.narrowed = not kept.all() and usage.tells_all(needed)
+                state.narrowed = not kept.all() and usage.vectors_cover_offers(
+                    needed
+                )
             if state.narrowed:
                 ranked = needed
 

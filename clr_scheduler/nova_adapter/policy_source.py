@@ -17,6 +17,7 @@ LOG = logging.getLogger(__name__)
 
 
 def watch(conf: cfg.ConfigOpts) -> watcher.Watcher:
+    """Load the policy that nova.conf names, and follow its edits."""
     path = conf.clr_scheduler.policy_file
     try:
         path = options.policy_path(conf)
@@ -28,13 +29,11 @@ def watch(conf: cfg.ConfigOpts) -> watcher.Watcher:
 
 
 def _warn_of_unmatched_names(policy: label_policy.Policy) -> None:
-    """These are no errors, but each may be a rule that applies to nothing."""
-    if odd := [
-        p for p in policy.projects if not label_policy.is_keystone_id(p)
-    ]:
+    """Warn of names in the policy that may match nothing in the cloud."""
+    if odd := policy.unlike_ids():
         LOG.warning(
-            '%d projects in the policy, such as %s, do not look like '
-            'Keystone IDs. List projects by ID: a name matches nothing.',
+            '%d projects or domains in the policy, such as %s, do not look '
+            'like Keystone IDs. List them by ID: a name matches nothing.',
             len(odd),
             text.quote(odd[0]),
         )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clr_scheduler import placement
+from clr_scheduler.nova_adapter import per_request
 from clr_scheduler.placement import model
 
 #: If a host was offered despite lacking a class, another provider gives it.
@@ -14,12 +15,20 @@ _NONE = {'capacity': np.inf, 'used': 0}
 
 
 class Summaries:
-    """They are current, and carry the ratios that Placement really applies."""
+    """Providers' capacity and usage, as Placement gave them.
+
+    Unlike a HostState's, they include claims that no node has reported yet.
+    """
 
     def __init__(self, by_provider: Mapping[str, Any]) -> None:
         self._by_provider = by_provider
 
+    def resources(self, node: str) -> Mapping[str, Mapping[str, int]]:
+        """Return a node's capacity and usage by class, or nothing."""
+        return dict(self._by_provider.get(node, {}).get('resources', {}))
+
     def running(self, nodes: Sequence[str]) -> model.Mask:
+        """Return which nodes Placement holds anything on."""
         return np.array(
             [
                 any(
@@ -47,6 +56,7 @@ class Summaries:
         return table[:, 0], table[:, 1]
 
     def roots(self) -> list[str]:
+        """Return the UUIDs of the compute nodes."""
         return [
             provider
             for provider, summary in self._by_provider.items()
@@ -63,3 +73,7 @@ class Summaries:
             running=self.running(nodes),
             offered=np.ones(len(nodes), dtype=bool),
         )
+
+
+#: Only clr-nova-scheduler can hand over those that Nova got for a request.
+OF = per_request.PerRequest[Summaries | None](lambda: None)

@@ -10,7 +10,7 @@ from clr_scheduler import placement
 from clr_scheduler.placement import model
 
 _COUNTED = frozenset(placement.RESOURCES)
-_DISK = placement.RESOURCES.index('DISK_GB')
+DISK = placement.RESOURCES.index('DISK_GB')
 
 Known = dict[host_manager.HostState, tuple[float, ...]]
 
@@ -25,7 +25,7 @@ def vectors(
     A host that is in ``known`` is not read again, and the others are added.
     """
     known = {} if known is None else known
-    disk = float(demand[_DISK])
+    disk = float(demand[DISK])
     numbers: list[float] = []
     for host in hosts:
         if host not in known:
@@ -58,12 +58,23 @@ def _read(host: host_manager.HostState, disk: float) -> tuple[float, ...]:
     )
 
 
-def hold(hosts: Iterable[host_manager.HostState], project: str) -> model.Mask:
+def have_project(
+    hosts: Iterable[host_manager.HostState], project: str
+) -> model.Mask:
     """Which hosts last reported an instance of the project."""
     key = f'num_proj_{project}'
     return np.array(
         [int(getattr(host, 'stats', {}).get(key, 0)) > 0 for host in hosts]
     )
+
+
+def projects(host: host_manager.HostState) -> list[str]:
+    """Return the projects that the host last reported an instance of."""
+    return [
+        key.removeprefix('num_proj_')
+        for key, count in getattr(host, 'stats', {}).items()
+        if key.startswith('num_proj_') and int(count) > 0
+    ]
 
 
 def placed_by_batch(host: host_manager.HostState) -> int:
@@ -78,7 +89,7 @@ def placed_by_batch(host: host_manager.HostState) -> int:
     return count - reported
 
 
-def tells_all(hosts: Iterable[host_manager.HostState]) -> bool:
+def vectors_cover_offers(hosts: Iterable[host_manager.HostState]) -> bool:
     """Whether the vectors cover all that Placement offers on these hosts.
 
     They miss other resource classes, and providers that hosts may share: one

@@ -1,4 +1,4 @@
-"""Which nodes would take a request, as far as the APIs can tell."""
+"""Tell which nodes would take a request, as far as the APIs can tell."""
 
 import collections
 from collections.abc import Mapping
@@ -11,8 +11,8 @@ import numpy as np
 from clr_scheduler import placement
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.labels import admission
 from clr_scheduler.labels import lattice
-from clr_scheduler.labels import task_filters
 from clr_scheduler.placement import model
 
 #: For some rows, why each is out.
@@ -20,7 +20,9 @@ Reasons = dict[int, str]
 
 
 @dataclasses.dataclass(frozen=True)
-class Ask:
+class Query:
+    """A launch or a move that an operator asks about."""
+
     project: str
     resources: Mapping[str, int]
     extra_specs: Mapping[str, str]
@@ -30,7 +32,8 @@ class Ask:
     server: state.Server | None = None
 
     @classmethod
-    def to_move(cls, server: state.Server) -> 'Ask':
+    def to_move(cls, server: state.Server) -> 'Query':
+        """Return the query for migrating an instance."""
         return cls(
             server.project,
             server.resources,
@@ -42,21 +45,25 @@ class Ask:
 
 
 class Checks:
-    """Each check gives the rows that it rules out."""
+    """Rules out nodes as Nova and the label filter would."""
 
     def __init__(self, view: cloud_view.View) -> None:
         self._view = view
         self._classes = {name for n in view.nodes for name in n.resources}
         self._free: dict[str, model.Amounts] = {}
 
-    def label_of(self, ask: Ask) -> lattice.Label:
-        """Raises Refused if the request may go nowhere."""
+    def label_of(self, query: Query) -> lattice.Label:
+        """Return the instance's label. Raises Refused if it may go nowhere."""
         policy = self._view.policy
         return policy.instance_label(
-            policy.project(ask.project), ask.extra_specs.items(), ask.hints
+            policy.project(query.project),
+            query.extra_specs.items(),
+            query.hints,
+            migrating=query.server is not None,
         )
 
     def service(self, zone: str | None) -> Reasons:
+        """Rule out nodes that are down, disabled or in another zone."""
         reasons = {}
         for row, node in enumerate(self._view.nodes):
             if not node.works:
@@ -66,34 +73,40 @@ class Checks:
                 reasons[row] = 'it is in another zone'
         return reasons
 
-    def labels(self, project: str, label: lattice.Label) -> Reasons:
-        view = self._view
-        return {
-            row: reason
-            for row, node in enumerate(view.nodes)
-            if (reason := view.host_refusal(node.host, label, project))
-        }
-
-    def task_filters(
-        self, ask: Ask, label: lattice.Label, rows: list[int], moving: bool
-    ) -> task_filters.Result:
-        """The result's rows are the view's own."""
-        view = self._view
-        (size,) = view.sizes([ask.resources])
-        task = view.policy.task(ask.project, label, size, moving=moving)
-        columns = view.columns(
-            range(len(view.nodes)),
-            [len(view.on(node)) for node in view.nodes],
-            (
-                placement.merge_cpus(view.capacity),
-                placement.merge_cpus(view.used),
-            ),
-            view.untrusted + size * (not task.trusted),
+    def admit(self, query: Query, label: lattice.Label) -> admission.Result:
+        """Judge every row by labels and task filters, as the filter would."""
+        view, request = self._view, self.request(query)
+        task = view.policy.task(
+            query.project,
+            label,
+            placement.merge_cpus(request.demand),
+            moving=query.server is not None,
         )
-        return task_filters.apply(view.policy.filters, task, columns, rows)
+        return admission.admit(
+            view.policy,
+            task,
+            view.members,
+            view.usage,
+            group_sizes=request.group_sizes,
+        )
+
+    def request(self, query: Query) -> placement.Request:
+        """Describe the query in the terms of placement."""
+        group = self.group_of(query)
+        return placement.Request(
+            project=query.project,
+            demand=placement.vector(query.resources),
+            group=placement.GroupPolicy.parse(group.policy if group else None),
+            group_id=group.id if group else '',
+            follows=bool(self.members(query)),
+            has_instances=lambda: any(
+                each.project == query.project and each is not query.server
+                for each in self._view.cloud.servers
+            ),
+        )
 
     def short_of(self, resources: Mapping[str, int]) -> dict[str, model.Mask]:
-        """For each class that can be counted, the nodes that lack room."""
+        """Return the nodes that lack room, for each class that is seen."""
         return {
             name: np.minimum(*self._room(name)) < amount
             for name, amount in resources.items()
@@ -101,7 +114,7 @@ class Checks:
         }
 
     def is_unseen(self, resource_class: str) -> bool:
-        """Only nested or shared providers can have such a class."""
+        """Return whether only nested or shared providers have a class."""
         return resource_class not in {
             *self._classes,
             'VCPU',
@@ -110,6 +123,7 @@ class Checks:
         }
 
     def take(self, row: int, resources: Mapping[str, int]) -> None:
+        """Count resources as taken on a node."""
         for name, amount in resources.items():
             self._room(name)[0, row] -= amount
 
@@ -133,23 +147,26 @@ class Checks:
             )
         return self._free[name]
 
-    def group_of(self, ask: Ask) -> state.Group | None:
-        return self._groups.get(ask.server.id) if ask.server else None
+    def group_of(self, query: Query) -> state.Group | None:
+        """Return the instance's server group, if it has one."""
+        return self._groups.get(query.server.id) if query.server else None
 
-    def members(self, ask: Ask) -> collections.Counter[str]:
-        """How many other members of its server group each host has."""
-        group = self.group_of(ask)
+    def members(self, query: Query) -> collections.Counter[str]:
+        """Count the other members of its server group on each host."""
+        group = self.group_of(query)
         return collections.Counter(
             self._host_of[each]
             for each in (group.members if group else ())
-            if each in self._host_of and ask.server and each != ask.server.id
+            if each in self._host_of
+            and query.server
+            and each != query.server.id
         )
 
-    def company(self, ask: Ask) -> Reasons:
-        """The instance's own host, and those that its server group forbids."""
-        if ask.server is None:
+    def group_and_source(self, query: Query) -> Reasons:
+        """Rule out the instance's own host, and those its group forbids."""
+        if query.server is None:
             return {}
-        group, members = self.group_of(ask), self.members(ask)
+        group, members = self.group_of(query), self.members(query)
         reasons = {}
         if group and group.policy == placement.GroupPolicy.ANTI_AFFINITY:
             reasons = {
@@ -169,7 +186,7 @@ class Checks:
                 if node.host not in members
             }
         return reasons | dict.fromkeys(
-            self._rows[ask.server.host], 'the instance is there now'
+            self._rows[query.server.host], 'the instance is there now'
         )
 
     @functools.cached_property

@@ -1,16 +1,15 @@
 """Turn an audit into a plan of live migrations."""
 
 from collections.abc import Callable
-from collections.abc import Iterable
 import dataclasses
 import enum
-import functools
 
 import numpy as np
 
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
+from clr_scheduler.labels import lattice
 from clr_scheduler.operations import audit
 from clr_scheduler.operations import eligibility
 from clr_scheduler.placement import model
@@ -20,6 +19,8 @@ MIGRATING = 'migrating'
 
 
 class Action(enum.StrEnum):
+    """What is to be done about a misplaced instance, or was done."""
+
     MOVE = 'move'
     #: A live migration is under way already.
     WAIT = 'wait'
@@ -33,6 +34,8 @@ class Action(enum.StrEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Step:
+    """One row of a plan."""
+
     finding: audit.Finding
     action: Action
     detail: str
@@ -41,6 +44,7 @@ class Step:
 def plan(
     view: cloud_view.View, chosen: Callable[[state.Server], bool]
 ) -> list[Step]:
+    """Decide what to do about each misplaced instance that is chosen."""
     planner = _Planner(view)
     return [
         Step(finding, *planner.decide(finding))
@@ -53,7 +57,7 @@ class _Planner:
     def __init__(self, view: cloud_view.View) -> None:
         self._view, self._checks = view, eligibility.Checks(view)
         self._down = {node.host for node in view.nodes if not node.up}
-        self._allowed = functools.cache(self._find_allowed)
+        self._known: dict[object, model.Mask] = {}
 
     def decide(self, finding: audit.Finding) -> tuple[Action, str]:
         server = finding.server
@@ -63,24 +67,26 @@ class _Planner:
             return Action.LEAVE, 'it is deleted, and waits to be reclaimed.'
         if server.task == MIGRATING and server.host not in self._down:
             return Action.WAIT, 'it is being migrated already'
-        ask = eligibility.Ask.to_move(server)
+        query = eligibility.Query.to_move(server)
         try:
-            self._checks.label_of(ask)
+            label = self._checks.label_of(query)
         except exception.Refused:
             return Action.NOWHERE, (
-                'no host may take it. Clear its project in the policy, or ask '
+                'no host may take it. Correct the policy, or ask its owner to '
+                'remove it.'
+            )
+        if (
+            finding.kind is audit.Kind.CLEARANCE
+            and not self._view.host_refusal(server.host, label, server.project)
+        ):
+            return Action.NOWHERE, (
+                'no move would help. Clear its project in the policy, or ask '
                 'its owner to remove it.'
             )
-        allowed = self._allowed(
-            ask.project,
-            tuple(ask.resources.items()),
-            tuple(ask.extra_specs.items()),
-            tuple(ask.hints),
-            ask.zone,
-        ).copy()
+        allowed = self._allowed(query, label).copy()
         if not allowed.any():
             return Action.NOWHERE, 'no working host may take it. Label one.'
-        allowed[list(self._checks.company(ask))] = False
+        allowed[list(self._checks.group_and_source(query))] = False
         if not allowed.any():
             return Action.NOWHERE, (
                 'its server group, or its being there now, rules out every '
@@ -111,21 +117,13 @@ class _Planner:
             )
         return None
 
-    def _find_allowed(
-        self,
-        project: str,
-        resources: Iterable[tuple[str, int]],
-        extra_specs: Iterable[tuple[str, str]],
-        hints: tuple[tuple[str, str], ...],
-        zone: str | None,
+    def _allowed(
+        self, query: eligibility.Query, label: lattice.Label
     ) -> model.Mask:
-        ask = eligibility.Ask(
-            project, dict(resources), dict(extra_specs), hints
-        )
-        label = self._checks.label_of(ask)
-        out = self._checks.service(zone) | self._checks.labels(project, label)
-        rows = [row for row in range(len(self._view.nodes)) if row not in out]
-        rows = list(self._checks.task_filters(ask, label, rows, True).scores)
-        allowed = np.zeros(len(self._view.nodes), dtype=bool)
-        allowed[rows] = True
-        return allowed
+        """Return the working nodes that labels and task filters leave."""
+        key = query.project, label, query.zone, *query.resources.items()
+        if key not in self._known:
+            allowed = self._known[key] = np.zeros(len(self._view.nodes), bool)
+            allowed[list(self._checks.admit(query, label).scores)] = True
+            allowed[list(self._checks.service(query.zone))] = False
+        return self._known[key]

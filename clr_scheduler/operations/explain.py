@@ -1,4 +1,4 @@
-"""Where a request may go, with what chance, and why not elsewhere."""
+"""Tell where a request may go, with what chance, and why not elsewhere."""
 
 from collections.abc import Iterator
 import dataclasses
@@ -10,7 +10,7 @@ from clr_scheduler.cloud import deployment as cloud_deployment
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
 from clr_scheduler.conf import startup
-from clr_scheduler.labels import lattice
+from clr_scheduler.labels import admission
 from clr_scheduler.operations import eligibility
 
 #: The filters whose work is done here too.
@@ -25,6 +25,8 @@ _SEEN = (
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
+    """One node's chance of getting the instance."""
+
     host: str
     node: str
     chance: float
@@ -34,6 +36,8 @@ class Verdict:
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
+    """All that ``clr explain`` reports."""
+
     label: str | None
     #: Why no host at all would do.
     refusal: str | None
@@ -46,30 +50,31 @@ class Explanation:
 def explain(
     view: cloud_view.View,
     deployment: cloud_deployment.Deployment,
-    ask: eligibility.Ask,
+    query: eligibility.Query,
 ) -> Explanation:
+    """Work out each node's chance, with the scheduler's own code."""
     checks = eligibility.Checks(view)
-    out = checks.service(ask.zone) | checks.company(ask)
-    for name, short in checks.short_of(ask.resources).items():
+    out = checks.service(query.zone) | checks.group_and_source(query)
+    for name, short in checks.short_of(query.resources).items():
         for row in np.flatnonzero(short).tolist():
             out.setdefault(row, f'it has too little {name}')
 
-    label, refusal, scores = None, None, None
+    label, refusal, admitted = None, None, None
     if not deployment.lacks(startup.LABEL_FILTER):
         try:
-            label = checks.label_of(ask)
+            label = checks.label_of(query)
         except exception.Refused as reason:
             refusal = str(reason)
             out = dict.fromkeys(range(len(view.nodes)), refusal)
         else:
-            out = checks.labels(ask.project, label) | out
-            rows = [row for row in range(len(view.nodes)) if row not in out]
-            result = checks.task_filters(ask, label, rows, bool(ask.server))
-            out, scores = out | result.vetoes, result.scores
+            admitted = checks.admit(query, label)
+            out = admitted.vetoes | out
 
     chances = {}
     if rows := [row for row in range(len(view.nodes)) if row not in out]:
-        ranking = _rank(view, checks, deployment.settings, ask, rows, scores)
+        ranking = _rank(
+            view, checks, deployment.settings, query, rows, admitted
+        )
         chances = {rows[at]: each for at, each in ranking.chances.items()}
         out |= {rows[at]: reason for at, reason in _passed_over(ranking)}
     verdicts = [
@@ -80,8 +85,8 @@ def explain(
         label.describe(view.policy.levels) if label else None,
         refusal or (None if chances else 'every host is ruled out'),
         sorted(verdicts, key=lambda each: -each.chance),
-        list(_unseen(checks, deployment, ask)),
-        list(_notes(deployment, ask)),
+        list(_unseen(checks, deployment, query)),
+        list(_notes(deployment, query)),
     )
 
 
@@ -89,48 +94,30 @@ def _rank(
     view: cloud_view.View,
     checks: eligibility.Checks,
     settings: placement.Settings,
-    ask: eligibility.Ask,
+    query: eligibility.Query,
     rows: list[int],
-    scores: dict[int, float] | None,
+    admitted: admission.Result | None,
 ) -> placement.Ranking:
     nodes = [view.nodes[row] for row in rows]
-    capacity, used = view.capacity[rows], view.used[rows]
-    group, members = checks.group_of(ask), checks.members(ask)
-    known = group and group.policy in list(placement.GroupPolicy)
-    labels = [view.labels[node.host] for node in nodes]
+    capacity, used = (table[rows] for table in view.reported)
+    members = checks.members(query)
     hosts = placement.Hosts(
         node=np.array([node.uuid for node in nodes], dtype=np.bytes_),
         vectors=lambda some: (capacity[some], used[some]),
         running=np.array([bool(view.on(node)) for node in nodes]),
         offered=np.ones(len(rows), dtype=bool),
         own=np.array(
-            [any(s.project == ask.project for s in view.on(n)) for n in nodes]
+            [
+                any(s.project == query.project for s in view.on(n))
+                for n in nodes
+            ]
         ),
         members=np.array([members[node.host] for node in nodes]),
     )
-    if scores is not None:
-        hosts = dataclasses.replace(
-            hosts,
-            score=np.array([scores[row] for row in rows]),
-            fallback=np.array(
-                [
-                    isinstance(each, lattice.HostLabel) and not each.tiers
-                    for each in labels
-                ]
-            ),
-        )
-    request = placement.Request(
-        project=ask.project,
-        demand=placement.vector(ask.resources),
-        group=placement.GroupPolicy(group.policy) if group and known else None,
-        group_id=group.id if group else '',
-        follows=bool(members),
-        has_instances=lambda: any(
-            each.project == ask.project and each is not ask.server
-            for each in view.cloud.servers
-        ),
-    )
-    return placement.rank(hosts, request, settings)
+    if admitted:
+        liked = admission.columns(list(map(admitted.preference, rows)))
+        hosts = dataclasses.replace(hosts, **liked)
+    return placement.rank(hosts, checks.request(query), settings)
 
 
 def _passed_over(ranking: placement.Ranking) -> Iterator[tuple[int, str]]:
@@ -149,7 +136,7 @@ def _passed_over(ranking: placement.Ranking) -> Iterator[tuple[int, str]]:
 def _unseen(
     checks: eligibility.Checks,
     deployment: cloud_deployment.Deployment,
-    ask: eligibility.Ask,
+    query: eligibility.Query,
 ) -> Iterator[str]:
     if deployment.filters is None:
         yield "any other of Nova's filters"
@@ -157,15 +144,15 @@ def _unseen(
     yield "traits, Nova's request filters and max_placement_results"
     yield from (
         f'the resource class {name}'
-        for name in ask.resources
+        for name in query.resources
         if checks.is_unseen(name)
     )
-    if ask.server:
+    if query.server:
         yield "cells, and the hypervisors' checks of a move"
 
 
 def _notes(
-    deployment: cloud_deployment.Deployment, ask: eligibility.Ask
+    deployment: cloud_deployment.Deployment, query: eligibility.Query
 ) -> Iterator[str]:
     if deployment.filters is None:
         yield (
@@ -176,7 +163,7 @@ def _notes(
         yield f'{startup.FILTER} is off. These are the chances with it on.'
     if deployment.lacks(startup.LABEL_FILTER):
         yield f'{startup.LABEL_FILTER} is off, so labels do not count.'
-    if ask.server and ask.server.hints is None:
+    if query.server and query.server.hints is None:
         yield (
             "The cloud does not show this server's scheduler hints. One may "
             'have raised its label.'

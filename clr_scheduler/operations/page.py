@@ -8,10 +8,10 @@ import secrets
 
 import jinja2
 
-from clr_scheduler import placement
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import output_file
 from clr_scheduler.common import text
+from clr_scheduler.labels import system_vector
 from clr_scheduler.operations import audit
 from clr_scheduler.operations import exposure
 
@@ -31,11 +31,7 @@ def save(
     faults = collections.Counter(
         (f.server.host, f.server.node) for f in findings
     )
-    capacity, used = (
-        placement.merge_cpus(view.capacity),
-        placement.merge_cpus(view.used),
-    )
-    loads = (used[:, :2] / capacity[:, :2].clip(1)).max(axis=1, initial=0)
+    loads = system_vector.load(view.usage.used(), view.usage.capacity())
 
     by_label = collections.defaultdict(list)
     for node, load in zip(view.nodes, loads.tolist(), strict=True):

@@ -41,7 +41,7 @@ def changes(
     names_matter = any(each.reads_aggregates for each in view.policy.filters)
     found = []
     for host in hosts:
-        now = view.hosts[host].aggregates
+        now = view.aggregates[host]
         # An aggregate with other keys has another job, such as being a zone.
         leaves = [
             each

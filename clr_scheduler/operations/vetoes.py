@@ -1,7 +1,7 @@
-"""Which instances the task filters would not have let onto their hosts.
+"""Find the instances that task filters would have kept off their hosts.
 
 No API tells in which order a host got its instances, or how. So an instance is
-listed only if the most lenient story does not excuse it.
+listed only if every order of arrival would have been vetoed.
 """
 
 from collections.abc import Iterator
@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clr_scheduler import placement
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.labels import lattice
+from clr_scheduler.labels import system_vector
 from clr_scheduler.labels import task_filters
 from clr_scheduler.labels import vectors
 from clr_scheduler.placement import model
@@ -25,12 +25,16 @@ _BATCHES = *range(2, 17), 20, 32, 50, 100, 1000
 
 
 class Guest(NamedTuple):
+    """An instance whose label matches its host, and that host's row."""
+
     row: int
     server: state.Server
     label: lattice.Label
 
 
 class Veto(NamedTuple):
+    """A task filter's objection to an instance."""
+
     guest: Guest
     reason: str
     #: It would have passed as a part of some batch.
@@ -38,10 +42,12 @@ class Veto(NamedTuple):
 
 
 def find(view: cloud_view.View, guests: Sequence[Guest]) -> Iterator[Veto]:
-    """Set aside, again and again, those that could have come last.
+    """Yield the instances that no order of arrival lets onto their hosts.
 
-    Any that remain are admitted anew, the smallest and oldest first. So on a
-    host that is over a limit, only those are listed that take it over.
+    An instance is excused if the filters would admit it beside all the others
+    that are not yet excused. The rest are admitted anew, the smallest and
+    oldest first. So on a host that is over a limit, only those are listed that
+    take it over.
     """
     loads = _Loads(view, guests)
     rows, sizes = loads.rows, loads.sizes
@@ -70,8 +76,7 @@ class _Loads:
     def __init__(self, view: cloud_view.View, guests: Sequence[Guest]) -> None:
         self._view, self._guests = view, guests
         self.rows = np.array([each.row for each in guests], dtype=np.intp)
-        self.capacity = placement.merge_cpus(view.capacity)
-        self._reserved = placement.merge_cpus(view.reserved)
+        self.capacity = view.usage.capacity()
         own = view.sizes([each.server.resources for each in guests])
         risky = np.array(
             [not view.policy.project(g.server.project).trusted for g in guests]
@@ -91,11 +96,15 @@ class _Loads:
         """Judge these guests, each beside that much on its host."""
         policy, rows = self._view.policy, self.rows[numbers]
         sizes = self.sizes[numbers]
-        columns = self._view.columns(
-            rows.tolist(),
-            others[:, 6].astype(int).tolist(),
-            (self.capacity[rows], self._reserved[rows] + others[:, :3]),
-            others[:, 3:6] + sizes[:, 3:6],
+        columns = system_vector.Columns(
+            [self._view.members[row] for row in rows.tolist()],
+            system_vector.Usage(
+                size=lambda: self._view.usage.size()[rows],
+                capacity=lambda: self.capacity[rows],
+                used=lambda: others[:, :3],
+                untrusted=lambda: others[:, 3:6] + sizes[:, 3:6],
+                instances=lambda: others[:, 6],
+            ),
         )
 
         def veto(at: int, task: vectors.Task, **changes: Any) -> str | None:

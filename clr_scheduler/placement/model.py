@@ -43,6 +43,11 @@ class GroupPolicy(enum.StrEnum):
     SOFT_AFFINITY = 'soft-affinity'
     SOFT_ANTI_AFFINITY = 'soft-anti-affinity'
 
+    @classmethod
+    def parse(cls, name: str | None) -> 'GroupPolicy | None':
+        """Return the policy of that name. An old group can lack one."""
+        return cls(name) if name and name in list(cls) else None
+
 
 #: The policies that put a group's members on one host.
 TOGETHER = GroupPolicy.AFFINITY, GroupPolicy.SOFT_AFFINITY
@@ -81,7 +86,7 @@ class Request:
     follows: bool = False
     #: Whether the project has another instance on any host, even a full one.
     #: It may be slow, so it is asked only when the answer matters.
-    has_instances: Callable[[], bool] = bool
+    has_instances: Callable[[], bool] = lambda: False
     #: How many hosts a failed build may go on to.
     alternates: int = 0
 
@@ -89,6 +94,11 @@ class Request:
     def headroom(self) -> int:
         """How many members the first of an affinity group wants room for."""
         return max(GROUP_QUOTA, self.count)
+
+    @property
+    def group_sizes(self) -> tuple[int, ...]:
+        """How many instances one host may have to take: now, and in time."""
+        return (self.count, self.headroom) if self.group in TOGETHER else ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,12 @@
 """Tests on the embedded cloud."""
 
 import os
-import time
 import uuid
 
 import fixtures
 from nova.scheduler import utils as scheduler_utils
 
+from clr_scheduler.common import polling
 from clr_scheduler.testing.embedded import client
 from clr_scheduler.testing.embedded import cloud
 from clr_scheduler.testing.embedded import hypervisor
@@ -76,14 +76,14 @@ class TestCase(base.TestCase):
                 body['inventories'].setdefault(name, {}).update(fields)
         self.placement('put', path, body)
 
-    def allocate(self, provider, **resources):
+    def allocate(self, provider, project='rival', **resources):
         """Claim in Placement, as a request in another worker would."""
         self.placement(
             'put',
             f'/allocations/{uuid.uuid4()}',
             {
                 'allocations': {provider: {'resources': resources}},
-                'project_id': 'rival',
+                'project_id': project,
                 'user_id': 'rival',
                 'consumer_generation': None,
             },
@@ -158,10 +158,7 @@ class TestCase(base.TestCase):
         return {'imageRef': '', 'block_device_mapping_v2': [device]}
 
     def wait_for(self, condition):
-        deadline = time.monotonic() + 120
-        while not condition():
-            self.assertLess(time.monotonic(), deadline, 'Timed out.')
-            time.sleep(0.1)
+        self.assertTrue(any(condition() for _ in polling.polls(120, 0.1)))
 
     def decisions(self):
         return [x for x in self.cloud.log.splitlines() if 'Drew host=' in x]

@@ -1,6 +1,9 @@
 """clr-nova-scheduler, against nova-scheduler with the plugin."""
 
+from concurrent import futures
+import contextlib
 import random
+import threading
 import uuid
 
 import fixtures
@@ -15,6 +18,7 @@ from placement import db_api as placement_db
 
 from clr_scheduler import placement
 from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.nova_adapter.fast import records
 from tests import base as common
@@ -153,16 +157,18 @@ class DifferentialTest(FleetTestCase):
             manager.SchedulerManager(),
             fast_manager.FastSchedulerManager(),
         )
+        for old in objects.AggregateList.get_all(admin):
+            old.destroy()
         for number, metadata in enumerate(
             [{'clr:level': 'secret'}, {'clr:tiers': 'gold'}]
         ):
-            aggregate = nova.aggregate(metadata)
-            aggregate.id = number
-            aggregate.hosts = [
-                host.name for host in hosts if rng.random() < 0.15
-            ]
-            for scheduler in schedulers:
-                scheduler.update_aggregates(None, aggregate)
+            aggregate = objects.Aggregate(
+                admin, name=f'labels{number}', metadata=metadata
+            )
+            aggregate.create()
+            for host in hosts:
+                if rng.random() < 0.15:
+                    aggregate.add_host(host.name)
         return schedulers
 
     def random_request(self, rng):
@@ -267,6 +273,36 @@ class FastTest(FleetTestCase):
             [self.hosts[-1].name] * 2,
             self.select(self.manager, fleet.request(2)),
         )
+
+    def test_fifty_launches_on_many_schedulers_stay_under_the_cap(self):
+        rules = common.ROOT / 'etc/nova/policies/cap-untrusted.yaml'
+        self.start_fleet(6, policy=rules.read_text())
+        # Schedulers on different machines share no lock.
+        self.patch(
+            claims.lockutils, 'lock', lambda *_, **__: contextlib.nullcontext()
+        )
+        together = threading.Barrier(50, timeout=300)
+        self.before_filters(lambda _: together.wait())
+
+        def launch(_):
+            with contextlib.suppress(oslo_messaging.ExpectedException):
+                ((chosen,),) = self.manager.select_destinations(
+                    context.get_admin_context(),
+                    spec_obj=fleet.request(),
+                    instance_uuids=[nova.new_uuid()],
+                    return_objects=True,
+                )
+                return chosen.nodename
+
+        with futures.ThreadPoolExecutor(50) as pool:
+            placed = list(filter(None, pool.map(launch, range(50))))
+        # One instance is 6% of a host, and two would be 12%.
+        self.assertCountEqual([host.name for host in self.hosts], placed)
+        for host in self.hosts:
+            path = f'/resource_providers/{host.uuid}/allocations'
+            self.assertEqual(
+                1, len(self.placement('get', path)['allocations'])
+            )
 
     def test_a_second_try_forgets_the_first_ones_group_members(self):
         self.start_fleet(20, open_hosts=2)

@@ -1,7 +1,10 @@
 """The cap on untrusted projects, against floods."""
 
+import collections
 from concurrent import futures
 import threading
+
+from oslo_config import cfg
 
 from tests import base as common
 from tests.functional import base
@@ -60,14 +63,72 @@ class FloodTest(base.TestCase):
         server, *_ = self.tenant.launch('small', 3)
         self.assertEqual('ACTIVE', self.rebuild(server)['status'])
 
-    def test_each_request_in_flight_can_take_the_headroom_once(self):
-        self.start_cloud(hosts=1)
-        together = threading.Barrier(2, timeout=120)
+    def launch_at_once(self, tenants, flavor='small', count=1):
+        """Let every request see the hosts before any of them has claimed."""
+        together = threading.Barrier(len(tenants), timeout=120)
         self.before_filters(lambda _: together.wait())
-        with futures.ThreadPoolExecutor(2) as pool:
-            list(pool.map(lambda _: self.launch(count=3), range(2)))
-            list(pool.map(lambda _: self.assertNoValidHost(), range(2)))
-        self.assertEqual(6, len(self.admin.active_servers()))
+        with futures.ThreadPoolExecutor(len(tenants)) as pool:
+            list(pool.map(lambda each: each.launch(flavor, count), tenants))
+        return collections.Counter(
+            server['OS-EXT-SRV-ATTR:host']
+            for server in self.admin.active_servers()
+            if server['tenant_id'] != TRUSTED
+        )
+
+    def test_launches_at_once_fill_the_cap_and_no_more(self):
+        self.start_cloud(hosts=4)
+        self.admin.create_flavor('three', 3, 512)
+        load = self.launch_at_once([self.tenant] * 8, 'three')
+        self.assertEqual(dict.fromkeys(self.order, 1), load)
+        self.assertNotIn('made no claim', self.cloud.log)
+
+    def test_batches_at_once_with_the_label_filter_alone(self):
+        self.FAST = False
+        self.start(2, common.LABELS_ALONE, policy=POLICY, slots=40)
+        load = self.launch_at_once([self.tenant] * 3, count=3)
+        self.assertEqual(dict.fromkeys(self.order, 3), load)
+
+    def assertAdmitsTwoOfFour(self, expression):
+        rule = {'name': 'limit', 'expression': expression}
+        self.start(1, policy={'task_filters': [rule]}, slots=40)
+        self.assertEqual({'host0': 2}, self.launch_at_once([self.tenant] * 4))
+
+    def test_load_includes_launches_in_flight(self):
+        self.assertAdmitsTwoOfFour('host.load < 0.05')
+
+    def test_the_count_of_instances_includes_launches_in_flight(self):
+        self.assertAdmitsTwoOfFour('host.instances < 2')
+
+    def test_a_trusted_claim_in_flight_takes_none_of_the_cap(self):
+        self.start_cloud(hosts=1)
+        self.allocate(self.providers()['host0'], TRUSTED, VCPU=9, MEMORY_MB=1)
+        self.allocate(self.providers()['host0'], VCPU=2, MEMORY_MB=1)
+        self.launch()
+        self.assertNoValidHost()
+
+    def test_a_request_that_a_later_filter_refuses_holds_up_no_other(self):
+        self.start(
+            1,
+            '[filter_scheduler]\nenabled_filters = SecurityLabelFilter,'
+            'ComputeCapabilitiesFilter,OpenServerFilter',
+            policy=POLICY,
+            slots=40,
+        )
+        self.admin.create_flavor(
+            'odd', 1, 512, 1, {'capabilities:hypervisor_type': 'none'}
+        )
+        self.assertEqual({}, self.launch_at_once([self.tenant] * 3, 'odd'))
+        self.assertNotIn('made no claim', self.cloud.log)
+
+    def test_reserved_memory_is_no_load(self):
+        rules = common.ROOT / 'etc/nova/policies/load-limit.yaml'
+        self.start(0, policy=rules.read_text())
+        cfg.CONF.set_override('reserved_host_memory_mb', 30208)
+        # Instances may have 2,560 MiB, so the fifth of 512 would find 80%.
+        self.add_host('converged', memory_mb=32768)
+        self.launch()
+        self.launch(count=3)
+        self.assertNoValidHost()
 
     def test_a_filter_on_an_aggregate_that_does_not_exist_warns(self):
         rule = {'name': 'closed', 'expression': 'false'}

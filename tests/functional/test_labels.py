@@ -1,10 +1,13 @@
 """Labels through the compute API, on every path to the scheduler."""
 
 import fixtures
+from nova import context
 from nova import exception as nova_exception
+from nova.db.api import api as api_db
 
 from clr_scheduler.testing.embedded import client
 from tests.functional import base
+from tests.unit import nova_objects
 
 POLICY = {
     'projects': {
@@ -145,6 +148,36 @@ class LaunchTest(LabelTestCase):
         self.assertIn(self.launch(tenant=stranger)[0], self.secret)
         self.assertIn("at line 2, 'secert' is not a level", self.cloud.log)
 
+    def test_a_worker_that_missed_every_update_knows_the_labels(self):
+        # That is the state of a worker that was forked again.
+        hosts = self.cloud.scheduler.manager.host_manager
+        hosts.aggs_by_id.clear()
+        hosts.host_aggregates_map.clear()
+        self.assertNoValidHost(count=9)
+        self.assertIn(self.launch('secret')[0], self.secret)
+        # Task filters rest on aggregates too.
+        self.patch(hosts, 'update_aggregates', lambda _: None)
+        self.admin.create_aggregate('closed', ['host0'], {'why': 'repair'})
+        rule = {'name': 'a', 'aggregate': 'closed', 'expression': 'false'}
+        self.policy.replace({'task_filters': [rule]})
+        self.assertEqual(['host1'] * 4, self.launch(count=4))
+
+    def test_nothing_is_placed_if_the_aggregates_cannot_be_read(self):
+        with api_db.get_engine().begin() as connection:
+            connection.exec_driver_sql(
+                'ALTER TABLE aggregate_metadata RENAME TO elsewhere'
+            )
+        scheduler = self.cloud.scheduler.manager.host_manager
+        hosts = list(
+            scheduler.get_host_states_by_uuids(
+                context.get_admin_context(), None, None
+            )
+        )
+        self.assertEqual(
+            [], scheduler.get_filtered_hosts(hosts, nova_objects.spec())
+        )
+        self.assertRefused('the aggregates could not be read')
+
     def test_the_api_rejects_a_malformed_extra_spec(self):
         def put(key, value):
             body = {'extra_specs': {key: value}}
@@ -189,6 +222,31 @@ class MoveTest(LabelTestCase):
     def test_the_owners_label_survives_every_move_by_an_administrator(self):
         self.tenant = self.cloud.tenant('agency')
         self.move_in_every_way(*self.tenant.launch('small'))
+
+    def test_above_its_clearance_only_an_administrator_moves_it(self):
+        self.admin.create_flavor('secret-large', 2, 512, 1, SECRET)
+        (server,) = self.tenant.launch('secret')
+        self.policy.replace({'projects': {}})
+        for move in self.migrate, self.live_migrate, self.evacuate:
+            source = self.node_of(server)
+            self.assertNotEqual('ERROR', move(server)['status'])
+            self.assertOn(set(self.secret) - {source}, server)
+        self.assertEqual([], self.refusals())
+
+        self.assertNotEqual(
+            'VERIFY_RESIZE', self.resize(server, 'secret-large')['status']
+        )
+        self.shelve(server)
+        self.assertEqual('SHELVED_OFFLOADED', self.unshelve(server)['status'])
+        self.assertEqual(2, len(self.refusals()))
+        for line in self.refusals():
+            self.assertIn("above the project's clearance", line)
+
+    def test_above_its_clearance_it_is_not_rebuilt(self):
+        (server,) = self.tenant.launch('secret')
+        self.policy.replace({'projects': {}})
+        self.assertEqual('ERROR', self.rebuild(server)['status'])
+        self.assertRefused("above the project's clearance")
 
     def test_a_move_to_a_wrong_host_is_refused(self):
         (server,) = self.tenant.launch('secret')

@@ -13,7 +13,6 @@ import copy
 import inspect
 import itertools
 from typing import Any
-import weakref
 
 from nova import context as nova_context
 from nova import exception as nova_exception
@@ -26,26 +25,30 @@ from clr_scheduler.common import exception
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import convert
-from clr_scheduler.nova_adapter import cycle
-from clr_scheduler.nova_adapter import gatekeeper
+from clr_scheduler.nova_adapter import label_filter
+from clr_scheduler.nova_adapter import per_request
+from clr_scheduler.nova_adapter import preferences
 from clr_scheduler.nova_adapter import summaries
-from clr_scheduler.nova_adapter.fast import frontier
+from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import host_state
 from clr_scheduler.nova_adapter.fast import launcher
 from clr_scheduler.nova_adapter.fast import records
+from clr_scheduler.nova_adapter.fast import search
 
 CONF = cfg.CONF
 
 HostStates = list[host_manager.HostState]
 
-#: Each request's walk, which goes away with its RequestSpec.
-_WALKS: weakref.WeakKeyDictionary[objects.RequestSpec, frontier.Walk] = (
-    weakref.WeakKeyDictionary()
-)
+#: None for a rebuild, which does not ask Placement.
+_SEARCH = per_request.PerRequest[search.Search | None](lambda: None)
+_IS_RETRY = per_request.PerRequest(lambda: False)
 
 
 def _check_nova() -> None:
-    """A Nova from Git has the last release's number, whatever has changed."""
+    """Refuse a Nova in which the methods that we replace have changed.
+
+    A Nova from Git has the last release's number, so that does not tell.
+    """
     for owner, name, parameters in (
         (manager.SchedulerManager, '_schedule', 'context spec_obj'),
         (
@@ -78,6 +81,8 @@ def _check_nova() -> None:
 
 
 class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
+    """Nova's manager, which builds only the HostStates that it needs."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         _check_nova()
         if startup.FILTER not in CONF.filter_scheduler.enabled_filters:
@@ -102,6 +107,10 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         self._other_filters = copy.copy(self.host_manager)
         self._other_filters.enabled_filters = others
 
+    @property
+    def placement_client(self) -> Any:
+        return claims.CheckingClient(super().placement_client)
+
     def _schedule(
         self,
         context: nova_context.RequestContext,
@@ -114,10 +123,10 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         try:
             return super()._schedule(context, spec_obj, *args, **kwargs)
         except nova_exception.NoValidHost:
-            if not ((walk := _WALKS.get(spec_obj)) and walk.stopped_early):
+            if not ((first := _SEARCH[spec_obj]) and first.stopped_early):
                 raise
         # Other requests won the claims, but hosts further down may have room.
-        cycle.of(untouched).needs_every_host = True
+        _IS_RETRY[untouched] = True
         return super()._schedule(context, untouched, *args, **kwargs)
 
     def _get_all_host_states(
@@ -141,14 +150,17 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         if provider_summaries is None:
             # A rebuild does not ask Placement.
             return build(None)
-        state = cycle.of(spec_obj)
-        state.summaries = summaries.Summaries(provider_summaries)
-        walk = _WALKS[spec_obj] = frontier.Walk(
-            state.summaries,
+        known = summaries.OF[spec_obj] = summaries.Summaries(
+            provider_summaries
+        )
+        hosts = _SEARCH[spec_obj] = search.Search(
+            known,
             convert.to_request(spec_obj, CONF.scheduler.max_attempts - 1),
             self._settings,
         )
-        return walk.host_states(build)
+        # Nova makes the request's claims with this very context.
+        claims.check(context, label_filter.OF[spec_obj].recheck)
+        return hosts.host_states(build)
 
     def _get_sorted_hosts(
         self,
@@ -156,8 +168,8 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         host_states: Iterable[host_manager.HostState],
         index: int,
     ) -> HostStates:
-        if index == 0 and (walk := _WALKS.get(spec_obj)):
-            passed = self._filter_enough(iter(host_states), spec_obj, walk)
+        if index == 0 and (order := _SEARCH[spec_obj]):
+            passed = self._filter_enough(iter(host_states), spec_obj, order)
         else:
             passed = self._filter(host_states, spec_obj, index)
         # No weigher could change this order, so none is run.
@@ -167,26 +179,25 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         self,
         hosts: Iterator[host_manager.HostState],
         spec: objects.RequestSpec,
-        walk: frontier.Walk,
+        order: search.Search,
     ) -> HostStates:
-        state = cycle.of(spec)
-        state.needs_every_host |= convert.prefers_some_hosts(spec)
-        state.in_pieces = True
+        """Filter the hosts in pieces, until the rest can't matter."""
+        labels, liked = label_filter.OF[spec], preferences.OF[spec]
+        exhaustive = _IS_RETRY[spec] or convert.prefers_some_hosts(spec)
+        labels.in_pieces = True
         passed: HostStates = []
         # Only these can be open, if there are enough of them.
         best: HostStates = []
-        size = walk.shortfall(best)
+        size = order.shortfall(best)
         while piece := list(itertools.islice(hosts, size)):
             found = self._filter(piece, spec, 0)
             passed += found
             best += (found := convert.without_members(found, spec))
-            if state.hopeless:
+            if labels.refuses_any_host:
                 break
-            if (
-                not (shortfall := walk.shortfall(best))
-                and not state.needs_every_host
-            ):
-                walk.stopped_early = True
+            shortfall = order.shortfall(best)
+            if not (shortfall or exhaustive or liked.expected):
+                order.stopped_early = True
                 break
             # Guess that as many will fail again, and double after a blank.
             size = (
@@ -194,9 +205,8 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
                 if found and shortfall
                 else 2 * size
             )
-        state.in_pieces = False
-        if state.refusal and state.admitted is None:
-            gatekeeper.log_refusal(spec, state.refusal)
+        labels.in_pieces = False
+        labels.log_refusal(spec)
         return passed
 
     def _filter(

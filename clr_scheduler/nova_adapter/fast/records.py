@@ -17,7 +17,7 @@ import sqlalchemy
 
 LOG = logging.getLogger(__name__)
 
-#: A request loads nodes in several lots, and waits for a hung cell only once.
+#: A request loads nodes in several pages, and waits for a hung cell only once.
 _FAILED_CELLS: weakref.WeakKeyDictionary[
     nova_context.RequestContext, set[str]
 ] = weakref.WeakKeyDictionary()

@@ -20,6 +20,7 @@ _SOFT_WEIGHERS = {
 
 
 def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+    """Find what would stop the scheduler, or weaken it."""
     section = conf.filter_scheduler
     if not startup.is_labels_alone(conf):
         # With the plugin off, these are the steps that turn it on.
@@ -61,20 +62,20 @@ def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
 
 
 def check_policy(policy: label_policy.Policy) -> Iterator[finding.Finding]:
-    if odd := [
-        p for p in policy.projects if not label_policy.is_keystone_id(p)
-    ]:
+    """Find entries that can match nothing, whatever the cloud."""
+    if odd := policy.unlike_ids():
         yield finding.Finding(
             'unknown-project',
-            f'In the policy, these do not look like project IDs, and a name '
-            f'matches nothing: {finding.listed(odd)}.',
-            'List projects by ID: openstack project show NAME -c id.',
+            f'In the policy, these do not look like project or domain IDs, '
+            f'and a name matches nothing: {finding.listed(odd)}.',
+            'List them by ID: openstack project show NAME -c id.',
         )
 
 
 def group_quota(
     members: int, whose: str, remedy: str
 ) -> Iterator[finding.Finding]:
+    """Find a quota that lets one server group reach many hosts."""
     if not 0 <= members <= placement.GROUP_QUOTA:
         yield finding.Finding(
             'group-quota',

@@ -24,6 +24,8 @@ Class = tuple[lattice.Label, str | None]
 
 
 class Checks:
+    """Checks a cloud against its policy. Each method yields findings."""
+
     def __init__(self, view: cloud_view.View) -> None:
         self._view, self._policy = view, view.policy
         self._working = collections.Counter(
@@ -32,6 +34,7 @@ class Checks:
         self._hosts_for = functools.cache(self._count_hosts)
 
     def aggregates(self) -> Findings:
+        """Find unreadable labels, and names that match nothing."""
         view = self._view
         for each in view.cloud.aggregates:
             reading = host_labels.read(each, self._policy.levels)
@@ -62,18 +65,29 @@ class Checks:
                 )
 
     def projects(self) -> Findings:
+        """Find entries of the policy that match no project."""
         known = set(map(label_policy.project_id, self._view.cloud.projects))
         if unknown := self._policy.projects.keys() - known:
             yield finding.Finding(
                 'unknown-project',
                 f'Keystone has no project with these IDs from the policy: '
                 f'{finding.listed(unknown)}.',
-                'Correct or remove them. A project that is not listed by its '
-                'ID has the lowest label.',
+                'Correct or remove them. An entry counts only by its ID.',
+            )
+        roots = set(self._view.cloud.parents.values()) - known
+        if roots and (
+            unknown := self._policy.domains.keys()
+            - set(map(label_policy.project_id, roots))
+        ):
+            yield finding.Finding(
+                'unknown-project',
+                f'No project is in a domain with these IDs from the policy: '
+                f'{finding.listed(unknown)}.',
+                'Correct or remove them: openstack domain show NAME -c id.',
             )
 
     def classes(self, open_hosts: int | None) -> Findings:
-        """``open_hosts`` is None if only labels are in use."""
+        """Find labels that no host takes, or fewer than ``open_hosts``."""
         users: dict[Class, set[str]] = collections.defaultdict(set)
         by_entry = self._by_entry(self._view.cloud.projects)
         for entry, projects in by_entry.items():
@@ -103,6 +117,7 @@ class Checks:
                 )
 
     def flavors(self) -> Findings:
+        """Find labelled flavors that no one may use."""
         for flavor in self._view.cloud.flavors:
             if flavor.extra_specs and not any(
                 self._hosts_for(*each) for each, _ in self._uses(flavor)
@@ -123,6 +138,7 @@ class Checks:
                 )
 
     def candidate_limit(self, limit: int | None) -> Findings:
+        """Find a fleet that nears max_placement_results."""
         count = len(self._view.nodes)
         if limit and count >= options.NEAR_CANDIDATE_LIMIT * limit:
             yield finding.Finding(
@@ -134,6 +150,7 @@ class Checks:
             )
 
     def group_quota(self) -> Findings:
+        """Find a default quota that lets a group reach many hosts."""
         return files.group_quota(
             self._view.cloud.group_members,
             'The default quota',
@@ -142,7 +159,7 @@ class Checks:
         )
 
     def refusals(self) -> Findings:
-        """What runs now, and could not be launched where it is, or at all."""
+        """Find instances that could not be launched where they are."""
         refused = collections.defaultdict(list)
         misplaced = 0
         for each in audit.findings(self._view):
@@ -165,7 +182,7 @@ class Checks:
         for (owner, reason), servers in refused.items():
             yield finding.Finding(
                 'would-refuse',
-                f'SecurityLabelFilter refuses to move or launch again '
+                f'SecurityLabelFilter refuses to launch again '
                 f'{len(servers)} of the instances of '
                 f'{text.quote(self._view.project_name(owner))}, such as '
                 f'{servers[0].id}: {reason.rstrip(".")}.',
@@ -201,7 +218,7 @@ class Checks:
         return alike
 
     def _count_hosts(self, label: lattice.Label, tier: str | None) -> int:
-        """A tier's own hosts are used first, so they alone are open."""
+        """Count the hosts that can be open: a tier's own, if it has any."""
         counts: collections.Counter[bool] = collections.Counter()
         for reading, count in self._working.items():
             if not (isinstance(reading, str) or reading.refusal(label, tier)):

@@ -2,12 +2,18 @@
 
 import collections
 from collections.abc import Iterator
+import dataclasses
 import itertools
+
+from oslo_config import cfg
 
 from clr_scheduler import placement
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.labels import policy as label_policy
+from clr_scheduler.nova_adapter import keystone
 from clr_scheduler.operations.doctor import files
 from clr_scheduler.operations.doctor import finding
 
@@ -21,6 +27,7 @@ _BUILD = 'compute__do_build_and_run_instance'
 def project_quotas(
     api: cloud_api.Api, cloud: state.Cloud, progress: survey.Progress
 ) -> Iterator[finding.Finding]:
+    """Find projects whose own quota lets a group reach many hosts."""
     projects = list(cloud.projects)
     quotas = survey.each_of(
         projects,
@@ -41,10 +48,39 @@ def project_quotas(
         )
 
 
+def keystone_access(
+    conf: cfg.ConfigOpts, view: cloud_view.View
+) -> Iterator[finding.Finding]:
+    """Try whether the scheduler's own user may read projects' parents."""
+    policy, projects = view.policy, list(view.cloud.projects)
+    if not (policy.projects or policy.domains):
+        return
+    heirs = [
+        each
+        for each in projects
+        if policy.may_inherit(each)
+        and policy.project(each) != label_policy.Project()
+    ]
+    keystone.register_opts(conf)
+    try:
+        # Any user may read the project that it logs in to, so try two.
+        keystone.parents(conf, projects[:2])
+    except (keystone.NoAccess, keystone.Outage) as error:
+        # The file may be only the plugin's part of nova.conf.
+        if heirs or not isinstance(error, keystone.NoCredentials):
+            found = finding.Finding.of('keystone', str(error))
+            names = finding.listed(map(view.project_name, heirs))
+            yield dataclasses.replace(
+                found,
+                problem=f'{found.problem} So the scheduler cannot give '
+                f"{names or 'sub-projects'} their ancestors' entries.",
+            )
+
+
 def failing_hosts(
     api: cloud_api.Api, progress: survey.Progress
 ) -> Iterator[finding.Finding]:
-    """No API shows Nova's own count, so it is rebuilt from events."""
+    """Find hosts whose last builds all failed, from instances' events."""
     # A failed instance is soon deleted, and only this filter lists those too.
     since = {'changes-since': '2000-01-01T00:00:00Z'}
     listing = api.listing(

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from collections.abc import Mapping
 import json
-import time
 from typing import Any
 
 from nova.tests.functional.api import client as nova_client
 
 from clr_scheduler.common import exception
+from clr_scheduler.common import polling
 
 #: An image in Nova's stand-in for Glance.
 IMAGE = '155d900f-4e14-4e4c-a73d-069cbf4541e6'
@@ -128,12 +128,6 @@ class Client:
                 return
 
 
-def _polls(what: str) -> Iterator[None]:
-    """Yield ever more slowly, since each look takes CPU from the work."""
-    deadline = time.monotonic() + _TIMEOUT_SECONDS
-    pause = 0.15
-    while time.monotonic() < deadline:
-        time.sleep(pause)
-        yield
-        pause = min(pause * 1.3, 2)
+def _polls(what: str) -> Iterator[float]:
+    yield from polling.polls(_TIMEOUT_SECONDS)
     raise ApiError(f'Gave up after {_TIMEOUT_SECONDS} s on {what}.')

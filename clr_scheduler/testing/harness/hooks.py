@@ -13,6 +13,9 @@ import yaml
 from clr_scheduler.common import commands
 from clr_scheduler.common import exception
 from clr_scheduler.labels import policy_file
+from clr_scheduler.labels import truncation
+
+_OPTIONAL_VERBS = 'reload-scheduler', 'kill-workers'
 
 
 class Skip(Exception):
@@ -31,6 +34,8 @@ class Control(Protocol):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Target:
+    """The cloud's settings, and the powers that the harness is lent."""
+
     open_hosts: int
     #: None for the uniform draw.
     hosts_per_project: int | None
@@ -40,12 +45,15 @@ class Target:
     hosts: tuple[str, ...] = ()
 
     def need_control(self) -> Control:
+        """Return the Control, or skip the scenario."""
         if self.control is None:
             raise Skip('needs --control')
         return self.control
 
 
 def command(text: str) -> Control:
+    """Return a Control that runs this command line."""
+
     def control(verb: str, host: str = '') -> str:
         words = [*shlex.split(text), verb, *([host] if host else [])]
         try:
@@ -54,6 +62,8 @@ def command(text: str) -> Control:
                 words, text=True, start_new_session=True
             )
         except (OSError, subprocess.CalledProcessError) as error:
+            if verb in _OPTIONAL_VERBS and getattr(error, 'returncode', None):
+                raise Skip(f'needs a --control that can {verb}') from None
             raise exception.ClrError(f'--control failed: {error}') from None
 
     return control
@@ -72,9 +82,19 @@ class PolicyEditor:
                 f'--policy-file is {path}, but {error}'
             ) from None
         self._projects: dict[str, Any] = {}
+        self._domains: dict[str, Any] = {}
 
     def set(self, project: str, **entry: object) -> None:
+        """Give a project this entry, and trust it."""
         self._projects[project] = {'trusted': True, **entry}
+        self._save()
+
+    def set_domain(self, domain: str, **entry: object) -> None:
+        """Give a domain this entry."""
+        self._domains[domain] = entry
+        self._save()
+
+    def _save(self) -> None:
         # This loader keeps every scalar as it was typed.
         document = yaml.load(self._original, yaml.BaseLoader)
         document = {
@@ -83,9 +103,15 @@ class PolicyEditor:
             if value not in ('', '~', 'null')
         }
         document['projects'] = document.get('projects', {}) | self._projects
-        self._write(yaml.safe_dump(document).encode())
+        document['domains'] = document.get('domains', {}) | self._domains
+        self._write(truncation.marked(yaml.safe_dump(document)).encode())
+
+    def spoil(self) -> None:
+        """Put a typo into the file."""
+        self._write(self._written + b'porjects: {}\n')
 
     def restore(self) -> None:
+        """Put back the file as it was."""
         if self._written != self._original:
             self._write(self._original)
 

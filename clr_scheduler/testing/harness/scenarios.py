@@ -12,12 +12,10 @@ from clr_scheduler.testing.harness import fleet
 from clr_scheduler.testing.harness import hooks
 from clr_scheduler.testing.harness import workbench
 
-Bench = workbench.Workbench
-
 _MOST_LAUNCHES = 24
 
 
-def open_set(bench: Bench) -> str:
+def open_set(bench: workbench.Workbench) -> str:
     """Launches land on the open nodes, and another opens when one fills."""
     target, nodes = bench.target, fleet.unlabelled(bench.admin)
     if len(nodes) <= target.open_hosts:
@@ -49,7 +47,7 @@ def open_set(bench: Bench) -> str:
     return f'{count} launches on open nodes, too few to fill one'
 
 
-def own_nodes(bench: Bench) -> str:
+def own_nodes(bench: workbench.Workbench) -> str:
     """Each project keeps to its own nodes."""
     most = bench.target.hosts_per_project
     if most is None:
@@ -78,7 +76,7 @@ def own_nodes(bench: Bench) -> str:
     raise hooks.Failure(f'every project got {_listed(seen)}')
 
 
-def uncleared(bench: Bench) -> str:
+def uncleared(bench: workbench.Workbench) -> str:
     """A project is refused a label that it is not cleared for."""
     tenant = bench.tenant()
     label = {'clr:compartments': bench.name}
@@ -102,7 +100,7 @@ class _Split:
     outside: set[str]
 
     @classmethod
-    def make(cls, bench: Bench, hosts: int) -> '_Split':
+    def make(cls, bench: workbench.Workbench, hosts: int) -> '_Split':
         level = bench.policy.levels[-1]
         tenant = bench.tenant()
         bench.policy.set(
@@ -121,7 +119,7 @@ class _Split:
             outside,
         )
 
-    def launch_labelled(self, bench: Bench) -> Any:
+    def launch_labelled(self, bench: workbench.Workbench) -> Any:
         """Behind a plain launch, whose host would win if labels were lost."""
         plain = bench.launch(self.tenant, self.plain_flavor)
         _expect_on(self.outside, plain, 'an unlabelled launch')
@@ -130,7 +128,7 @@ class _Split:
         return server
 
 
-def labels(bench: Bench) -> str:
+def labels(bench: workbench.Workbench) -> str:
     """Labelled instances land only on matching nodes, and others never do."""
     split = _Split.make(bench, 1)
     for _ in range(2):
@@ -140,7 +138,7 @@ def labels(bench: Bench) -> str:
     return f'labelled on {_listed(split.inside)} alone'
 
 
-def moves(bench: Bench) -> str:
+def moves(bench: workbench.Workbench) -> str:
     """Migration, resize and unshelve keep the label."""
     split = _Split.make(bench, 2)
     server = split.launch_labelled(bench)
@@ -188,7 +186,7 @@ def moves(bench: Bench) -> str:
     return f'stayed on {_listed(split.inside)}'
 
 
-def evacuation(bench: Bench) -> str:
+def evacuation(bench: workbench.Workbench) -> str:
     """Evacuation keeps the label."""
     control = bench.target.need_control()
     split = _Split.make(bench, 2)
@@ -228,7 +226,7 @@ def evacuation(bench: Bench) -> str:
     return f'from {source} to {server.compute_host}'
 
 
-def policy_edit(bench: Bench) -> str:
+def policy_edit(bench: workbench.Workbench) -> str:
     """An edit to the policy takes effect while the scheduler runs."""
     split = _Split.make(bench, 1)
     split.launch_labelled(bench)
@@ -240,7 +238,7 @@ def policy_edit(bench: Bench) -> str:
     return 'granted, used and revoked'
 
 
-def scheduler_crash(bench: Bench) -> str:
+def scheduler_crash(bench: workbench.Workbench) -> str:
     """Killing the scheduler during a burst misplaces nothing."""
     control = bench.target.need_control()
     split = _Split.make(bench, 1)
@@ -266,7 +264,46 @@ def scheduler_crash(bench: Bench) -> str:
     return f'{len(servers)} of {len(burst)} placed, all rightly'
 
 
-ALL: dict[str, Callable[[Bench], str]] = {
+def new_worker(bench: workbench.Workbench) -> str:
+    """A worker that is forked again knows the labels and the policy."""
+    control = bench.target.need_control()
+    level = bench.policy.levels[-1]
+    tenant, stranger = bench.tenant(), bench.tenant(role='admin')
+    flavor = bench.flavor()
+    inside = bench.label(1, {'clr:level': level})
+    bench.policy.set(tenant.current_project_id, label={'level': level})
+    _expect_on(inside, bench.launch(tenant, flavor), 'a labelled project')
+    bench.policy.spoil()
+
+    for verb in 'reload-scheduler', 'kill-workers':
+        control(verb)
+        # Twice, so that more than one worker is asked.
+        for _ in range(2):
+            _expect_refused(
+                bench.launch(stranger, flavor, host=min(inside)),
+                f'after {verb}, a public launch on a {level} host',
+            )
+            _expect_on(
+                inside,
+                bench.launch(tenant, flavor),
+                f'after {verb}, a labelled project',
+            )
+    return f'{_listed(inside)} stayed {level} through SIGHUP and SIGKILL'
+
+
+def sub_project(bench: workbench.Workbench) -> str:
+    """A project that is not listed has its nearest listed ancestor's label."""
+    level = bench.policy.levels[-1]
+    top = bench.tenant()
+    leaf = bench.tenant(parent=bench.tenant(parent=top))
+    flavor = bench.flavor()
+    inside = bench.label(1, {'clr:level': level})
+    bench.policy.set(top.current_project_id, label={'level': level})
+    _expect_on(inside, bench.launch(leaf, flavor), 'a grandchild')
+    return f'a grandchild went to {_listed(inside)}'
+
+
+ALL: dict[str, Callable[[workbench.Workbench], str]] = {
     each.__name__.replace('_', '-'): each
     for each in (
         open_set,
@@ -277,6 +314,8 @@ ALL: dict[str, Callable[[Bench], str]] = {
         policy_edit,
         evacuation,
         scheduler_crash,
+        new_worker,
+        sub_project,
     )
 }
 

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import io
 import secrets
-import time
 from typing import Any
 
 import openstack
@@ -14,6 +13,7 @@ from openstack import exceptions as sdk_exceptions
 import pycdlib
 
 from clr_scheduler.common import commands
+from clr_scheduler.common import polling
 from clr_scheduler.testing.harness import fleet
 from clr_scheduler.testing.harness import hooks
 
@@ -22,15 +22,13 @@ _TIMEOUT_SECONDS = 300
 
 
 def wait(what: str, done: Callable[[], object]) -> None:
-    deadline = time.monotonic() + _TIMEOUT_SECONDS
-    while not done():
-        if time.monotonic() > deadline:
-            raise hooks.Failure(f'gave up waiting for {what}')
-        time.sleep(1)
+    """Wait until ``done()``. Raises Failure if that takes too long."""
+    if not any(done() for _ in polling.polls(_TIMEOUT_SECONDS)):
+        raise hooks.Failure(f'gave up waiting for {what}')
 
 
 class Workbench:
-    """Everything that it makes has a name that starts with clr-harness."""
+    """Makes a scenario's objects, with names that start with clr-harness."""
 
     def __init__(
         self, admin: Any, target: hooks.Target, undo: contextlib.ExitStack
@@ -42,12 +40,18 @@ class Workbench:
 
     # Things
 
-    def tenant(self) -> Any:
-        """A connection as a plain member of a new project."""
+    def tenant(self, role: str = 'member', parent: Any = None) -> Any:
+        """Make a project and a user, and return that user's connection.
+
+        ``parent`` is another such connection.
+        """
         identity = self.admin.identity
         name, password = self._new_name(), secrets.token_hex(16)
         project = self._make(
-            identity.create_project, identity.delete_project, name=name
+            identity.create_project,
+            identity.delete_project,
+            name=name,
+            **({'parent_id': parent.current_project_id} if parent else {}),
         )
         user = self._make(
             identity.create_user,
@@ -56,7 +60,7 @@ class Workbench:
             password=password,
         )
         identity.assign_project_role_to_user(
-            project, user, identity.find_role('member')
+            project, user, identity.find_role(role)
         )
         self.undo.callback(self._empty, project.id)
         self.admin.set_compute_quotas(
@@ -128,6 +132,7 @@ class Workbench:
 
     @functools.cached_property
     def policy(self) -> hooks.PolicyEditor:
+        """An editor of the scheduler's policy, whose edits are undone."""
         if self.target.policy_file is None:
             raise hooks.Skip('needs --policy-file')
         editor = hooks.PolicyEditor(self.target.policy_file)
@@ -187,13 +192,19 @@ class Workbench:
     # Servers
 
     def request(
-        self, tenant: Any, flavor: str, hints: Mapping[str, str] | None = None
+        self,
+        tenant: Any,
+        flavor: str,
+        hints: Mapping[str, str] | None = None,
+        **fields: str,
     ) -> str:
+        """Ask for a server, and return its ID without waiting."""
         server = tenant.compute.create_server(
             name=self._new_name(),
             flavor_id=flavor,
             image_id=self.image,
             networks='none',
+            **fields,
             **({'scheduler_hints': dict(hints)} if hints else {}),
         )
         return str(server.id)
@@ -211,9 +222,14 @@ class Workbench:
         return server
 
     def launch(
-        self, tenant: Any, flavor: str, hints: Mapping[str, str] | None = None
+        self,
+        tenant: Any,
+        flavor: str,
+        hints: Mapping[str, str] | None = None,
+        **fields: str,
     ) -> Any:
-        return self.settled(self.request(tenant, flavor, hints))
+        """Launch a server, and return it once it runs or has failed."""
+        return self.settled(self.request(tenant, flavor, hints, **fields))
 
     def check_guests(self) -> None:
         """Ask each hypervisor whether it runs just what Nova says."""
@@ -240,6 +256,7 @@ class Workbench:
         return [server for server in listed if server.project_id == project]
 
     def delete_servers(self) -> None:
+        """Delete the servers of every project that it has made."""
         for project in self._projects:
             for server in self._servers(project):
                 self.admin.compute.delete_server(server)

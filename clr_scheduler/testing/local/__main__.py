@@ -30,7 +30,9 @@ class _Control:
         name = f'{service}-{host}' if host else service
         if action == 'guests':
             return '\n'.join(self._processes.guests(host))
-        if action == 'kill':
+        if verb in ('reload-scheduler', 'kill-workers'):
+            self._processes.replace_workers('scheduler', action == 'reload')
+        elif action == 'kill':
             self._processes.kill(name)
         else:
             self._processes.start(name)

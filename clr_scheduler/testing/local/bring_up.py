@@ -153,7 +153,7 @@ class Builder:
     def _start_web(self, *names: str) -> None:
         self._processes.start(*names)
         self._processes.wait(
-            ' and '.join(names), lambda: all(map(_answers, names))
+            ' and '.join(names), lambda: all(map(answers, names))
         )
 
     def _start_nodes(self) -> None:
@@ -190,7 +190,8 @@ def _listens(service: str) -> bool:
         return probe.connect_ex((layout.ADDRESS, layout.PORTS[service])) == 0
 
 
-def _answers(service: str) -> bool:
+def answers(service: str) -> bool:
+    """Return whether a service's API is up."""
     with contextlib.suppress(requests.RequestException):
         return requests.get(layout.url(service), timeout=5).ok
     return False

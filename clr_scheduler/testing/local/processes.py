@@ -8,13 +8,13 @@ import pwd
 import shlex
 import signal
 import subprocess
-import time
 from typing import Any
 
 import psutil
 from supervisor import childutils
 
 from clr_scheduler.common import exception
+from clr_scheduler.common import polling
 from clr_scheduler.testing.local import layout
 
 _TIMEOUT_SECONDS = 300
@@ -63,23 +63,37 @@ class Processes:
             os.killpg(pid, signal.SIGKILL)
             self.wait(name, lambda: name in self._exited(), watch=False)
 
+    def replace_workers(self, name: str, gently: bool) -> None:
+        """Send a program SIGHUP, or kill its workers, and see them gone."""
+        parent = psutil.Process(self._supervisor().getProcessInfo(name)['pid'])
+        workers = parent.children()
+        if gently:
+            parent.send_signal(signal.SIGHUP)
+        else:
+            for each in workers:
+                each.kill()
+        self.wait(
+            f'new workers of {name}',
+            lambda: not any(each.is_running() for each in workers),
+            watch=False,
+        )
+
     def wait(
         self, what: str, ready: Callable[[], object], watch: bool = True
     ) -> None:
         """Wait until ``ready()``, or until some program has died."""
-        deadline = time.monotonic() + _TIMEOUT_SECONDS
-        while not ready():
+        for _ in polling.polls(_TIMEOUT_SECONDS, 1):
+            if ready():
+                return
             if watch and self.are_up and (dead := self._exited()):
                 log = self._paths.log / f'{dead[0]}.log'
                 tail = log.read_text(errors='replace')[-2000:]
                 raise exception.ClrError(
                     f'{dead[0]} died. {log} ends:\n{tail}'
                 )
-            if time.monotonic() > deadline:
-                raise exception.ClrError(
-                    f'Gave up waiting for {what}. See {self._paths.log}.'
-                )
-            time.sleep(1)
+        raise exception.ClrError(
+            f'Gave up waiting for {what}. See {self._paths.log}.'
+        )
 
     def guests(self, node: str) -> list[str]:
         uri = self._paths.libvirt_uri(node)

@@ -1,3 +1,4 @@
+# BEGIN clr policy
 # Untrusted projects together get less than a tenth of each host. List your
 # trusted projects in place of this example.
 projects:
@@ -7,3 +8,4 @@ projects:
 task_filters:
   - name: cap-untrusted
     expression: task.trusted || host.untrusted_share < 0.1
+# END clr policy

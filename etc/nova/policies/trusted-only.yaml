@@ -1,3 +1,4 @@
+# BEGIN clr policy
 # Only trusted projects may launch. List yours in place of this example.
 projects:
   0f3c2b6a9d7e4c1f8a5b3d2e1c0f9a8b:
@@ -6,3 +7,4 @@ projects:
 task_filters:
   - name: trusted-only
     expression: task.trusted
+# END clr policy

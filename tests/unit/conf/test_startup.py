@@ -171,7 +171,7 @@ class OptionsTest(nova.TestCase):
             ],
             text=True,
         )
-        manual = (base.ROOT / 'docs/configuration.md').read_text()
+        manual = (base.ROOT / 'docs/operator/configuration.md').read_text()
         self.assertIn('#open_hosts = 32', sample)
         for opt in conf.OPTS:
             self.assertIn(f'#{opt.name} =', sample)

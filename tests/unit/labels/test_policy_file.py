@@ -1,16 +1,11 @@
-"""The policy file: its format, and edits while the scheduler runs."""
+"""The policy file: its format, and the scheduler's start."""
 
-import threading
-import time
 import uuid
-
-import fixtures
 
 from clr_scheduler.common import exception
 from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy
 from clr_scheduler.labels import policy_file
-from clr_scheduler.labels import watcher
 from tests import base
 from tests.unit import nova_objects as nova
 
@@ -133,19 +128,12 @@ class FormatTest(base.TestCase):
             ('||', 'or', 9, 'not valid CEL'),
             (expression, 'task.level >= "secret"', 9, 'task.rank'),
             (expression, 'task.level != "secert"', 9, 'not a level'),
-            (expression, 'task.tier != "Gold"', 9, "Write 'gold'"),
             (expression, f'task.project != "{uuid.UUID(ID)}"', 9, ID),
             ('expression', 'aggregate: ""\n    expression', 9, 'name the'),
             ('[public, internal, ', '[public internal]#', 1, 'one level'),
             ('[research]', '[a\n      b]', 4, 'into one name'),
             (expression, '0 < 1 && "secert" != task.level', 9, 'not a level'),
             (expression, 'task.level in ["secert"]', 9, 'not a level'),
-            (
-                expression,
-                'task.level == "Secret" || host.name == ""',
-                9,
-                'Write',
-            ),
             (expression, 'host.name', 9, 'gives a STRING'),
             (expression, '! task.trusted', 9, 'in quotes'),
             (expression, '1 + ' * 600 + '1', 9, '2000 characters'),
@@ -161,6 +149,35 @@ class FormatTest(base.TestCase):
         rule = f'task.project != "" && "{uuid.UUID(ID)}" in host.aggregates'
         parsed = parse(f'task_filters: [{{name: a, expression: {rule!r}}}]')
         self.assertEqual(1, len(parsed.filters))
+
+    def test_no_first_part_of_a_shipped_file_loads(self):
+        for path in (base.ROOT / 'etc/nova').rglob('*.yaml'):
+            whole = path.read_text().rstrip()
+            for encoding in 'utf-8', 'utf-8-sig', 'utf-16':
+                parse(whole.encode(encoding))
+                for end in range(len(whole)):
+                    self.assertRaises(
+                        exception.InvalidPolicy,
+                        parse,
+                        whole[:end].encode(encoding),
+                    )
+
+    def test_a_project_takes_the_nearest_listed_ancestors_entry(self):
+        parsed = parse(
+            'domains: {d: {label: {level: internal}}}\n'
+            'projects: {a: {label: {level: secret}}, b: {trusted: true}}'
+        ).with_parents(
+            {'a': 'd', 'b': 'a', 'c': 'b', 'e': 'a', 'f': 'e', 'g': 'd'}
+            | {'x': 'y', 'y': 'x'}
+        )
+        entries = {each: parsed.project(each) for each in 'abcefgxz'}
+        self.assertEqual(
+            {'a': 3, 'b': 0, 'c': 0, 'e': 3, 'f': 3, 'g': 1, 'x': 0, 'z': 0},
+            {key: each.label.level for key, each in entries.items()},
+        )
+        self.assertEqual(
+            ['b', 'c'], [key for key, each in entries.items() if each.trusted]
+        )
 
     def test_files_that_hold_no_policy(self):
         for content in (
@@ -202,95 +219,10 @@ class StartTest(nova.TestCase):
     def test_a_project_name_gets_a_warning(self):
         self.labelled({'projects': {ID: {}, 'demo': {}}})
         self.assertEqual(
-            1, len(self.lines("1 projects in the policy, such as 'demo'"))
-        )
-
-
-class EditTest(base.TestCase):
-    def setUp(self):
-        super().setUp()
-        self.log = self.useFixture(fixtures.FakeLogger('clr_scheduler'))
-        self.patch(watcher, 'SETTLE_SECONDS', 0.02)
-        self.file = self.useFixture(base.PolicyFile(EXAMPLE))
-        self.watcher = watcher.Watcher(self.file.path)
-        self.first = self.watcher.current()
-
-    def trusted(self):
-        return self.watcher.current().project(ID).trusted
-
-    def test_an_unchanged_file_is_not_read_again(self):
-        self.assertIs(self.first, self.watcher.current())
-
-    def test_the_next_request_sees_an_edit_of_the_same_size(self):
-        for word in ['no  ', 'true'] * 5:
-            self.file.path.write_text(EXAMPLE.replace('true', word))
-            self.assertEqual(word == 'true', self.trusted())
-
-    def test_a_broken_empty_or_missing_file_keeps_the_policy(self):
-        for content, words in (
-            (
-                EXAMPLE.replace('secret,', 'sceret,'),
-                "at line 5, 'sceret' is not",
+            1,
+            len(
+                self.lines(
+                    "1 projects or domains in the policy, such as 'demo'"
+                )
             ),
-            ('', 'it is empty'),
-            (None, 'No such file'),
-        ):
-            if content is None:
-                self.file.path.unlink()
-            else:
-                self.file.replace(content)
-            for _ in range(3):
-                self.assertIs(self.first, self.watcher.current())
-            self.assertEqual(1, self.log.output.count(words))
-        self.file.replace('projects: {}')
-        self.assertFalse(self.trusted())
-
-    def test_no_first_part_of_the_file_takes_effect(self):
-        self.patch(watcher, 'SETTLE_SECONDS', 0)
-        for end in range(len(EXAMPLE) - 1):
-            self.file.path.write_text(EXAMPLE[:end])
-            self.assertIs(self.first, self.watcher.current(), EXAMPLE[:end])
-
-    def test_no_first_part_of_an_edited_file_takes_effect(self):
-        self.patch(watcher, 'SETTLE_SECONDS', 0)
-        edited = EXAMPLE.replace(
-            'projects:', 'projects:\n  new: {}\n  more: {}'
         )
-        # Nor does a rename before it make a write in place look whole.
-        self.file.replace('broken')
-        self.watcher.current()
-        for end in range(len(edited)):
-            self.file.path.write_text(edited[:end])
-            self.assertIs(self.first, self.watcher.current(), edited[:end])
-        self.file.path.write_text(edited)
-        self.assertIn('more', self.watcher.current().projects)
-
-    def test_a_removal_in_place_takes_effect_after_the_hold(self):
-        self.file.path.write_text(EXAMPLE.partition('task_filters')[0])
-        self.assertIs(self.first, self.watcher.current())
-        self.patch(watcher, 'HOLD_SECONDS', 0)
-        self.assertEqual((), self.watcher.current().filters)
-
-    def test_a_cut_in_mid_line_never_takes_effect(self):
-        self.patch(watcher, 'HOLD_SECONDS', 0)
-        self.file.path.write_text(EXAMPLE[:-2])
-        self.assertIs(self.first, self.watcher.current())
-        self.assertIn('as if half written', self.log.output)
-
-    def test_a_removal_by_rename_takes_effect_at_once(self):
-        # A second rename could get the inode number of the first file back.
-        for _ in range(2):
-            self.file.replace(EXAMPLE.partition('task_filters')[0])
-        self.assertEqual((), self.watcher.current().filters)
-
-    def test_a_request_waits_for_a_write_that_is_under_way(self):
-        self.patch(watcher, 'SETTLE_SECONDS', 1)
-        file = self.enterContext(self.file.path.open('w'))
-
-        def finish():
-            time.sleep(0.05)
-            file.write(EXAMPLE.replace('true', 'false'))
-            file.flush()
-
-        threading.Thread(target=finish).start()
-        self.assertFalse(self.trusted())

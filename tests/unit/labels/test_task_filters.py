@@ -93,6 +93,52 @@ class ExpressionTest(nova.TestCase):
             self.assertIn('task filter f1', line)
             self.assertIn(word, line)
 
+    def test_case_never_voids_a_comparison(self):
+        quarantine = nova.aggregate(
+            {'State': 'Quarantine', 'Owner': 'CORP\\Ops'}, 'Quarantine'
+        )
+        hosts = [nova.host(0), nova.host(1, aggregates=[quarantine])]
+        hosts[1].host = 'Cmp-1'
+        for test in (
+            '"Quarantine" in host.aggregates',
+            "'QUARANTINE' in host.aggregates // don't \"trust\n",
+            'r"Quarantine" in host.aggregates',
+            '"""Quarantine""" in host.aggregates',
+            '"\\x51uarantine" in host.aggregates',
+            'string(b"Quarantine") in host.aggregates',
+            '"Quar" + "Antine" in host.aggregates',
+            'host.aggregates.exists(A, A.startsWith("Quar"))',
+            'host.aggregates.exists(a, a.matches("^Q[A-Z]+$"))',
+            'host.aggregates.exists(a, matches(a, r"^Q\\D+$"))',
+            '["^Quar"].exists(p, host.aggregates.exists(a, a.matches(p)))',
+            '"State" in host.metadata',
+            'has(host.metadata.State)',
+            '[host.metadata].exists(m, has(m . State))',
+            '"Owner" in host.metadata && r"Corp\\Ops" in host.metadata.Owner',
+            'host.name == "cmp-1"',
+            'host.name in ["CMP-1"]',
+            'host.name.matches("^cmp")',
+            'host.name.contains("MP") && task.level == "Public"',
+        ):
+            for rest in '', ' && host.name != "x"', ' && !"x".matches("y")':
+                scheduler = self.labelled(policy(f'!({test}){rest}'))
+                self.assertEqual(
+                    hosts[:1],
+                    scheduler.host_manager.get_filtered_hosts(
+                        hosts, nova.spec()
+                    ),
+                    test,
+                )
+        self.assertEqual([], self.lines('failed'))
+
+    def test_a_computed_pattern_that_lower_case_would_change_is_refused(self):
+        error = self.assertRaises(
+            exception.InvalidConfiguration,
+            self.labelled,
+            policy('host.name.matches("^" + r"\\D")'),
+        )
+        self.assertIn('Give matches() its pattern as one string', str(error))
+
     def test_scores_add_up_and_choose_the_open_set_but_not_the_draw(self):
         scheduler = self.labelled(
             policy('int(host.name) % 2 == 1 ? 10 : 1', 'int(host.name) + 1'),
@@ -164,6 +210,11 @@ class ShippedPolicyTest(nova.TestCase):
 
     def test_load_limit(self):
         self.assertHolds('load-limit', 3 * 80)
+
+    def test_what_an_empty_host_reserves_is_no_load(self):
+        host = nova.host(0, used=(0, 60000, 0), stats={'num_instances': 0})
+        scheduler = self.labelled(shipped('load-limit'))
+        self.assertEqual([0], scheduler.rank([host], nova.spec()))
 
     def test_trusted_only(self):
         self.assertRaises(

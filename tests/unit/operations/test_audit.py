@@ -252,12 +252,13 @@ class EnforcePlanTest(operator_base.TestCase):
             secret('stopped', status='SHUTOFF'),
             secret('busy', task='image_snapshot'),
             secret('on-dead-host', 2, task='migrating'),
-            secret('revoked', owner=2),
+            secret('revoked', 1, owner=2),
             secret('too-big', resources={'VCPU': 64}),
             secret('other-zone', zone='far'),
             secret('kept-apart'),
             secret('there', 1),
             server('hidden', 1, hints=None),
+            secret('revoked-and-astray', owner=2),
         ]
         apart = state.Group(
             'g', 'anti-affinity', [s.id for s in servers[9:11]]
@@ -269,7 +270,7 @@ class EnforcePlanTest(operator_base.TestCase):
             {project(1): CLEARED},
         )
         self.assertEqual(
-            dict.fromkeys(['movable', 'paused'], 'move')
+            dict.fromkeys(['movable', 'paused', 'revoked-and-astray'], 'move')
             | {'moving': 'wait'}
             | dict.fromkeys(
                 ['stopped', 'busy', 'on-dead-host', 'hidden'], 'leave'
@@ -345,9 +346,38 @@ class LabelTest(operator_base.TestCase):
         self.assertRefused('has been edited', self.clr(line))
 
 
+class InheritanceTest(operator_base.TestCase):
+    def test_a_sub_projects_instance_is_judged_by_its_parents_entry(self):
+        servers = [server('child', 0, 2), server('stranger', 0, 3)]
+        cloud = states.cloud(1, servers, parents={project(2): project(1)})
+        self.given(cloud, {project(1): {'label': {'level': 'secret'}}})
+        (found,) = self.report('audit')['findings']
+        self.assertEqual(servers[0].id, found['server'])
+
+
+class LoadTest(operator_base.TestCase):
+    def test_what_a_host_reserves_is_no_load(self):
+        cloud = states.cloud(1, [server('one', 0)])
+        cloud.nodes[0].resources['MEMORY_MB'] = state.Inventory(
+            65536, 65536 - 2048, 1, 65536, 512
+        )
+        self.given(cloud, filters=['host.load <= 0.25'])
+        page = self.snapshot.with_name('page.html')
+        self.report(f'audit --html {page}', 0)
+        self.assertIn('25% load', page.read_text())
+        self.report('explain --project p1 --flavor small', 0)
+
+
 class SnapshotTest(operator_base.TestCase):
     def test_version_1_opens_whole(self):
         stored = base.ROOT / 'tests/unit/operations/snapshot-1.json'
+        self.assertEqual(
+            json.loads(stored.read_text())['cloud'] | {'parents': {}},
+            json.loads(msgspec.json.encode(snapshot.load(stored))),
+        )
+
+    def test_version_2_opens_whole(self):
+        stored = base.ROOT / 'tests/unit/operations/snapshot-2.json'
         self.assertEqual(
             json.loads(stored.read_text())['cloud'],
             json.loads(msgspec.json.encode(snapshot.load(stored))),
@@ -362,7 +392,7 @@ class SnapshotTest(operator_base.TestCase):
         good = self.snapshot.read_text()
         for content, words in (
             (good[:-9], 'not a whole snapshot'),
-            (good.replace('"version":1', '"version":2'), 'Upgrade'),
+            (good.replace('"version":2', '"version":3'), 'Upgrade'),
             (good.replace('"servers"', '"x"'), 'servers'),
             (good.replace('"used":0', '"used":-1'), 'used'),
             ('{"cloud":' + '[' * 10**5, 'not a whole snapshot'),

@@ -1,4 +1,4 @@
-"""One request's way down the order of the hosts."""
+"""Search down the order of the hosts, only as far as a request needs."""
 
 import collections
 from collections.abc import Callable
@@ -16,7 +16,9 @@ from clr_scheduler.placement import open_set
 _SPARE = 4
 
 
-class Walk:
+class Search:
+    """Yields hosts in order, and tells when enough of them have passed."""
+
     def __init__(
         self,
         known: summaries.Summaries,
@@ -46,11 +48,11 @@ class Walk:
     def host_states(
         self, build: Callable[[list[str]], list[host_manager.HostState]]
     ) -> Iterator[host_manager.HostState]:
-        """Yield in order, building each lot only when it is asked for."""
+        """Yield in order, building each page only when it is asked for."""
         start, end = 0, self._wanted + _SPARE
-        while lot := self._nodes[start:end]:
-            built = {host.uuid: host for host in build(lot)}
-            yield from (built[node] for node in lot if node in built)
+        while page := self._nodes[start:end]:
+            built = {host.uuid: host for host in build(page)}
+            yield from (built[node] for node in page if node in built)
             start, end = end, end + end // 2
 
     def shortfall(self, passed: Sequence[host_manager.HostState]) -> int:

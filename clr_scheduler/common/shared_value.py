@@ -1,0 +1,63 @@
+"""Bytes that a process shares with the workers that it forks."""
+
+from collections.abc import Iterator
+import contextlib
+import fcntl
+import os
+import struct
+import tempfile
+import weakref
+
+#: How many times the value was written, and its length.
+_HEADER = struct.Struct('QQ')
+#: The room for each of two copies. The file is sparse.
+_SLOT_BYTES = 2**28
+
+
+class SharedValue:
+    """Holds one value, which outlives any worker and goes with the service.
+
+    Make it before the fork. Callers keep their own threads apart, since the
+    lock here belongs to a whole process.
+    """
+
+    def __init__(self, value: bytes) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        os.pwrite(self._file.fileno(), _HEADER.pack(0, 0), 0)
+        self.write(value)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes out. A process that dies lets go."""
+        fcntl.lockf(self._file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.lockf(self._file, fcntl.LOCK_UN)
+
+    @property
+    def version(self) -> int:
+        """A number that every write changes. Reading it needs no lock."""
+        return self._header()[0]
+
+    def read(self) -> bytes:
+        """Return the value. Hold the lock."""
+        version, length = self._header()
+        return os.pread(self._file.fileno(), length, _offset(version))
+
+    def write(self, value: bytes) -> None:
+        """Replace the value. Hold the lock."""
+        # The old copy stays whole until the header names the new one, in
+        # case this process is killed.
+        version, descriptor = self.version + 1, self._file.fileno()
+        if os.pwrite(descriptor, value, _offset(version)) < len(value):
+            raise OSError('The folder for temporary files is full.')
+        os.pwrite(descriptor, _HEADER.pack(version, len(value)), 0)
+
+    def _header(self) -> tuple[int, int]:
+        return _HEADER.unpack(os.pread(self._file.fileno(), _HEADER.size, 0))
+
+
+def _offset(version: int) -> int:
+    return _HEADER.size + version % 2 * _SLOT_BYTES

@@ -1,0 +1,128 @@
+"""Find out which projects hold how much of each host.
+
+A HostState has only counts by project, and only of what its node has reported.
+Placement knows of each claim from the moment that it is made.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Collection
+from collections.abc import Mapping
+from typing import Any
+from typing import NamedTuple
+
+from nova.db.api import models as api_models
+from nova.db.main import models
+from nova.scheduler import host_manager
+from nova.scheduler.client import report
+from oslo_log import log as logging
+import sqlalchemy
+
+from clr_scheduler import placement
+from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import databases
+from clr_scheduler.nova_adapter import summaries
+
+LOG = logging.getLogger(__name__)
+
+_MICROVERSION = '1.36'
+#: Up to this many hosts are cheaper to ask about one by one.
+_FEW_HOSTS = 3
+
+
+class Share(NamedTuple):
+    """What some instances of one project hold on one host."""
+
+    project: str
+    instances: int
+    vcpus: float
+    memory_mb: float
+    disk_gb: float = 0
+
+
+def fresh_summaries(nodes: Collection[str]) -> summaries.Summaries:
+    """Ask Placement for the capacity and usage of the nodes that have room."""
+    path = '/allocation_candidates?resources=MEMORY_MB:1'
+    found = _get(path)['provider_summaries'] if len(nodes) > _FEW_HOSTS else {}
+    # Placement may be set to cut a long answer short.
+    for node in set(nodes) - found.keys():
+        found |= _get(f'{path}&in_tree={node}')['provider_summaries']
+    return summaries.Summaries(found)
+
+
+def shares(
+    memory_used: Mapping[host_manager.HostState, float],
+) -> dict[host_manager.HostState, list[Share]]:
+    """Return the shares of hosts on which Placement counts so much memory.
+
+    The cells' databases tell of many hosts at once, but lack claims in flight
+    and one end of each move. Placement is asked wherever they fall short.
+    """
+    result = _settled(memory_used)
+    for host, found in result.items():
+        if sum(each.memory_mb for each in found) != memory_used[host]:
+            result[host] = list(claimed(host.uuid).values())
+    return result
+
+
+def claimed(node: str) -> dict[str, Share]:
+    """Return each claim that Placement has on a node, by its consumer."""
+    claims = _get(f'/resource_providers/{node}/allocations')['allocations']
+    mapping = api_models.InstanceMapping
+    query = sqlalchemy.select(mapping.instance_uuid, mapping.project_id).where(
+        mapping.instance_uuid.in_(claims)
+    )
+    try:
+        owners = dict(databases.api_rows(query))
+    except Exception as error:
+        LOG.debug('Could not look up the owners of instances: %s', error)
+        owners = {}
+    return {
+        consumer: Share(
+            # A migration holds the room on the host that it leaves.
+            owners.get(consumer)
+            or _get(f'/allocations/{consumer}').get('project_id', ''),
+            1,
+            *placement.merge_cpus(placement.vector(claim['resources'])),
+        )
+        for consumer, claim in claims.items()
+    }
+
+
+def _settled(
+    hosts: Collection[host_manager.HostState],
+) -> dict[host_manager.HostState, list[Share]]:
+    by_cell = collections.defaultdict(set)
+    for host in hosts:
+        by_cell[host.cell_uuid].add(host.host)
+    row, total = models.Instance, sqlalchemy.func.sum
+    by_node = collections.defaultdict(list)
+    for cell, names in by_cell.items():
+        query = (
+            sqlalchemy.select(
+                *(row.host, row.node, row.project_id, sqlalchemy.func.count()),
+                *(total(row.vcpus), total(row.memory_mb)),
+            )
+            .where(row.deleted == 0, row.host.in_(names))
+            .group_by(row.host, row.node, row.project_id)
+        )
+        try:
+            rows = databases.cell_rows(cell, query)
+        except Exception:
+            LOG.exception('Could not sum the instances of cell %s', cell)
+            continue
+        for name, node, project, *numbers in rows:
+            by_node[name, node].append(Share(project, *map(int, numbers)))
+    return {host: by_node[host.host, host.nodename] for host in hosts}
+
+
+def _get(path: str) -> Any:
+    try:
+        reply = report.report_client_singleton().get(path, _MICROVERSION)
+        reply.raise_for_status()
+        return reply.json()
+    except Exception as error:
+        raise exception.Refused(
+            f"Placement did not tell the hosts' usage ({error!r})"
+        ) from None

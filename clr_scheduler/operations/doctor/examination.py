@@ -1,0 +1,96 @@
+"""Run the doctor's checks in order, each only if those before it are sound."""
+
+from collections.abc import Sequence
+import pathlib
+
+from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import deployment
+from clr_scheduler.cloud import state
+from clr_scheduler.cloud import survey
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.conf import options
+from clr_scheduler.conf import startup
+from clr_scheduler.labels import policy as label_policy
+from clr_scheduler.operations.doctor import files
+from clr_scheduler.operations.doctor import finding
+from clr_scheduler.operations.doctor import fleet
+from clr_scheduler.operations.doctor import live
+
+
+class Examination:
+    """Checks the scheduler's files at once, and then a cloud if asked."""
+
+    def __init__(
+        self,
+        config_files: Sequence[str],
+        config_folders: Sequence[str],
+        policy_path: pathlib.Path | None,
+    ) -> None:
+        self.checked = ['configuration']
+        self.findings: list[finding.Finding] = []
+        #: The files could be read, so the other checks have their settings.
+        self.can_go_on = False
+        try:
+            self._check_files(config_files, config_folders, policy_path)
+        except exception.InvalidConfiguration as error:
+            self.findings += (
+                finding.Finding.of('start-up', each) for each in error.problems
+            )
+
+    def check_policy_alone(self) -> None:
+        """Check what can be told of the policy without a cloud."""
+        self.findings += files.check_policy(self._policy)
+
+    def check_snapshot(self, cloud: state.Cloud) -> None:
+        """Check a cloud's saved state."""
+        self.checked.append('snapshot')
+        self._check_state(cloud_view.View(cloud, self._policy))
+
+    def check_cloud(
+        self, api: cloud_api.Api, progress: survey.Progress
+    ) -> None:
+        """Check a live cloud, with the calls that no snapshot records too."""
+        self.checked.append('cloud')
+        view = cloud_view.View(survey.survey(api, progress), self._policy)
+        self._check_state(view)
+        self.findings += live.keystone_access(self._conf, view)
+        self.findings += live.project_quotas(api, view.cloud, progress)
+        self.findings += live.failing_hosts(api, progress)
+
+    def _check_files(
+        self,
+        config_files: Sequence[str],
+        config_folders: Sequence[str],
+        policy_path: pathlib.Path | None,
+    ) -> None:
+        self._conf = deployment.read_conf(config_files, config_folders)
+        if not deployment.found_files(self._conf):
+            raise exception.ClrError(
+                "There is no nova.conf here. Give the scheduler's with "
+                '--config-file.'
+            )
+        self.findings += files.check_conf(self._conf)
+        if any(options.problems(self._conf)):
+            return
+        self.checked.append('policy')
+        if not (policy := deployment.read_policy(self._conf, policy_path)):
+            self.checked.remove('policy')
+        self._policy, self.can_go_on = policy or label_policy.Policy(), True
+
+    def _check_state(self, view: cloud_view.View) -> None:
+        conf, checks = self._conf, fleet.Checks(view)
+        self.findings += [
+            *checks.aggregates(),
+            *checks.projects(),
+            *checks.classes(
+                None
+                if startup.is_labels_alone(conf)
+                else conf.clr_scheduler.open_hosts
+            ),
+            *checks.flavors(),
+            *checks.refusals(),
+            *checks.candidate_limit(conf.scheduler.max_placement_results),
+        ]
+        if view.cloud.group_members != conf.quota.server_group_members:
+            self.findings += checks.group_quota()

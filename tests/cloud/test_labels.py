@@ -1,0 +1,59 @@
+"""Entries that projects inherit, with a real Keystone."""
+
+from clr_scheduler.testing.local import bring_up
+from clr_scheduler.testing.local import processes
+from tests.cloud import base
+from tests.cloud.base import CONF
+from tests.cloud.base import PATHS
+
+
+class KeystoneTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.top = self.bench.tenant()
+        self.child = self.bench.tenant(parent=self.top)
+        self.flavor = self.bench.flavor()
+        (self.secret,) = self.bench.label(1, {'clr:level': 'secret'})
+
+    def test_a_domains_label_reaches_its_projects(self):
+        self.bench.policy.set_domain('default', label={'level': 'secret'})
+        server = self.bench.launch(self.child, self.flavor)
+        self.assertEqual(self.secret, server.compute_host)
+        self.clr(0, 'audit', *CONF)
+
+    def test_a_known_project_outlasts_an_outage_and_new_workers(self):
+        bench, services = self.bench, processes.Processes(PATHS)
+        bench.policy.set(
+            self.top.current_project_id, label={'level': 'secret'}
+        )
+        bench.launch(self.child, self.flavor)
+        self.clr(0, 'audit', *CONF)
+
+        services.kill('keystone')
+        try:
+            services.replace_workers('scheduler', gently=False)
+            server = bench.launch(self.child, self.flavor)
+        finally:
+            services.start('keystone')
+            services.wait('Keystone', lambda: bring_up.answers('keystone'))
+        self.assertEqual(
+            ('ACTIVE', self.secret), (server.status, server.compute_host)
+        )
+
+    def test_doctor_says_when_the_schedulers_user_may_not_read_projects(self):
+        self.bench.policy.set(self.top.current_project_id)
+        self.clr(0, 'doctor', *CONF)
+        auth = self.top.config.get_auth_args()
+        member = self.folder / 'member.conf'
+        member.write_text(
+            '[placement]\nusername =\nproject_name =\n'
+            'user_domain_id =\nproject_domain_id =\n'
+            + ''.join(
+                f'{key} = {auth[key]}\n'
+                for key in ('user_id', 'password', 'project_id')
+            )
+        )
+        report = self.clr(1, 'doctor', *CONF, '--config-file', member)
+        (found,) = report['findings']
+        self.assertEqual('keystone', found['check'])
+        self.assertIn('identity:get_project', found['remedy'])
