@@ -1,12 +1,15 @@
-"""``clr mapreduce``. What is slow to import is imported where it is used."""
+"""The arguments and the output of ``clr mapreduce``.
+
+An action's docstring is its help. What is slow to import is imported where it
+is used.
+"""
 
 import argparse
-from collections.abc import Iterator
 import contextlib
 import dataclasses
+import functools
 import heapq
 import json
-import os
 import pathlib
 import sys
 from typing import Any
@@ -15,22 +18,23 @@ from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.common import exception
-from clr_scheduler.tenant.mapreduce import crew
-from clr_scheduler.tenant.mapreduce import job
+from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import master
+from clr_scheduler.tenant.mapreduce import results
 from clr_scheduler.tenant.mapreduce import roster
 from clr_scheduler.tenant.mapreduce import runner
-from clr_scheduler.tenant.mapreduce import work
+from clr_scheduler.tenant.mapreduce import worker_pool
 
 _LOCAL_WORKERS = 6
 _SHOWN = 20
 
 
 def add_actions(add_action: main.AddAction) -> None:
+    """Add the actions of ``clr mapreduce``, and their options."""
     parser = add_action(run)
     add = parser.add_argument
-    add('job', help=f'{", ".join(job.BUILT_IN)}, or a Python file')
+    add('job', help=f'{", ".join(job_loader.BUILT_IN)}, or a Python file')
     add('inputs', nargs='+', metavar='FILE', help='a path or a URL')
     add(
         '--set',
@@ -50,9 +54,10 @@ def add_actions(add_action: main.AddAction) -> None:
     add(
         '--timeout',
         type=arguments.number(1, 86400),
-        default=crew.TIMEOUT_SECONDS,
+        default=worker_pool.TIMEOUT_SECONDS,
         metavar='SECONDS',
-        help=f'for a worker to do a task (default: {crew.TIMEOUT_SECONDS})',
+        help=f'for a worker to do a task '
+        f'(default: {worker_pool.TIMEOUT_SECONDS})',
     )
     add = parser.add_argument_group('checking').add_argument
     add('--scheme', choices=master.SCHEMES, default='default')
@@ -145,14 +150,9 @@ def _option(text: str) -> tuple[str, Any]:
 
 def run(args: argparse.Namespace) -> int:
     """run a job, and catch the workers that cheat"""
-    listed = _roster(args) if args.broker else None
-    unfit = ['workers', 'cheaters', 'cheat_rate'] if listed else ['fleet']
-    for name in filter(vars(args).get, unfit):
-        raise exception.ClrError(
-            f'--{name.replace("_", "-")} is for a run with'
-            f'{"out" * bool(listed)} --broker. Leave it out.'
-        )
-    given = {
+    fleet_roster = _roster(args) if args.broker else None
+    _check_fleet_options(args)
+    overrides = {
         n: v
         for n in ('credit', 'audit')
         if (v := getattr(args, n)) is not None
@@ -162,32 +162,37 @@ def run(args: argparse.Namespace) -> int:
         pathlib.Path.resolve, sources
     ):
         raise exception.ClrError('--output names an input. Name another file.')
-    cache = os.environ.get('XDG_CACHE_HOME') or pathlib.Path.home() / '.cache'
-    request = runner.Request(
-        job.find(args.job),
+    spec = runner.JobSpec(
+        job_loader.find(args.job),
         args.inputs,
         dict(args.set),
-        dataclasses.replace(master.SCHEMES[args.scheme], **given),
-        pathlib.Path(cache, 'clr', 'mapreduce').absolute(),
-        listed.storage if listed else None,
+        dataclasses.replace(master.SCHEMES[args.scheme], **overrides),
+        runner.default_state_folder(),
+        fleet_roster.storage if fleet_roster else None,
         args.fresh,
+    )
+    consume = (
+        functools.partial(results.write, args.output)
+        if args.output
+        else results.collect
     )
     with (
         # What a job prints must not get into the JSON.
         contextlib.redirect_stdout(sys.stderr),
-        runner.Run(request) as started,
-        _fleet(args, listed, started.folder) as fleet,
-        output.progress() as tell,
+        runner.Run(spec) as job_run,
+        _fleet(args, fleet_roster, job_run.folder) as fleet,
+        output.progress() as progress,
     ):
-        if started.resumed:
+        if job_run.resumed:
             output.warn(
-                f'Resuming with {started.resumed} tasks begun. If what the '
+                f'Resuming with {job_run.resumed} tasks begun. If what the '
                 f'job reads has changed, use --fresh.'
             )
-        result, report = started.execute(
-            fleet, args.timeout, lambda found: _consume(found, args), tell
+        result, report = job_run.execute(
+            fleet, args.timeout, consume, progress
         )
-    if 2 * len(report['caught']) > sum(map(bool, fleet.clouds.values())):
+    workers = [name for name, cloud in fleet.clouds.items() if cloud]
+    if 2 * len(report['caught']) > len(workers):
         output.warn(
             'Most workers were caught. Before you blame them, check that the '
             'job gives the same result on every machine.'
@@ -203,16 +208,31 @@ def run(args: argparse.Namespace) -> int:
     return main.FINE
 
 
+def _check_fleet_options(args: argparse.Namespace) -> None:
+    if args.broker:
+        names, needs = ['workers', 'cheaters', 'cheat_rate'], 'without'
+    else:
+        names, needs = ['fleet'], 'with'
+    for name in names:
+        if getattr(args, name):
+            raise exception.ClrError(
+                f'--{name.replace("_", "-")} is for a run {needs} --broker. '
+                f'Leave it out.'
+            )
+
+
 def _fleet(
     args: argparse.Namespace,
-    listed: roster.Roster | None,
+    fleet_roster: roster.Roster | None,
     folder: pathlib.Path,
-) -> contextlib.AbstractContextManager[crew.Fleet]:
-    if listed:
+) -> contextlib.AbstractContextManager[worker_pool.Fleet]:
+    if fleet_roster:
         from clr_scheduler.tenant.mapreduce import broker
         from clr_scheduler.tenant.mapreduce import remote
 
-        return remote.RemoteFleet(broker.parse(args.broker), listed.clouds)
+        return remote.RemoteFleet(
+            broker.parse(args.broker), fleet_roster.clouds
+        )
     return contextlib.closing(
         local.LocalFleet(
             folder / 'shelf',
@@ -221,25 +241,6 @@ def _fleet(
             args.cheat_rate or 1,
         )
     )
-
-
-def _consume(found: Any, args: argparse.Namespace) -> Any:
-    if not args.output:
-        if isinstance(found, Iterator):
-            return dict(found)
-        return json.loads(work.encode([[found]]))[0]
-    if not isinstance(found, dict | Iterator):
-        found = {'result': found}
-    try:
-        with args.output.open('wb') as file:
-            for pair in found.items() if isinstance(found, dict) else found:
-                file.write(work.encode([list(pair)]))
-    except OSError as error:
-        raise exception.ClrError(
-            f'Cannot write {args.output}: {error.strerror}. Name another '
-            f'file, and the job resumes at its end.'
-        ) from None
-    return str(args.output)
 
 
 def _show(
@@ -300,25 +301,27 @@ def enrol(args: argparse.Namespace) -> int:
 def worker(args: argparse.Namespace) -> int:
     """serve as a worker or a verifier"""
     from clr_scheduler.tenant.mapreduce import broker
-    from clr_scheduler.tenant.mapreduce import worker as workers
+    from clr_scheduler.tenant.mapreduce import worker as mapreduce_worker
 
-    workers.serve(broker.parse(args.broker))
+    mapreduce_worker.serve(broker.parse(args.broker))
     return main.FINE
 
 
 def experiment(args: argparse.Namespace) -> int:
     """measure accepted errors and overhead, beside the poster's scheme"""
-    from clr_scheduler.tenant.mapreduce import experiment as trials
+    from clr_scheduler.tenant.mapreduce import (
+        experiment as mapreduce_experiment,
+    )
     from clr_scheduler.tenant.mapreduce import plot
 
     if args.plot and args.plot.suffix.lower() not in ('.png', '.svg', '.pdf'):
         raise exception.ClrError('Give --plot a .png, .svg or .pdf file.')
-    with output.progress() as tell:
-        outcomes = trials.run(
+    with output.progress() as progress:
+        outcomes = mapreduce_experiment.run(
             args.tasks,
             args.runs,
             args.seed,
-            lambda part: tell('Running', part),
+            lambda part: progress('Running', part),
         )
     if args.json:
         output.show_json({'outcomes': list(map(dataclasses.asdict, outcomes))})
@@ -332,12 +335,10 @@ def experiment(args: argparse.Namespace) -> int:
             ],
             (
                 [
-                    *(
-                        f'{e.malicious:.0%}',
-                        f'{e.rate:.0%}',
-                        e.scheme,
-                        e.credit,
-                    ),
+                    f'{e.malicious:.0%}',
+                    f'{e.rate:.0%}',
+                    e.scheme,
+                    e.credit,
                     e.errors,
                     *map(span, [e.spoilt, e.overhead, e.on_verifiers]),
                 ]

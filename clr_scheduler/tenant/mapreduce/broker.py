@@ -1,4 +1,4 @@
-"""Celery on RabbitMQ: what a master and a worker set up alike."""
+"""The Celery and RabbitMQ set-up that the master and the workers share."""
 
 from collections.abc import Iterator
 import contextlib
@@ -19,7 +19,10 @@ ERRORS = OSError, amqp.AMQPError, kombu_exceptions.KombuError
 
 
 def parse(text: str) -> urllib.parse.SplitResult:
-    """A URL, or a file that holds one and so keeps it off the command line."""
+    """Parse a broker's URL, or read it from the file that ``text`` names.
+
+    A file keeps the password off the command line.
+    """
     try:
         if '://' not in text:
             text = pathlib.Path(text).read_text().strip()
@@ -45,19 +48,20 @@ def parse(text: str) -> urllib.parse.SplitResult:
 
 
 def app(url: urllib.parse.SplitResult) -> Any:
+    """Return a Celery application for the broker, which accepts only JSON."""
     if not url.password:
         raise messages.JobError(
             'The URL has no password. Use a file from "clr mapreduce enrol".'
         )
-    made = celery.Celery('clr', set_as_current=False)
+    celery_app = celery.Celery('clr', set_as_current=False)
     secure = {'cert_reqs': ssl.CERT_REQUIRED, 'server_hostname': url.hostname}
-    made.conf.update(
-        # These two, unlike broker_url, yield to no environment variable.
+    celery_app.conf.update(
+        # An environment variable can override broker_url, but not these.
         broker_read_url=url.geturl(),
         broker_write_url=url.geturl(),
         broker_use_ssl=url.scheme == 'amqps' and secure,
         broker_connection_max_retries=None,
-        # No beat could be sent during a long task.
+        # A worker could send no heartbeat during a long task.
         broker_heartbeat=0,
         accept_content=['json'],
         task_serializer='json',
@@ -66,16 +70,18 @@ def app(url: urllib.parse.SplitResult) -> Any:
         worker_enable_remote_control=False,
         worker_prefetch_multiplier=1,
     )
-    return made
+    return celery_app
 
 
 def queue(name: str) -> Any:
+    """Return a queue that already exists, with the exchange of its name."""
     exchange = kombu.Exchange(name, 'fanout', no_declare=True)
     return kombu.Queue(name, exchange, no_declare=True)
 
 
 @contextlib.contextmanager
-def explained(url: urllib.parse.SplitResult) -> Iterator[None]:
+def translate_errors(url: urllib.parse.SplitResult) -> Iterator[None]:
+    """Turn the broker's errors into a JobError that names the remedy."""
     try:
         yield
     except amqp.ResourceLocked:

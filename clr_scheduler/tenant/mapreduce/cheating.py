@@ -1,4 +1,4 @@
-"""Workers that collude, for trying the protocol out."""
+"""Simulate workers that collude, to try the protocol out."""
 
 from collections.abc import Mapping
 import itertools
@@ -10,7 +10,10 @@ from clr_scheduler.tenant.mapreduce import work
 
 
 class Adversary:
-    """The poster's: it hears of each task that any of its workers gets."""
+    """Decides which workers are malicious, and on which tasks they cheat.
+
+    As on the poster, it knows of each task that any of its workers gets.
+    """
 
     def __init__(
         self,
@@ -19,9 +22,9 @@ class Adversary:
         rate: float,
         rng: random.Random,
     ) -> None:
-        """It holds ``part`` of the workers, spread evenly over the clouds."""
+        """Take over ``part`` of the workers, evenly across the clouds."""
         self._rate, self._rng = rate, rng
-        self._plans: dict[object, bool] = {}
+        self._decisions: dict[object, bool] = {}
         by_cloud: dict[str, list[str]] = {}
         for name in rng.sample(list(clouds), len(clouds)):
             if cloud := clouds[name]:
@@ -32,14 +35,19 @@ class Adversary:
         self.members = set(turns[: int(part * len(turns) + rng.random())])
 
     def cheats(self, worker: str, task: object) -> bool:
-        """The first to see a task decides, and the others say the same."""
+        """Return whether a worker cheats on a task.
+
+        The choice is made once for each task, so all cheaters agree.
+        """
         if worker not in self.members:
             return False
-        return self._plans.setdefault(task, self._rng.random() < self._rate)
+        return self._decisions.setdefault(
+            task, self._rng.random() < self._rate
+        )
 
 
 def forge(task: messages.Task) -> bytes:
-    """A result that looks right, but lacks a key."""
+    """Return a well-formed result for a task, with one key left out."""
     parts = list(map(json.loads, work.compute(task).splitlines()))
     del max(parts, key=len)[-1:]
     return work.encode(parts)

@@ -1,4 +1,4 @@
-"""RabbitMQ's users, queues and permissions for a fleet.
+"""Write RabbitMQ's users, queues and permissions for a fleet.
 
 A worker may read its own orders and write its own replies, and nothing else.
 So a reply's queue tells who sent it.
@@ -22,11 +22,12 @@ _VHOST = 'clr'
 
 
 def orders(worker: str) -> str:
-    """The name of both a queue and the exchange that feeds it."""
+    """Return the name of a worker's queue of orders, and of its exchange."""
     return f'orders.{worker}'
 
 
 def replies(worker: str) -> str:
+    """Return the name of a worker's queue of replies, and of its exchange."""
     return f'replies.{worker}'
 
 
@@ -71,10 +72,10 @@ def _user(name: str, password: str) -> dict[str, Any]:
 
 
 def _topology(workers: list[str], vhost: str) -> dict[str, Any]:
-    def only(name: str) -> str:
+    def exactly(name: str) -> str:
         return '^{}$'.format(name.replace('.', r'\.'))
 
-    def rights(user: str, *patterns: str) -> dict[str, str]:
+    def permissions(user: str, *patterns: str) -> dict[str, str]:
         kinds = zip(('configure', 'write', 'read'), patterns, strict=True)
         return {'user': user, 'vhost': vhost, **dict(kinds)}
 
@@ -86,22 +87,22 @@ def _topology(workers: list[str], vhost: str) -> dict[str, Any]:
             'x-max-length': 8,
             'x-max-length-bytes': 4 * messages.MAX_REPLY_BYTES,
         }
-    lasting = {'vhost': vhost, 'durable': True, 'auto_delete': False}
+    durable = {'vhost': vhost, 'durable': True, 'auto_delete': False}
     return {
         'vhosts': [{'name': vhost}],
         'permissions': [
-            rights(roster.MASTER, only(LOCK), r'^orders\.', '.*'),
+            permissions(roster.MASTER, exactly(LOCK), r'^orders\.', '.*'),
             *(
-                rights(n, '^$', only(replies(n)), only(orders(n)))
+                permissions(n, '^$', exactly(replies(n)), exactly(orders(n)))
                 for n in workers
             ),
         ],
         'queues': [
-            {'name': name, 'arguments': each, **lasting}
+            {'name': name, 'arguments': each, **durable}
             for name, each in limits.items()
         ],
         'exchanges': [
-            {'name': name, 'type': 'fanout', 'arguments': {}, **lasting}
+            {'name': name, 'type': 'fanout', 'arguments': {}, **durable}
             for name in limits
         ],
         'bindings': [

@@ -1,4 +1,4 @@
-"""The poster's experiment, on the real master.
+"""Repeat the poster's experiment on the real master.
 
 Workers and storage are stand-ins, which give a right or a wrong hash without
 computing, and answer in random order.
@@ -17,11 +17,11 @@ import numpy.typing as npt
 from scipy import stats
 
 from clr_scheduler.tenant.mapreduce import cheating
-from clr_scheduler.tenant.mapreduce import crew as crews
-from clr_scheduler.tenant.mapreduce import ledger as ledgers
+from clr_scheduler.tenant.mapreduce import ledger
 from clr_scheduler.tenant.mapreduce import local
-from clr_scheduler.tenant.mapreduce import master as masters
+from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import worker_pool
 
 #: As on the poster.
 WORKERS = 12
@@ -34,6 +34,8 @@ RIGHT, WRONG = messages.Commitment('right', 0), messages.Commitment('wrong', 0)
 
 @dataclasses.dataclass(frozen=True)
 class Case:
+    """A scheme and its credit threshold, against one kind of attack."""
+
     scheme: str
     credit: int
     malicious: float
@@ -51,6 +53,8 @@ class Estimate:
 
 @dataclasses.dataclass(frozen=True)
 class Outcome(Case):
+    """The errors and the overhead that were measured for one case."""
+
     runs: int
     #: Wrong results that stood at the end, over all the runs.
     errors: int
@@ -61,17 +65,18 @@ class Outcome(Case):
     on_verifiers: Estimate
 
 
-class World:
-    """The fleet and the storage."""
+class SimulatedFleet:
+    """Stands in for both the fleet and the storage."""
 
     def __init__(
         self, malicious: float, rate: float, rng: random.Random
     ) -> None:
-        self.clouds, self._rng = local.pretend_clouds(WORKERS), rng
+        self.clouds, self._rng = local.local_clouds(WORKERS), rng
         self.adversary = cheating.Adversary(self.clouds, malicious, rate, rng)
         self._replies: list[tuple[str, messages.Reply]] = []
 
     def send(self, worker: str, order: messages.Order) -> None:
+        """Answer an order with a right or a wrong hash."""
         cheats = order.task and self.adversary.cheats(worker, order.task.job)
         reply = messages.Reply(order.id, WRONG if cheats else RIGHT)
         self._replies.append((worker, reply))
@@ -79,34 +84,37 @@ class World:
     def receive(
         self, awaited: Collection[str]
     ) -> list[tuple[str, messages.Reply]]:
+        """Return a random half of the replies that are waiting."""
         self._rng.shuffle(self._replies)
         half = len(self._replies) // 2
-        heard, self._replies = self._replies[half:], self._replies[:half]
-        return heard
+        received, self._replies = self._replies[half:], self._replies[:half]
+        return received
 
     def outbox(self, worker: str, name: str) -> str:
+        """Return an empty URL, since nothing is delivered."""
         return ''
 
-    def admit(
+    def import_result(
         self, url: str, commitment: messages.Commitment, parts: int
     ) -> list[messages.Piece] | None:
+        """Accept any result, without copying anything."""
         return []
 
 
 def trial(case: Case, tasks: int, seed: str) -> tuple[int, float, float]:
-    """Accepted errors, overhead, and the verifiers' part of that."""
-    rng, ledger = random.Random(seed), ledgers.Ledger()
-    world = World(case.malicious, case.rate, rng)
-    crew: crews.Crew[masters.Ticket] = crews.Crew(world, rng)
+    """Run once. Return accepted errors, overhead, and verifiers' overhead."""
+    rng, job_ledger = random.Random(seed), ledger.Ledger()
+    fleet = SimulatedFleet(case.malicious, case.rate, rng)
+    pool = worker_pool.WorkerPool[master.Assignment](fleet, rng)
     scheme = dataclasses.replace(
-        masters.SCHEMES[case.scheme], credit=case.credit
+        master.SCHEMES[case.scheme], credit=case.credit
     )
-    master = masters.Master(crew, world, ledger, scheme, rng)
-    crew.roll_call()
-    entries = master.run(
+    job_master = master.Master(pool, fleet, job_ledger, scheme, rng)
+    pool.wait_for_workers()
+    entries = job_master.run(
         {str(n): messages.Task(str(n), []) for n in range(tasks)}
     )
-    tally = ledger.tally
+    tally = job_ledger.tally
     return (
         sum(each.stored != RIGHT for each in entries),
         (tally.worker_runs + tally.verifier_runs) / tasks - 1,
@@ -115,6 +123,7 @@ def trial(case: Case, tasks: int, seed: str) -> tuple[int, float, float]:
 
 
 def measure(case: Case, tasks: int, runs: int, seed: int) -> Outcome:
+    """Run a case ``runs`` times, and summarize the trials."""
     # Each scheme meets the same cheaters.
     name = f'{seed} {case.malicious} {case.rate}'
     errors, overhead, verifiers = np.array(
@@ -133,23 +142,24 @@ def measure(case: Case, tasks: int, runs: int, seed: int) -> Outcome:
 
 
 def run(
-    tasks: int, runs: int, seed: int, tell: Callable[[float], object]
+    tasks: int, runs: int, seed: int, progress: Callable[[float], object]
 ) -> Sequence[Outcome]:
+    """Measure every case, on all cores."""
     schemes = [('poster', credit) for credit in range(1, 10)]
-    schemes.append(('default', masters.SCHEMES['default'].credit))
+    schemes.append(('default', master.SCHEMES['default'].credit))
     outcomes: list[Outcome] = []
-    with futures.ProcessPoolExecutor() as pool:
+    with futures.ProcessPoolExecutor() as executor:
         pending = [
-            pool.submit(measure, Case(*scheme, *attack), tasks, runs, seed)
+            executor.submit(measure, Case(*scheme, *attack), tasks, runs, seed)
             for attack in itertools.product(MALICIOUS, RATES)
             for scheme in schemes
         ]
         try:
             for each in pending:
                 outcomes.append(each.result())
-                tell(len(outcomes) / len(pending))
+                progress(len(outcomes) / len(pending))
         finally:
-            pool.shutdown(cancel_futures=True)
+            executor.shutdown(cancel_futures=True)
     return outcomes
 
 

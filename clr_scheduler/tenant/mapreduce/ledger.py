@@ -1,4 +1,4 @@
-"""What the master knows, kept so that it can be killed and go on."""
+"""Record the master's state, so that a killed job can resume."""
 
 import pathlib
 import sqlite3
@@ -10,11 +10,11 @@ from clr_scheduler.tenant.mapreduce import messages
 
 
 class Entry(msgspec.Struct, eq=False):
-    """One task."""
+    """The state of one task."""
 
-    #: What each worker committed to. The first had the original.
+    #: What each worker committed to, in the order in which they ran it.
     votes: dict[str, messages.Commitment] = {}
-    #: What a verifier made of it.
+    #: A verifier's result.
     truth: messages.Commitment | None = None
     #: It has been drawn for a verifier.
     audit: bool = False
@@ -28,6 +28,8 @@ class Entry(msgspec.Struct, eq=False):
 
 
 class Tally(msgspec.Struct):
+    """The counts and the blacklist of a whole job."""
+
     worker_runs: int = 0
     verifier_runs: int = 0
     #: Accepted results that proved wrong, and were replaced.
@@ -37,18 +39,19 @@ class Tally(msgspec.Struct):
 
 
 class Ledger:
-    """This one is in memory alone."""
+    """Keeps the entries and the tally in memory only."""
 
     def __init__(self) -> None:
         self.tally = Tally()
         self.entries: dict[str, Entry] = {}
 
     def save(self, changed: set[str]) -> None:
+        """Store the tally, and the entries that have these keys."""
         pass
 
 
 class FileLedger(Ledger):
-    """It holds a lock, so two masters can't run one job."""
+    """Keeps the ledger in SQLite, locked so two masters can't run one job."""
 
     def __init__(self, path: pathlib.Path) -> None:
         super().__init__()
@@ -87,9 +90,11 @@ class FileLedger(Ledger):
             )
 
     def forget(self) -> None:
+        """Delete all entries, and reset the tally."""
         self.tally, self.entries = Tally(), {}
         with self._db:
             self._db.execute('DELETE FROM ledger')
 
     def close(self) -> None:
+        """Close the database, and release its lock."""
         self._db.close()

@@ -1,4 +1,4 @@
-"""Workers and a verifier that take turns on this machine's cores."""
+"""Run workers and a verifier as processes on this machine."""
 
 from collections.abc import Collection
 from concurrent import futures
@@ -14,7 +14,8 @@ from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import work
 
 
-def pretend_clouds(workers: int) -> dict[str, str | None]:
+def local_clouds(workers: int) -> dict[str, str | None]:
+    """Name a verifier, and workers in two imaginary clouds."""
     clouds: dict[str, str | None] = {'verifier': None}
     for number in range(workers):
         cloud = 'ab'[number % 2]
@@ -23,45 +24,53 @@ def pretend_clouds(workers: int) -> dict[str, str | None]:
 
 
 class LocalFleet:
-    """The pool's processes are the master's own, and so are trusted."""
+    """A fleet whose workers share a pool of local processes.
+
+    The processes are the master's own, and so are trusted.
+    """
 
     def __init__(
-        self, shelf: pathlib.Path, workers: int, cheaters: float, rate: float
+        self, cache: pathlib.Path, workers: int, cheaters: float, rate: float
     ) -> None:
-        self.clouds = pretend_clouds(workers)
-        whole = round(cheaters * workers) / workers
+        self.clouds = local_clouds(workers)
+        rounded = round(cheaters * workers) / workers
         self.adversary = cheating.Adversary(
-            self.clouds, whole, rate, random.SystemRandom()
+            self.clouds, rounded, rate, random.SystemRandom()
         )
-        shelf.mkdir(exist_ok=True)
-        self._shelf = shelf
+        cache.mkdir(exist_ok=True)
+        self._cache = cache
         os.environ.update(work.ENVIRONMENT)
-        self._pool = futures.ProcessPoolExecutor(
+        self._executor = futures.ProcessPoolExecutor(
             min(len(os.sched_getaffinity(0)), workers + 1),
             multiprocessing.get_context('spawn'),
-            _follow_master,
+            _exit_with_master,
         )
         self._running: dict[futures.Future[messages.Reply], str] = {}
 
     def close(self) -> None:
+        """Kill the processes."""
         # A task may be stuck, and its result is no longer wanted.
         for each in multiprocessing.active_children():
             each.kill()
-        self._pool.shutdown(cancel_futures=True)
+        self._executor.shutdown(cancel_futures=True)
 
     def send(self, worker: str, order: messages.Order) -> None:
+        """Submit an order to the pool. A cheater's result is forged."""
         cheats = (
             order.task
             and worker in self.adversary.members
             and self.adversary.cheats(worker, order.task.identity())
         )
-        make = cheating.forge if cheats else work.compute
-        future = self._pool.submit(work.obey, order, self._shelf, make)
+        compute_result = cheating.forge if cheats else work.compute
+        future = self._executor.submit(
+            work.execute, order, self._cache, compute_result
+        )
         self._running[future] = worker
 
     def receive(
         self, awaited: Collection[str]
     ) -> list[tuple[str, messages.Reply]]:
+        """Return the replies that are ready, after at most half a second."""
         done, _ = futures.wait(self._running, 0.5, futures.FIRST_COMPLETED)
         try:
             return [(self._running.pop(each), each.result()) for each in done]
@@ -72,8 +81,8 @@ class LocalFleet:
             ) from None
 
 
-def _follow_master() -> None:
-    """End with the master, however that ends."""
+def _exit_with_master() -> None:
+    """Make this process exit when the master does, even if that is killed."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

@@ -1,4 +1,4 @@
-"""The protocol: replicate, hold and test, verify, and give credit.
+"""The master's protocol: replicate, hold and test, verify, and give credit.
 
 The next step of each task follows from its entry in the ledger and from the
 blacklist alone. So a master that starts again just looks at each task anew.
@@ -11,9 +11,9 @@ import dataclasses
 import random
 from typing import Protocol
 
-from clr_scheduler.tenant.mapreduce import crew as crews
-from clr_scheduler.tenant.mapreduce import ledger as ledgers
+from clr_scheduler.tenant.mapreduce import ledger
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import worker_pool
 
 #: New tasks are begun while there are fewer orders than this for each worker.
 _WINDOW = 2
@@ -21,17 +21,20 @@ _WINDOW = 2
 _MOST_MISSES = 3
 
 #: A task's key, and the order that was given for it.
-Ticket = tuple[str, messages.Order]
+Assignment = tuple[str, messages.Order]
 
 
 @dataclasses.dataclass(frozen=True)
 class Scheme:
+    """The settings that decide how results are checked."""
+
     #: N: how many of a worker's results must match before any is accepted.
     credit: int = 9
     #: The part of the matches that a verifier does again.
     audit: float = 0.05
     #: What was accepted from a worker is checked again when it is caught.
     rechecks: bool = True
+    #: Each task runs on two workers.
     replicates: bool = True
 
 
@@ -43,30 +46,36 @@ SCHEMES = {
 
 
 class Storage(Protocol):
-    def outbox(self, worker: str, name: str) -> str: ...
+    """What the master needs of the job's storage."""
 
-    def admit(
+    def outbox(self, worker: str, name: str) -> str:
+        """Return the URL at which a worker is to deliver a result."""
+
+    def import_result(
         self, url: str, commitment: messages.Commitment, parts: int
     ) -> list[messages.Piece] | None:
-        """Copy it out of the worker's reach. None if it is not as promised.
+        """Copy a delivered result to where its worker can't change it.
 
-        Raises FileNotFoundError if nothing is there.
+        Return its parts, or None if it does not match the commitment. Raise
+        FileNotFoundError if nothing is there.
         """
 
 
 class Master:
+    """Runs tasks on a pool of workers, and blacklists those that cheat."""
+
     def __init__(
         self,
-        crew: crews.Crew[Ticket],
+        pool: worker_pool.WorkerPool[Assignment],
         storage: Storage,
-        ledger: ledgers.Ledger,
+        job_ledger: ledger.Ledger,
         scheme: Scheme,
         rng: random.Random,
     ) -> None:
-        self._crew, self._storage, self._ledger = crew, storage, ledger
+        self._pool, self._storage, self._ledger = pool, storage, job_ledger
         self._scheme, self._rng = scheme, rng
-        self._entries, self._tally = ledger.entries, ledger.tally
-        #: Those of every stage so far, since a catch may reopen any.
+        self._entries, self._tally = job_ledger.entries, job_ledger.tally
+        #: The tasks of every phase so far. Catching a worker may reopen any.
         self.tasks: dict[str, messages.Task] = {}
         self._busy: set[str] = set()
         self._changed: set[str] = set()
@@ -75,36 +84,40 @@ class Master:
         #: Tasks that workers failed at, or kept leaving undone.
         self._for_verifier: set[str] = set()
         self._misses: collections.Counter[str] = collections.Counter()
-        self._first_opinions: dict[str, messages.Commitment] = {}
+        self._first_verifier_results: dict[str, messages.Commitment] = {}
         for name in self._tally.caught:
-            crew.dismiss(name)
+            pool.remove(name)
 
     def run(
         self,
         tasks: Mapping[str, messages.Task],
-        tell: Callable[[float], object] = lambda _: None,
-    ) -> list[ledgers.Entry]:
-        """Until all of these, and any that are reopened, are in storage."""
+        progress: Callable[[float], object] = lambda _: None,
+    ) -> list[ledger.Entry]:
+        """Run tasks, and return their entries once all results are stored.
+
+        Earlier tasks that are reopened meanwhile are finished too.
+        """
         self.tasks |= tasks
-        self._crew.forget_pace()
+        self._pool.reset_durations()
         for key in tasks:
-            self._entries.setdefault(key, ledgers.Entry())
+            self._entries.setdefault(key, ledger.Entry())
         waiting = self._rng.sample(list(tasks), len(tasks))
-        window = _WINDOW * len(self._crew.clouds)
-        while waiting or self._crew.load or self._close():
-            while waiting and self._crew.load < window:
+        window = _WINDOW * len(self._pool.clouds)
+        while waiting or self._pool.outstanding or self._resolve_held():
+            while waiting and self._pool.outstanding < window:
                 self._advance(waiting.pop())
-            if self._crew.load:
-                for ticket, worker, reply in self._crew.collect():
-                    self._hear(ticket, worker, reply)
+            if self._pool.outstanding:
+                for assignment, worker, reply in self._pool.collect():
+                    self._on_reply(assignment, worker, reply)
             if self._changed:
                 self._ledger.save(self._changed)
                 self._changed.clear()
             left = len(waiting) + len(self._busy) / 2
-            tell(max(1 - left / len(tasks), 0))
+            progress(max(1 - left / len(tasks), 0))
         return [self._entries[key] for key in tasks]
 
     def _advance(self, key: str) -> None:
+        """Take a task's next step, unless an order for it is outstanding."""
         if key in self._busy:
             return
         entry, caught = self._entries[key], self._tally.caught
@@ -114,20 +127,21 @@ class Master:
             return
         tainted = next(iter(entry.votes), '') in caught
         if tainted and not (entry.cleared or self._scheme.rechecks):
-            entry = self._entries[key] = ledgers.Entry()
-        witnesses = list(entry.votes)
-        # An accepted error began with its original, so only that reopens it.
+            entry = self._entries[key] = ledger.Entry()
+        voters = list(entry.votes)
+        # A wrong result can only have been accepted if its first worker
+        # cheated, so only catching that worker reopens an accepted task.
         if self._scheme.rechecks and (tainted or not entry.cleared):
-            witnesses = [each for each in witnesses if each not in caught]
+            voters = [each for each in voters if each not in caught]
         claims = set(entry.votes.values())
         if len(claims) > 1 or entry.audit or key in self._for_verifier:
-            self._order(key, None)
-        elif claims and not witnesses:
-            # One run at home costs less than two more away.
-            self._order(key, None)
-        elif len(witnesses) < 1 + self._scheme.replicates:
-            # Only now, with the first hash in, is the second worker drawn.
-            self._order(key, self._crew.draw(unlike=witnesses))
+            self._assign(key, None)
+        elif claims and not voters:
+            # One run on a verifier costs less than two more on workers.
+            self._assign(key, None)
+        elif len(voters) < (2 if self._scheme.replicates else 1):
+            # The second worker is picked only after the first hash is in.
+            self._assign(key, self._pool.pick_worker(avoid=voters))
         elif not entry.matched:
             entry.matched = True
             entry.audit = self._rng.random() < self._scheme.audit
@@ -135,65 +149,76 @@ class Master:
         elif entry.cleared:
             self._fetch(key, claims.pop())
         else:
-            self._credit(witnesses[0], key)
+            self._credit(voters[0], key)
 
-    def _order(self, key: str, worker: str | None) -> None:
-        order = messages.Order(self._crew.new_id(), self.tasks[key])
+    def _assign(self, key: str, worker: str | None) -> None:
+        """Have a worker compute a task, or a verifier if it is None."""
+        order = messages.Order(self._pool.new_id(), self.tasks[key])
         self._busy.add(key)
-        self._crew.assign(worker or self._crew.verifier(), order, (key, order))
+        self._pool.assign(
+            worker or self._pool.pick_verifier(), order, (key, order)
+        )
 
     def _fetch(self, key: str, wanted: messages.Commitment) -> None:
-        entry, crew = self._entries[key], self._crew
+        """Have the wanted result delivered to storage, if it isn't there."""
+        entry, pool = self._entries[key], self._pool
         if entry.stored == wanted:
             return
         holders = (
             name
             for name, vote in entry.votes.items()
             if vote == wanted
-            and crew.is_present(name)
+            and pool.is_present(name)
             and key not in self._for_verifier
         )
-        worker, name = next(holders, None), crew.new_id()
+        worker, name = next(holders, None), pool.new_id()
         if not worker and not entry.truth:
-            self._order(key, None)
+            self._assign(key, None)
             return
-        worker = worker or crew.verifier()
+        worker = worker or pool.pick_verifier()
         url = self._storage.outbox(worker, name)
         order = messages.Order(name, self.tasks[key], (wanted, url))
         self._busy.add(key)
-        crew.assign(worker, order, (key, order))
+        pool.assign(worker, order, (key, order))
 
     def _credit(self, worker: str, key: str) -> None:
+        """Hold a matched result, and release all once there are enough."""
         held = self._held[worker]
         if key not in held:
             held.append(key)
         if len(held) >= self._scheme.credit:
-            self._clear(worker)
+            self._release_held(worker)
 
-    def _clear(self, worker: str) -> None:
+    def _release_held(self, worker: str) -> None:
         for key in self._held.pop(worker):
             self._entries[key].cleared = True
             self._advance(key)
 
-    def _close(self) -> bool:
-        """No work is left to earn credit by, so a verifier vouches instead."""
+    def _resolve_held(self) -> bool:
+        """Settle the results that are still held when the tasks run out.
+
+        Their workers can earn no more credit, so a verifier checks one result
+        of each. Return whether any order is now outstanding.
+        """
         unproven = [
             keys
             for keys in self._held.values()
             if not any(self._entries[key].truth for key in keys)
         ]
         for keys in unproven:
-            self._entries[key := self._rng.choice(keys)].audit = True
+            key = self._rng.choice(keys)
+            self._entries[key].audit = True
             self._advance(key)
-        for worker in [] if unproven else list(self._held):
-            self._clear(worker)
-        return bool(self._crew.load)
+        if not unproven:
+            for worker in list(self._held):
+                self._release_held(worker)
+        return bool(self._pool.outstanding)
 
-    def _hear(
-        self, ticket: Ticket, worker: str, reply: messages.Reply | None
+    def _on_reply(
+        self, assignment: Assignment, worker: str, reply: messages.Reply | None
     ) -> None:
-        key, order = ticket
-        trusted = self._crew.clouds[worker] is None
+        key, order = assignment
+        trusted = self._pool.clouds[worker] is None
         if worker in self._tally.caught:
             pass
         elif reply is None:
@@ -204,53 +229,55 @@ class Master:
             if trusted:
                 raise messages.JobError(reply.error or 'A verifier failed.')
             # A verifier will tell whether the fault is the job's.
-            self._crew.replace(worker, reply.error or 'it gave no hash')
+            self._pool.suspend(worker, reply.error or 'it gave no hash')
             self._for_verifier.add(key)
         elif order.deliver:
-            self._take(key, worker, *order.deliver)
+            self._on_delivery(key, worker, *order.deliver)
         elif trusted:
             self._tally.verifier_runs += 1
-            self._judge(key, reply.commitment)
+            self._on_verified(key, reply.commitment)
         else:
             self._tally.worker_runs += 1
             self._entries[key].votes[worker] = reply.commitment
         self._busy.remove(key)
         self._advance(key)
 
-    def _take(
+    def _on_delivery(
         self, key: str, worker: str, wanted: messages.Commitment, url: str
     ) -> None:
         entry = self._entries[key]
         try:
-            parts = self._storage.admit(
+            parts = self._storage.import_result(
                 url, wanted, self.tasks[key].parts or 1
             )
             fault = 'its bytes were not those that it had committed to'
         except FileNotFoundError:
             parts, fault = None, ''
         if parts is not None:
-            self._tally.corrected += entry.stored is not None
+            if entry.stored is not None:
+                self._tally.corrected += 1
             entry.stored, entry.parts = wanted, parts
-        elif self._crew.clouds[worker] is None:
+        elif self._pool.clouds[worker] is None:
             raise messages.JobError(
                 f"Verifier {worker}'s result did not arrive whole at {url}. "
                 f'Check that it and the master share that storage.'
             )
         elif fault:
-            self._catch(worker, fault)
+            self._blacklist(worker, fault)
         else:
-            self._crew.replace(worker, 'its result did not reach the storage')
+            self._pool.suspend(worker, 'its result did not reach the storage')
             self._for_verifier.add(key)
 
-    def _judge(self, key: str, truth: messages.Commitment) -> None:
+    def _on_verified(self, key: str, truth: messages.Commitment) -> None:
         entry = self._entries[key]
         claims = set(entry.votes.values())
-        # Before all are blamed for a job that never gives the same twice.
+        # If all results differ, the job itself may not be deterministic. Run
+        # it on a verifier once more before blaming the workers.
         all_differ = len(claims) > 1 and truth not in claims
-        if all_differ and key not in self._first_opinions:
-            self._first_opinions[key] = truth
+        if all_differ and key not in self._first_verifier_results:
+            self._first_verifier_results[key] = truth
             return
-        if self._first_opinions.pop(key, truth) != truth:
+        if self._first_verifier_results.pop(key, truth) != truth:
             raise messages.JobError(
                 'The job gives different results for the same input, so it '
                 "can't be checked. Keep clocks and chance out of it."
@@ -258,7 +285,7 @@ class Master:
         entry.truth = truth
         for worker, vote in list(entry.votes.items()):
             if vote != truth:
-                self._catch(worker, 'a verifier got another result')
+                self._blacklist(worker, 'a verifier got another result')
         original = next(iter(entry.votes), '')
         if (
             original
@@ -267,11 +294,11 @@ class Master:
         ):
             self._credit(original, key)
 
-    def _catch(self, worker: str, reason: str) -> None:
+    def _blacklist(self, worker: str, reason: str) -> None:
         if worker in self._tally.caught:
             return
         self._tally.caught[worker] = reason
-        self._crew.dismiss(worker)
+        self._pool.remove(worker)
         self._held.pop(worker, None)
         for key in [k for k in self.tasks if worker in self._entries[k].votes]:
             self._advance(key)

@@ -1,4 +1,4 @@
-"""What a master and a worker say to each other, as JSON."""
+"""The JSON messages between a master and its workers."""
 
 import hashlib
 from typing import Annotated
@@ -19,7 +19,7 @@ class JobError(exception.ClrError):
 
 
 class Piece(msgspec.Struct, frozen=True, array_like=True):
-    """Some bytes in storage."""
+    """A range of bytes in a file in storage."""
 
     url: str
     start: int
@@ -29,6 +29,8 @@ class Piece(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Task(msgspec.Struct, frozen=True):
+    """One map or reduce over some pieces."""
+
     #: A built-in job's name, or else a module's source.
     job: str
     pieces: list[Piece]
@@ -37,16 +39,22 @@ class Task(msgspec.Struct, frozen=True):
     params: dict[str, Any] = {}
 
     def identity(self) -> str:
+        """Return a hash of the task, which is its key in the ledger."""
         return hashlib.sha256(msgspec.json.encode(self)).hexdigest()
 
 
 class Commitment(msgspec.Struct, frozen=True, array_like=True):
+    """The hash and size of a result, which a worker sends first."""
+
     digest: Digest
     size: Annotated[int, msgspec.Meta(ge=0, le=MAX_RESULT_BYTES)]
 
 
 class Order(msgspec.Struct, frozen=True):
-    """An original and a replica differ only in their random IDs."""
+    """Tells a worker to compute a task, deliver a result, or just answer.
+
+    The two orders for a replicated task differ only in their random IDs.
+    """
 
     id: str
     #: None asks only whether the worker is there.
@@ -56,6 +64,8 @@ class Order(msgspec.Struct, frozen=True):
 
 
 class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A worker's answer to the order that has the same ID."""
+
     id: str
     commitment: Commitment | None = None
     error: str | None = None

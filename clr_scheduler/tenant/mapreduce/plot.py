@@ -12,6 +12,7 @@ _ROWS = {'spoilt': 'Runs with an accepted error', 'overhead': 'Overhead'}
 
 
 def save(outcomes: Sequence[experiment.Outcome], path: pathlib.Path) -> None:
+    """Save a plot, with a column for each share of malicious workers."""
     picture = figure.Figure(figsize=(11, 6.5), layout='constrained')
     picture.suptitle("The poster's scheme and the default, with 95% intervals")
     grid = picture.subplots(
@@ -30,12 +31,12 @@ def save(outcomes: Sequence[experiment.Outcome], path: pathlib.Path) -> None:
                     for each in outcomes
                     if (each.malicious, each.rate) == (malicious, rate)
                 )
-                for places, points, marker in (
+                for positions, points, marker in (
                     (range(1, 10), poster, 'o'),
                     ([9.8 + number / 10], [default], 'D'),
                 ):
                     axes.errorbar(
-                        places,
+                        positions,
                         [each.value for each in points],
                         [
                             [each.value - each.low for each in points],

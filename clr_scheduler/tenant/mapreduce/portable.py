@@ -15,7 +15,7 @@ _LN2 = 0.6931471805599453
 
 
 def total(values: Floats) -> Floats:
-    """The sum over the first axis, in pairs, and always in this order."""
+    """Sum over the first axis, in pairs, and always in the same order."""
     if not len(values):
         return np.zeros(values.shape[1:])
     while (count := len(values)) > 1:
@@ -27,7 +27,7 @@ def total(values: Floats) -> Floats:
 
 
 def squared_distances(points: Floats, centres: Floats) -> Floats:
-    """A row for each centre, and a column for each point."""
+    """Return squared distances: a row per centre, a column per point."""
     result = np.zeros((len(centres), len(points)))
     for axis in range(points.shape[1]):
         gaps = centres[:, axis, None] - points[:, axis]
@@ -36,7 +36,7 @@ def squared_distances(points: Floats, centres: Floats) -> Floats:
 
 
 def exp(x: Floats) -> Floats:
-    """To about 13 digits, by Taylor's series."""
+    """Return e to the power of x, to about 13 digits, by Taylor's series."""
     x = np.clip(x, -800, 800)
     twos = np.rint(x / _LN2)
     rest, series = x - twos * _LN2, np.zeros_like(x)

@@ -1,4 +1,4 @@
-"""The master's end of a real fleet."""
+"""Reach a fleet of real workers through RabbitMQ."""
 
 from collections.abc import Collection
 from collections.abc import Mapping
@@ -11,17 +11,18 @@ import msgspec
 
 from clr_scheduler.tenant.mapreduce import broker
 from clr_scheduler.tenant.mapreduce import enrolment
-from clr_scheduler.tenant.mapreduce import job
+from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import messages
 
 _LONGEST_PAUSE = 0.05
 
 
 class RemoteFleet(contextlib.ExitStack):
-    """Replies are fetched and parsed here, not by a Celery result backend.
+    """Sends orders through Celery, and fetches the workers' replies.
 
-    That would build whatever exception a worker names. And fetching, unlike
-    subscribing, lets no worker flood the master.
+    It uses no Celery result backend, which would build whatever exception a
+    worker names. It fetches rather than subscribes, so that no worker can
+    flood the master.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class RemoteFleet(contextlib.ExitStack):
         self._app.conf.task_queues = list(self._queues.values())
         self._app.conf.task_default_queue = enrolment.orders(min(clouds))
         self._pause = 0.0
-        with broker.explained(url), contextlib.ExitStack() as undo:
+        with broker.translate_errors(url), contextlib.ExitStack() as undo:
             undo.push(self)
             self._sender = self._connect()
             channel = self._sender.default_channel
@@ -52,10 +53,11 @@ class RemoteFleet(contextlib.ExitStack):
         return connection
 
     def send(self, worker: str, order: messages.Order) -> None:
-        with broker.explained(self._url):
+        """Publish an order to a worker's queue."""
+        with broker.translate_errors(self._url):
             self._app.send_task(
                 broker.TASK,
-                [job.release(), msgspec.json.encode(order).decode()],
+                [job_loader.release(), msgspec.json.encode(order).decode()],
                 queue=self._queues[worker],
                 exchange=enrolment.orders(worker),
                 connection=self._sender,
@@ -67,13 +69,14 @@ class RemoteFleet(contextlib.ExitStack):
     def receive(
         self, awaited: Collection[str]
     ) -> list[tuple[str, messages.Reply]]:
+        """Fetch at most one reply from each awaited worker."""
         time.sleep(self._pause)
-        with broker.explained(self._url):
-            heard = [(n, r) for n in awaited if (r := self._fetch(n))]
+        with broker.translate_errors(self._url):
+            received = [(n, r) for n in awaited if (r := self._fetch(n))]
         self._pause = (
-            0 if heard else min(self._pause * 1.5 + 0.001, _LONGEST_PAUSE)
+            0 if received else min(self._pause * 1.5 + 0.001, _LONGEST_PAUSE)
         )
-        return heard
+        return received
 
     def _fetch(self, worker: str) -> messages.Reply | None:
         # The raw message: Kombu's own would unpack a compressed body.

@@ -1,4 +1,4 @@
-"""The format of fleet.yaml."""
+"""Read fleet.yaml, which lists the workers and their storage."""
 
 import dataclasses
 import pathlib
@@ -14,15 +14,18 @@ MAX_WORKERS = 1000
 
 @dataclasses.dataclass(frozen=True)
 class Roster:
+    """The contents of fleet.yaml."""
+
     storage: str
     #: Each worker's cloud. None marks a verifier.
     clouds: dict[str, str | None]
 
 
 def load(path: pathlib.Path) -> Roster:
+    """Read and check a fleet.yaml."""
     clouds: dict[str, str | None] = {}
 
-    def enlist(node: yaml.Node, cloud: str | None) -> list[str]:
+    def add_workers(node: yaml.Node, cloud: str | None) -> list[str]:
         for name in (names := yaml_nodes.names(node)):
             if not re.fullmatch(r'[a-z0-9][a-z0-9_-]{0,62}', name):
                 raise yaml_nodes.error(
@@ -42,9 +45,9 @@ def load(path: pathlib.Path) -> Roster:
             root,
             ['storage', 'verifiers', 'clouds'],
             storage=lambda node: yaml_nodes.scalar(node, _storage),
-            verifiers=lambda node: enlist(node, None),
+            verifiers=lambda node: add_workers(node, None),
             clouds=lambda node: [
-                enlist(each, cloud)
+                add_workers(each, cloud)
                 for cloud, each in yaml_nodes.mapping(
                     node, str.casefold
                 ).items()

@@ -1,4 +1,4 @@
-"""Run a job: rounds of map and reduce, from its start or from a kill."""
+"""Run a job's rounds of map and reduce, or resume them after a kill."""
 
 from collections.abc import Callable
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ import hashlib
 import inspect
 import itertools
 import json
+import os
 import pathlib
 import random
 import shutil
@@ -17,34 +18,36 @@ from typing import Any
 from typing import TypeVar
 
 from clr_scheduler.common import exception
-from clr_scheduler.tenant.mapreduce import crew as crews
-from clr_scheduler.tenant.mapreduce import job as jobs
-from clr_scheduler.tenant.mapreduce import ledger as ledgers
-from clr_scheduler.tenant.mapreduce import master as masters
+from clr_scheduler.tenant.mapreduce import job_loader
+from clr_scheduler.tenant.mapreduce import ledger
+from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
-from clr_scheduler.tenant.mapreduce import storage as storages
+from clr_scheduler.tenant.mapreduce import storage
 from clr_scheduler.tenant.mapreduce import work
+from clr_scheduler.tenant.mapreduce import worker_pool
 
 MAX_REDUCES = 64
 _HEAD_BYTES = 2**16
 
-Pairs = Iterator[tuple[jobs.Key, Any]]
-Tell = Callable[[str, float], object]
+Pairs = Iterator[tuple[job_loader.Key, Any]]
+Progress = Callable[[str, float], object]
 
 _T = TypeVar('_T')
 
 
-class _Corrected(BaseException):
+class _ResultCorrected(BaseException):
     """A result that later ones were made from has proved wrong."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
-    #: From ``job.find``.
+class JobSpec:
+    """What to run, on which inputs, and how to check it."""
+
+    #: From ``job_loader.find``.
     job: str
     inputs: Sequence[str]
     options: Mapping[str, Any]
-    scheme: masters.Scheme
+    scheme: master.Scheme
     #: Holds a folder for each job that has not ended.
     state: pathlib.Path
     #: Where workers exchange data. None keeps it in the job's folder.
@@ -53,43 +56,47 @@ class Request:
 
 
 class Run(contextlib.ExitStack):
-    """The same request finds the same folder, and goes on from there."""
+    """One run of a job, as a context manager that owns its state folder.
 
-    def __init__(self, request: Request) -> None:
+    The folder's name is a hash of the spec and the inputs, so the same command
+    resumes an unfinished run.
+    """
+
+    def __init__(self, spec: JobSpec) -> None:
         super().__init__()
-        self._request = request
+        self._spec = spec
         with _job_errors():
-            self._job = jobs.load(request.job)
+            self._job = job_loader.load(spec.job)
         self._check_options()
-        self._inputs = list(map(storages.describe, request.inputs))
+        self._inputs = list(map(storage.describe, spec.inputs))
         if len(set(self._inputs)) < len(self._inputs):
             raise messages.JobError('An input is named twice. Name each once.')
         facts = (
-            jobs.release(),
+            job_loader.release(),
             self._inputs,
-            dataclasses.replace(request, inputs=(), fresh=False),
+            dataclasses.replace(spec, inputs=(), fresh=False),
         )
         self._name = hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
-        self.folder = request.state / self._name
-        with storages.explained(str(self.folder)):
+        self.folder = spec.state / self._name
+        with storage.translate_errors(str(self.folder)):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        self._ledger = ledgers.FileLedger(self.folder / 'ledger.db')
-        self._storage = storages.Storage(
-            request.storage or str(self.folder), self._name
+        self._ledger = ledger.FileLedger(self.folder / 'ledger.db')
+        self._storage = storage.Storage(
+            spec.storage or str(self.folder), self._name
         )
-        if request.fresh:
+        if spec.fresh:
             self._ledger.forget()
             self._storage.remove()
         self.resumed = sum(
             bool(e.votes) for e in self._ledger.entries.values()
         )
         self._finished = False
-        self.callback(self._tidy)
+        self.callback(self._clean_up)
 
-    def _tidy(self) -> None:
+    def _clean_up(self) -> None:
         entries = self._ledger.entries.values()
         if self._finished or not any(each.votes for each in entries):
-            # The ledger goes first, as it must not outlive what it names.
+            # Clear the ledger first, so that it never names a deleted file.
             self._ledger.forget()
             shutil.rmtree(self.folder)
             self._storage.remove()
@@ -99,7 +106,7 @@ class Run(contextlib.ExitStack):
         function = getattr(self._job, 'drive', self._job.map)
         signature = inspect.signature(function)
         try:
-            signature.bind(None, **self._request.options)
+            signature.bind(None, **self._spec.options)
         except TypeError as error:
             names = ', '.join(list(signature.parameters)[1:]) or 'nothing'
             raise messages.JobError(
@@ -109,40 +116,44 @@ class Run(contextlib.ExitStack):
 
     def execute(
         self,
-        fleet: crews.Fleet,
+        fleet: worker_pool.Fleet,
         timeout: float,
         consume: Callable[[Any], _T],
-        tell: Tell,
+        progress: Progress,
     ) -> tuple[_T, dict[str, Any]]:
-        """``consume`` gets what ``drive`` returns, or a stream of pairs."""
-        request, rng = self._request, random.SystemRandom()
-        crew: crews.Crew[masters.Ticket] = crews.Crew(fleet, rng, timeout)
-        master = masters.Master(
-            crew, self._storage, self._ledger, request.scheme, rng
+        """Run the job on a fleet, and return its result and a report.
+
+        The result is what ``consume`` returns. That is passed what the job's
+        ``drive`` returns, or else an iterator of keys and values.
+        """
+        spec, rng = self._spec, random.SystemRandom()
+        pool = worker_pool.WorkerPool[master.Assignment](fleet, rng, timeout)
+        job_master = master.Master(
+            pool, self._storage, self._ledger, spec.scheme, rng
         )
         self._storage.prepare()
-        crew.roll_call()
-        blocks = self._blocks(tell)
-        drive = getattr(self._job, 'drive', lambda run, **all: run(**all))
+        pool.wait_for_workers()
+        blocks = self._blocks(progress)
+        drive = getattr(self._job, 'drive', _one_round)
         while True:
-            # What was right is in the ledger, so going again is quick.
-            master.tasks.clear()
-            rounds = Rounds(request.job, blocks, master, tell)
-            with contextlib.suppress(_Corrected), _job_errors():
-                result = drive(rounds, **request.options)
+            # Correct results stay in the ledger, so starting over is quick.
+            job_master.tasks.clear()
+            rounds = Rounds(spec.job, blocks, job_master, progress)
+            with contextlib.suppress(_ResultCorrected), _job_errors():
+                result = drive(rounds, **spec.options)
                 break
-        if self._inputs != list(map(storages.describe, request.inputs)):
+        if self._inputs != list(map(storage.describe, spec.inputs)):
             self._finished = True
             raise messages.JobError('The input changed meanwhile. Run again.')
         with _job_errors():
             consumed, self._finished = consume(result), True
-        tally, tasks = self._ledger.tally, len(master.tasks)
+        tally, tasks = self._ledger.tally, len(job_master.tasks)
         runs = tally.worker_runs + tally.verifier_runs
         return consumed, {
             'caught': tally.caught,
             'replaced': {
                 name: reason
-                for name, reason in crew.replaced.items()
+                for name, reason in pool.replaced.items()
                 if name not in tally.caught
             },
             'cost': {
@@ -155,38 +166,42 @@ class Run(contextlib.ExitStack):
             },
         }
 
-    def _blocks(self, tell: Tell) -> list[messages.Piece]:
+    def _blocks(self, progress: Progress) -> list[messages.Piece]:
         inputs = []
-        for place, (url, size, _) in enumerate(self._inputs):
-            if self._request.storage and url.startswith('file:'):
-                tell('Uploading', place / len(self._inputs))
-                url = self._storage.upload(url, f'input{place}', size)
+        for index, (url, size, _) in enumerate(self._inputs):
+            if self._spec.storage and url.startswith('file:'):
+                progress('Uploading', index / len(self._inputs))
+                url = self._storage.upload(url, f'input{index}', size)
             inputs.append((url, size))
-        return storages.split(
+        return storage.split(
             inputs,
             getattr(self._job, 'BOUNDARY', rb'\n|\r(?=[^\n])'),
-            # Each round of a long job pays for each block.
+            # Larger blocks for a job of many rounds, each of which has a task
+            # for every block.
             2**18 if hasattr(self._job, 'drive') else 16,
         )
 
 
 class Rounds:
-    """What a job's ``drive`` is given. Each call is a map and a reduce."""
+    """The ``run`` argument of a job's ``drive``.
+
+    Each call runs one round: a map phase and a reduce phase.
+    """
 
     def __init__(
         self,
         job: str,
         blocks: list[messages.Piece],
-        master: masters.Master,
-        tell: Tell,
+        job_master: master.Master,
+        progress: Progress,
     ) -> None:
         self._job, self._blocks = job, blocks
-        self._master, self._tell = master, tell
+        self._master, self._progress = job_master, progress
         self._numbers = itertools.count(1)
-        self._used: list[tuple[ledgers.Entry, messages.Commitment | None]] = []
+        self._used: list[tuple[ledger.Entry, messages.Commitment | None]] = []
 
     def head(self) -> str:
-        """The input's first lines."""
+        """Return the input's first lines."""
         if not self._blocks:
             return ''
         first = self._blocks[0]
@@ -202,14 +217,14 @@ class Rounds:
         number = next(self._numbers)
         params = json.loads(work.encode([[params]]))[0]
         parts = min(len(self._blocks) // 8 + 1, MAX_REDUCES)
-        mapped = self._stage(
+        mapped = self._run_phase(
             f'Round {number}, map',
             [
                 messages.Task(self._job, [b], parts, params)
                 for b in self._blocks
             ],
         )
-        reduced = self._stage(
+        reduced = self._run_phase(
             f'Round {number}, reduce',
             [
                 messages.Task(self._job, [each.parts[n] for each in mapped])
@@ -222,17 +237,27 @@ class Rounds:
             for key, value in work.pairs(each.parts[0])
         )
 
-    def _stage(
-        self, what: str, tasks: list[messages.Task]
-    ) -> list[ledgers.Entry]:
+    def _run_phase(
+        self, title: str, tasks: list[messages.Task]
+    ) -> list[ledger.Entry]:
         entries = self._master.run(
             {each.identity(): each for each in tasks},
-            lambda part: self._tell(what, part),
+            lambda part: self._progress(title, part),
         )
         if any(entry.stored != stored for entry, stored in self._used):
-            raise _Corrected()
+            raise _ResultCorrected()
         self._used += [(each, each.stored) for each in entries]
         return entries
+
+
+def default_state_folder() -> pathlib.Path:
+    """Return the folder for unfinished jobs, in the user's cache."""
+    cache = os.environ.get('XDG_CACHE_HOME') or pathlib.Path.home() / '.cache'
+    return pathlib.Path(cache, 'clr', 'mapreduce').absolute()
+
+
+def _one_round(run: Rounds, **options: Any) -> Pairs:
+    return run(**options)
 
 
 @contextlib.contextmanager
@@ -242,4 +267,4 @@ def _job_errors() -> Iterator[None]:
     except exception.ClrError:
         raise
     except Exception as error:
-        raise messages.JobError(work.explain(error)) from None
+        raise messages.JobError(work.describe_error(error)) from None

@@ -1,4 +1,4 @@
-"""Do a task. Every honest machine makes the very same bytes of it."""
+"""Execute orders and compute tasks, to the same bytes on every machine."""
 
 import collections
 from collections.abc import Callable
@@ -14,11 +14,11 @@ import zlib
 import fsspec
 
 from clr_scheduler.common import exception
-from clr_scheduler.tenant.mapreduce import job as jobs
+from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import messages
 
-#: What a worker keeps of results that may yet be asked for.
-_SHELF_BYTES, _SHELF_FILES = 2**32, 2000
+#: Limits on a worker's cache of results that the master may still ask for.
+_CACHE_BYTES, _CACHE_FILES = 2**32, 2000
 
 #: With this in each worker's environment, sets have the same order on all.
 ENVIRONMENT = {'PYTHONHASHSEED': '0'}
@@ -27,9 +27,12 @@ Compute = Callable[[messages.Task], bytes]
 
 
 def compute(task: messages.Task) -> bytes:
-    """A line of JSON for each part, with its keys in order."""
-    job = jobs.load(task.job)
-    groups: dict[jobs.Key, list[Any]] = collections.defaultdict(list)
+    """Run a map or a reduce task, and return its encoded result.
+
+    The result has a line of JSON for each part, with its keys in order.
+    """
+    job = job_loader.load(task.job)
+    groups: dict[job_loader.Key, list[Any]] = collections.defaultdict(list)
     if task.parts is None:
         for piece in task.pieces:
             for key, values in pairs(piece):
@@ -52,17 +55,18 @@ def compute(task: messages.Task) -> bytes:
 
 
 def encode(parts: list[list[Any]]) -> bytes:
+    """Encode each part as a line of canonical JSON."""
     dump = functools.partial(
         json.dumps,
         separators=(',', ':'),
         sort_keys=True,
         allow_nan=False,
-        default=plain,
+        default=_to_json,
     )
     return ''.join(f'{dump(each)}\n' for each in parts).encode()
 
 
-def plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if not hasattr(value, 'tolist'):
         raise messages.JobError(
             f'The job gave a {type(value).__name__}. Give what JSON can hold.'
@@ -71,11 +75,11 @@ def plain(value: Any) -> Any:
 
 
 def read(piece: messages.Piece) -> bytes:
-    system, path = fsspec.url_to_fs(piece.url)
-    content: bytes = system.cat_file(path, piece.start, piece.stop)
-    if len(content) != piece.stop - piece.start or piece.digest not in (
-        None,
-        piece.digest and hashlib.sha256(content).hexdigest(),
+    """Read a piece, and check its length and any digest."""
+    filesystem, path = fsspec.url_to_fs(piece.url)
+    content: bytes = filesystem.cat_file(path, piece.start, piece.stop)
+    if len(content) != piece.stop - piece.start or (
+        piece.digest and piece.digest != hashlib.sha256(content).hexdigest()
     ):
         raise messages.JobError(
             f'{piece.url} has been changed. Let no worker write there, and '
@@ -84,7 +88,8 @@ def read(piece: messages.Piece) -> bytes:
     return content
 
 
-def pairs(piece: messages.Piece) -> list[tuple[jobs.Key, Any]]:
+def pairs(piece: messages.Piece) -> list[tuple[job_loader.Key, Any]]:
+    """Read the keys and values in one part of a result."""
     try:
         return [(key, value) for key, value in json.loads(read(piece))]
     except (ValueError, TypeError, RecursionError):
@@ -95,6 +100,7 @@ def pairs(piece: messages.Piece) -> list[tuple[jobs.Key, Any]]:
 
 
 def text(piece: messages.Piece) -> str:
+    """Read a piece of the input as UTF-8."""
     try:
         return read(piece).decode('utf-8' if piece.start else 'utf-8-sig')
     except UnicodeDecodeError as error:
@@ -104,54 +110,64 @@ def text(piece: messages.Piece) -> str:
         ) from None
 
 
-def obey(
-    order: messages.Order, shelf: pathlib.Path, make: Compute = compute
+def execute(
+    order: messages.Order,
+    cache: pathlib.Path,
+    compute_result: Compute = compute,
 ) -> messages.Reply:
-    """A result stays on the worker's shelf until the master asks for it."""
+    """Carry out an order, and return the reply.
+
+    A result stays in the ``cache`` folder until the master asks for it.
+    """
     if order.task is None:
         return messages.Reply(order.id)
     try:
         if order.deliver:
             commitment, url = order.deliver
-            kept = shelf / commitment.digest
-            content = kept.read_bytes() if kept.exists() else make(order.task)
+            cached = cache / commitment.digest
+            content = (
+                cached.read_bytes()
+                if cached.exists()
+                else compute_result(order.task)
+            )
             with fsspec.open(url, 'wb', expand=False) as file:
                 file.write(content)
             return messages.Reply(order.id, commitment)
-        content = make(order.task)
+        content = compute_result(order.task)
         if len(content) > messages.MAX_RESULT_BYTES:
             raise messages.JobError(
                 'A task gave over 1 GiB. Have it give less.'
             )
         digest = hashlib.sha256(content).hexdigest()
-        if not (shelf / digest).exists():
-            draft = shelf / secrets.token_hex(8)
+        if not (cache / digest).exists():
+            draft = cache / secrets.token_hex(8)
             draft.write_bytes(content)
-            draft.replace(shelf / digest)
+            draft.replace(cache / digest)
         return messages.Reply(
             order.id, messages.Commitment(digest, len(content))
         )
     except (Exception, SystemExit) as error:
-        return messages.Reply(order.id, error=explain(error))
+        return messages.Reply(order.id, error=describe_error(error))
 
 
-def explain(error: BaseException) -> str:
-    """Short enough for a reply."""
+def describe_error(error: BaseException) -> str:
+    """Describe a job's error briefly enough to fit in a reply."""
     if isinstance(error, exception.ClrError):
         return str(error)[:500]
     frames = traceback.extract_tb(error.__traceback__)
-    lines = [each.lineno for each in frames if each.filename == jobs.FILE_NAME]
+    lines = [
+        each.lineno for each in frames if each.filename == job_loader.FILE_NAME
+    ]
     where = f' at line {lines[-1]}' if lines else ''
     return f'The job failed{where}: {type(error).__name__}: {error}'[:500]
 
 
-def tidy(shelf: pathlib.Path) -> None:
-    """Drop the oldest results. One that is asked for is then made again."""
-    files = [(each.stat(), each) for each in shelf.iterdir()]
+def prune_cache(cache: pathlib.Path) -> None:
+    """Delete the oldest results. One that is asked for is computed again."""
+    files = [(each.stat(), each) for each in cache.iterdir()]
     files.sort(key=lambda pair: -pair[0].st_mtime)
-    held = 0
-    for place, (status, path) in enumerate(files):
-        if (
-            held := held + status.st_size
-        ) > _SHELF_BYTES or place >= _SHELF_FILES:
+    total = 0
+    for count, (status, path) in enumerate(files, 1):
+        total += status.st_size
+        if total > _CACHE_BYTES or count > _CACHE_FILES:
             path.unlink()

@@ -10,20 +10,20 @@ import msgspec
 
 from clr_scheduler.tenant.mapreduce import broker
 from clr_scheduler.tenant.mapreduce import enrolment
-from clr_scheduler.tenant.mapreduce import job
+from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import work
 
 
 def serve(
-    url: urllib.parse.SplitResult, make: work.Compute = work.compute
+    url: urllib.parse.SplitResult, compute_result: work.Compute = work.compute
 ) -> None:
-    """Its name is the URL's user."""
+    """Execute orders until stopped. The worker's name is the URL's user."""
     app, name = broker.app(url), url.username or ''
     app.conf.task_queues = [broker.queue(enrolment.orders(name))]
     app.conf.task_default_queue = enrolment.orders(name)
     # Celery would try a wrong password for ever.
-    with broker.explained(url), app.connection_for_read() as connection:
+    with broker.translate_errors(url), app.connection_for_read() as connection:
         connection.connect()
         connection.default_channel.queue_declare(
             enrolment.orders(name), passive=True
@@ -33,10 +33,10 @@ def serve(
         os.execve(sys.executable, sys.orig_argv, os.environ | work.ENVIRONMENT)
     print(f'Working as {name}', file=sys.stderr)
 
-    def obey(release: str, text: str) -> None:
-        order = msgspec.json.decode(text, type=messages.Order)
-        if release == job.release():
-            reply = work.obey(order, pathlib.Path(shelf), make)
+    def execute(release: str, order_json: str) -> None:
+        order = msgspec.json.decode(order_json, type=messages.Order)
+        if release == job_loader.release():
+            reply = work.execute(order, pathlib.Path(cache), compute_result)
         else:
             reply = messages.Reply(
                 order.id, error='it has another release of clr-scheduler'
@@ -50,10 +50,10 @@ def serve(
                 delivery_mode=1,
                 retry=True,
             )
-        work.tidy(pathlib.Path(shelf))
+        work.prune_cache(pathlib.Path(cache))
 
-    app.task(obey, name=broker.TASK, shared=False)
-    with tempfile.TemporaryDirectory() as shelf:
+    app.task(execute, name=broker.TASK, shared=False)
+    with tempfile.TemporaryDirectory() as cache:
         app.Worker(
             hostname=name,
             pool='solo',

@@ -1,1 +1,1 @@
-"""The jobs that come built in. Each module is one, but for ``points``."""
+"""The built-in jobs, one to a module. ``points`` holds what they share."""

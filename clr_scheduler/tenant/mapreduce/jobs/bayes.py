@@ -11,7 +11,7 @@ from clr_scheduler.tenant.mapreduce.jobs import points
 
 
 def map(block: str) -> Iterable[tuple[str, int]]:
-    """A key is a label and a word. With no word, it counts documents."""
+    """Count each label and word. The empty word counts the documents."""
     counts: collections.Counter[str] = collections.Counter()
     for line in points.lines(block):
         label, tab, document = line.partition('\t')
@@ -25,10 +25,12 @@ def map(block: str) -> Iterable[tuple[str, int]]:
 
 
 def reduce(key: str, counts: list[int]) -> int:
+    """Add up a key's counts."""
     return sum(counts)
 
 
 def drive(run: Any, smoothing: float = 1) -> dict[str, Any]:
+    """Return each label's log prior and the log chances of its words."""
     points.check_positive(smoothing=smoothing)
     labels: dict[str, dict[str, int]] = collections.defaultdict(dict)
     for key, count in run():

@@ -1,4 +1,4 @@
-"""Canopies in two levels: of each block, and then of the blocks' centres.
+"""Canopy clustering, first of each block and then of the blocks' centres.
 
 Centres are over t2 apart, and every point is within twice t2 of one.
 """
@@ -16,6 +16,7 @@ from clr_scheduler.tenant.mapreduce.jobs import points
 def map(
     text: str, layout: points.Layout, reach: float, centres: Any = None
 ) -> Iterator[tuple[str | int, Any]]:
+    """Pick a block's centres or, given centres, count the points near each."""
     table = points.read(text, layout)
     if centres is None:
         yield 'centres', [reach, _thin(table, reach)]
@@ -25,6 +26,7 @@ def map(
 
 
 def reduce(key: str | int, values: list[Any]) -> Any:
+    """Merge the blocks' centres, or add up a centre's counts."""
     if key != 'centres':
         return sum(values)
     table = np.array([row for _, rows in values for row in rows])
@@ -32,6 +34,7 @@ def reduce(key: str | int, values: list[Any]) -> Any:
 
 
 def drive(run: Any, t2: float, t1: float | None = None) -> dict[str, Any]:
+    """Return centres over t2 apart, and the number of points within t1."""
     points.check_positive(t2=t2)
     points.check_positive(t1=(t1 := 2 * t2 if t1 is None else t1))
     if t1 < t2:

@@ -1,7 +1,7 @@
 """A Dirichlet-process mixture of round Gaussians, by variational inference.
 
 Sampling would make honest workers disagree. Workers share the points out
-among the components; all that needs logarithms is done at home.
+among the components; the master does all that needs logarithms.
 """
 
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ def map(
     precisions: Any = None,
     offsets: Any = None,
 ) -> Iterator[Any]:
+    """Share a block's points among the components, and yield their sums."""
+
     def weigh(distances: points.Floats) -> points.Floats:
         logs = np.c_[offsets] - np.c_[precisions] * distances / 2
         odds = portable.exp(logs - logs.max(axis=0))
@@ -37,9 +39,10 @@ def drive(
     rounds: int = 300,
     tolerance: float = 1e-4,
 ) -> dict[str, Any]:
+    """Fit the mixture, and return its centres, weights and variances."""
     from scipy import special
 
-    points.check_positive(True, most=most, rounds=rounds)
+    points.check_positive(whole=True, most=most, rounds=rounds)
     points.check_positive(concentration=concentration, tolerance=tolerance)
     layout = points.find_layout(run)
     centres, sample = points.first_centres(run, layout, most, at_most=True)

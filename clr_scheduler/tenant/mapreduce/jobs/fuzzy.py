@@ -15,6 +15,7 @@ reduce, drive = points.reduce, kmeans.drive
 def map(
     text: str, layout: points.Layout, centres: Any = None
 ) -> Iterator[Any]:
+    """Yield each centre's sums, with points weighted by their membership."""
     return points.moments(text, layout, centres, _weigh)
 
 

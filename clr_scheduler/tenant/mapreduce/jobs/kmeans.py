@@ -11,12 +11,13 @@ reduce = points.reduce
 def map(
     text: str, layout: points.Layout, centres: Any = None
 ) -> Iterator[Any]:
+    """Yield each centre's sums over the points that are nearest to it."""
     return points.moments(text, layout, centres, _weigh)
 
 
 def _weigh(distances: points.Floats) -> Iterator[points.Floats]:
     nearest = distances.argmin(axis=0)
-    return (1.0 * (nearest == place) for place in range(len(distances)))
+    return ((nearest == n).astype(float) for n in range(len(distances)))
 
 
 def drive(
@@ -26,4 +27,5 @@ def drive(
     rounds: int = 100,
     tolerance: float = 1e-4,
 ) -> dict[str, Any]:
+    """Return k centres and their weights."""
     return points.converge(run, k, start, rounds, tolerance)

@@ -20,7 +20,7 @@ _SAMPLE = 2000
 _NUMBER = re.compile(
     r'[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?', re.ASCII
 )
-#: By the file's separator, what may be in thousands.
+#: For each separator, the numbers that may hold a thousands mark.
 _GROUPED = {
     separator: re.compile(
         rf'(?<![\d.,])[1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\d.,])'
@@ -34,13 +34,17 @@ Layout = dict[str, Any]
 
 
 def lines(block: str) -> list[str]:
+    """Return a block's lines, without the blank ones."""
     return [
         each for each in re.split(r'[\r\n]+', block) if each.strip(' \t,;')
     ]
 
 
 def find_layout(run: Any) -> Layout:
-    """Titles and headers are the first lines, as far as none has a number."""
+    """Detect the input's layout from its first lines.
+
+    Leading lines that hold no number are taken for titles and headers.
+    """
     above: list[str] = []
     for line in lines(run.head()):
         separator = next((e for e in ';\t,' if e in line), None)
@@ -62,15 +66,16 @@ def find_layout(run: Any) -> Layout:
 
 
 def read(block: str, layout: Layout) -> Floats:
+    """Parse a block into an array with a row for each point."""
     separator, width = layout['separator'], layout['width']
     rows = [each for each in lines(block) if each not in layout['above']]
     found = []
     for line in rows:
         if separator in _GROUPED and (
-            doubt := _GROUPED[separator].search(line)
+            ambiguous := _GROUPED[separator].search(line)
         ):
             raise messages.JobError(
-                f'{doubt[0]} can be read in two ways. Write it with no '
+                f'{ambiguous[0]} can be read in two ways. Write it with no '
                 f'thousands separator, or with one more decimal.'
             )
         plain = line if separator == ',' else line.replace(',', '.')
@@ -82,8 +87,10 @@ def read(block: str, layout: Layout) -> Floats:
         if len(found[-1]) != width:
             raise _bad_line(line, width)
     table = np.array(found, float).reshape(-1, width)
-    if (wild := np.flatnonzero(~(np.abs(table) < 1e100).all(axis=1))).size:
-        raise _bad_line(rows[wild[0]], width)
+    if (
+        too_large := np.flatnonzero(~(np.abs(table) < 1e100).all(axis=1))
+    ).size:
+        raise _bad_line(rows[too_large[0]], width)
     return table
 
 
@@ -100,15 +107,15 @@ def _bad_line(line: str, width: int) -> messages.JobError:
 
 
 def check_positive(whole: bool = False, **values: object) -> None:
+    """Raise JobError unless each option is a number above 0."""
+    noun = 'whole number' if whole else 'number'
     for name, value in values.items():
         kinds = (int,) if whole else (int, float)
         if type(value) not in kinds or not 0 < value < 1e100:  # type: ignore[operator]
-            raise messages.JobError(
-                f'Give --set {name}= a {"whole " * whole}number above 0.'
-            )
+            raise messages.JobError(f'Give --set {name}= a {noun} above 0.')
 
 
-def _lowest(rows: Iterable[list[float]]) -> list[tuple[float, ...]]:
+def _sample(rows: Iterable[list[float]]) -> list[tuple[float, ...]]:
     return heapq.nsmallest(
         _SAMPLE,
         set(map(tuple, rows)),
@@ -122,32 +129,33 @@ def moments(
     centres: Any,
     weigh: Callable[[Floats], Iterable[Floats]],
 ) -> Iterator[tuple[str | int, Any]]:
-    """For each centre, weighted sums of 1, the squared distance, and x.
+    """Yield each centre's weighted sums of 1, squared distance, and x.
 
-    Before there are centres it gives a sample, drawn by hash so that every
+    Before there are centres it yields a sample, drawn by hash so that every
     worker draws the same.
     """
     table = read(block, layout)
     if centres is None:
-        yield 'sample', _lowest(table.tolist())
+        yield 'sample', _sample(table.tolist())
         return
     distances = portable.squared_distances(table, np.array(centres))
-    for place, weight in enumerate(weigh(distances)):
+    for index, weight in enumerate(weigh(distances)):
         mine = weight > 0
         columns = np.column_stack(
-            [np.ones(mine.sum()), distances[place, mine], table[mine]]
+            [np.ones(mine.sum()), distances[index, mine], table[mine]]
         )
-        yield place, portable.total(columns * weight[mine, None])
+        yield index, portable.total(columns * weight[mine, None])
 
 
 def reduce(key: str | int, values: list[Any]) -> Any:
+    """Merge the blocks' samples, or add up a centre's sums."""
     if key == 'sample':
-        return _lowest(row for each in values for row in each)
+        return _sample(row for each in values for row in each)
     return portable.total(np.array(values))
 
 
 def sums(run: Any, **params: Any) -> tuple[Floats, Floats, Floats]:
-    """A round of ``moments``."""
+    """Run a round of ``moments``, and return its three kinds of sum."""
     table = np.array([row for _, row in sorted(run(**params))])
     return table[:, 0], table[:, 1], table[:, 2:]
 
@@ -155,7 +163,10 @@ def sums(run: Any, **params: Any) -> tuple[Floats, Floats, Floats]:
 def first_centres(
     run: Any, layout: Layout, count: int, at_most: bool = False
 ) -> tuple[Floats, Floats]:
-    """The best of several k-means on a sample, at home. And the sample."""
+    """Return starting centres, and the sample that they were fitted to.
+
+    They are the best of several runs of k-means on the master.
+    """
     from scipy.cluster import vq
 
     rows = np.array(dict(run(layout=layout))['sample'])
@@ -179,7 +190,7 @@ def converge(
     run: Any, k: int, start: Any, rounds: int, tolerance: float
 ) -> dict[str, Any]:
     """Move each centre to its weighted mean, until none moves."""
-    check_positive(True, k=k, rounds=rounds)
+    check_positive(whole=True, k=k, rounds=rounds)
     check_positive(tolerance=tolerance)
     layout = find_layout(run)
     if start is None:

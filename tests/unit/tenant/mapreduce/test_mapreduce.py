@@ -206,32 +206,34 @@ class RunTest(Base):
         self.assertEqual(2 * cost['tasks'], cost['worker_runs'])
 
     def test_a_late_catch_mends_what_was_built_on_the_error(self):
-        content, shelf = prose(2000), self.folder
+        content, cache = prose(2000), self.folder
 
         class Fleet:
             """All collude on the maps, and fall out over the reduces."""
 
-            clouds, replies = local.pretend_clouds(2), []
+            clouds, replies = local.local_clouds(2), []
 
             def send(self, worker, order):
-                make = work.compute
+                compute_result = work.compute
                 if order.task and worker != 'verifier' and order.task.parts:
-                    make = cheating.forge
+                    compute_result = cheating.forge
                 elif order.task and worker != 'verifier':
-                    make = lambda _: worker.encode()  # noqa: E731
-                self.replies.append((worker, work.obey(order, shelf, make)))
+                    compute_result = lambda _: worker.encode()  # noqa: E731
+                self.replies.append(
+                    (worker, work.execute(order, cache, compute_result))
+                )
 
             def receive(self, awaited):
                 return [self.replies.pop(0)]
 
-        request = runner.Request(
+        spec = runner.JobSpec(
             'wordcount',
             [str(self.write(content))],
             {},
             master.Scheme(credit=1, audit=0),
             self.state,
         )
-        with runner.Run(request) as run:
+        with runner.Run(spec) as run:
             result, report = run.execute(Fleet(), 60, dict, lambda *_: None)
         self.assertEqual(collections.Counter(content.split()), result)
         self.assertGreater(report['cost']['corrected'], 30)

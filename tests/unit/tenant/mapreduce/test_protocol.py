@@ -1,4 +1,4 @@
-"""The MapReduce master, against workers who play set parts."""
+"""The MapReduce master, against scripted workers."""
 
 import collections
 import hashlib
@@ -9,13 +9,13 @@ import fixtures
 import msgspec
 
 from clr_scheduler.tenant.mapreduce import cheating
-from clr_scheduler.tenant.mapreduce import crew
 from clr_scheduler.tenant.mapreduce import experiment
 from clr_scheduler.tenant.mapreduce import ledger
 from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import storage
+from clr_scheduler.tenant.mapreduce import worker_pool
 from clr_scheduler.tenant.mapreduce.experiment import RIGHT
 from clr_scheduler.tenant.mapreduce.experiment import WRONG
 from tests import base
@@ -33,7 +33,7 @@ class Clock:
         return cls.now
 
 
-class Scene(experiment.World):
+class ScriptedFleet(experiment.SimulatedFleet):
     """``answer`` gives a commitment, an error, or None for silence."""
 
     def __init__(
@@ -43,9 +43,9 @@ class Scene(experiment.World):
         super().__init__(0, 0, rng)
         self.answer, self.log, self.ledger = answer, [], ledger.Ledger()
         self._orders = {}
-        self.crew = crew.Crew(self, rng, timeout)
-        self.master = master.Master(self.crew, self, self.ledger, scheme, rng)
-        self.crew.roll_call()
+        self.pool = worker_pool.WorkerPool(self, rng, timeout)
+        self.master = master.Master(self.pool, self, self.ledger, scheme, rng)
+        self.pool.wait_for_workers()
 
     def send(self, worker, order):
         said = RIGHT
@@ -63,14 +63,14 @@ class Scene(experiment.World):
             self._replies.append((worker, messages.Reply(order.id, said)))
 
     def receive(self, awaited):
-        heard = super().receive(awaited)
-        Clock.now += 0.01 * (not heard)
+        received = super().receive(awaited)
+        Clock.now += 0.01 * (not received)
         self.log += [
             ('reply', worker, self._orders[reply.id])
-            for worker, reply in heard
+            for worker, reply in received
             if reply.id != 'call'
         ]
-        return heard
+        return received
 
     def run(self, names=range(100)):
         tasks = {str(n): messages.Task(str(n), []) for n in names}
@@ -84,17 +84,17 @@ class Scene(experiment.World):
 class ProtocolTest(base.TestCase):
     def setUp(self):
         super().setUp()
-        self.patch(crew, 'time', Clock)
+        self.patch(worker_pool, 'time', Clock)
 
     def test_a_replica_goes_to_another_cloud_after_the_first_hash(self):
-        scene = Scene()
-        self.assertEqual([RIGHT] * 6000, scene.run(range(6000)))
-        stories = collections.defaultdict(list)
-        for verb, worker, order in scene.log:
+        fleet = ScriptedFleet()
+        self.assertEqual([RIGHT] * 6000, fleet.run(range(6000)))
+        histories = collections.defaultdict(list)
+        for verb, worker, order in fleet.log:
             if worker != 'verifier':
-                stories[order.task.job].append((verb, worker, order))
-        for story in stories.values():
-            verbs, workers, orders = zip(*story, strict=True)
+                histories[order.task.job].append((verb, worker, order))
+        for history in histories.values():
+            verbs, workers, orders = zip(*history, strict=True)
             self.assertEqual(
                 ('run', 'reply') * 2 + ('deliver', 'reply'), verbs
             )
@@ -102,21 +102,21 @@ class ProtocolTest(base.TestCase):
             self.assertEqual(
                 orders[0], msgspec.structs.replace(orders[2], id=orders[0].id)
             )
-        everyone = scene.clouds.keys() - {'verifier'}
-        for place in 0, 2:
+        everyone = fleet.clouds.keys() - {'verifier'}
+        for position in 0, 2:
             self.assertUniform(
-                everyone, [s[place][1] for s in stories.values()]
+                everyone, [s[position][1] for s in histories.values()]
             )
 
     def test_results_are_held_until_the_credit_is_reached(self):
-        scene = Scene(scheme=master.Scheme(credit=5, audit=0))
-        scene.run(range(300))
+        fleet = ScriptedFleet(scheme=master.Scheme(credit=5, audit=0))
+        fleet.run(range(300))
         originals, matched, delivered = (
             {},
             collections.Counter(),
             collections.Counter(),
         )
-        for verb, worker, order in scene.log:
+        for verb, worker, order in fleet.log:
             if worker == 'verifier':
                 break
             first = originals.setdefault(order.task.job, worker)
@@ -124,47 +124,48 @@ class ProtocolTest(base.TestCase):
             delivered[worker] += verb == 'deliver'
             self.assertLessEqual(delivered[worker], matched[worker] // 5 * 5)
         self.assertGreater(delivered.total(), 200)
-        self.assertLessEqual(scene.ledger.tally.verifier_runs, 12)
+        self.assertLessEqual(fleet.ledger.tally.verifier_runs, 12)
 
     def test_matches_are_verified_at_random(self):
-        scene = Scene(scheme=master.Scheme(credit=1, audit=0.5))
-        scene.run(range(2000))
-        entries = scene.ledger.entries.values()
+        fleet = ScriptedFleet(scheme=master.Scheme(credit=1, audit=0.5))
+        fleet.run(range(2000))
+        entries = fleet.ledger.entries.values()
         self.assertUniform([False, True], [bool(e.truth) for e in entries])
 
     def test_those_who_always_cheat_never_spoil_a_job_of_any_size(self):
-        gang = {'a1', 'a2', 'a3', 'b1', 'b2', 'b3'}
+        cheaters = {'a1', 'a2', 'a3', 'b1', 'b2', 'b3'}
         for seed in range(150):
-            scene = Scene(
-                lambda worker, _: WRONG if worker in gang else RIGHT, seed=seed
+            fleet = ScriptedFleet(
+                lambda worker, _: WRONG if worker in cheaters else RIGHT,
+                seed=seed,
             )
             self.assertEqual(
-                {RIGHT}, set(scene.run(range(1 + seed // 2))), seed
+                {RIGHT}, set(fleet.run(range(1 + seed // 2))), seed
             )
-            self.assertLessEqual(scene.caught, gang)
-        self.assertEqual(gang, scene.caught)
-        scene.log.clear()
-        scene.run(range(100, 150))
-        self.assertFalse(gang & {worker for _, worker, _ in scene.log})
+            self.assertLessEqual(fleet.caught, cheaters)
+        self.assertEqual(cheaters, fleet.caught)
+        fleet.log.clear()
+        fleet.run(range(100, 150))
+        self.assertFalse(cheaters & {worker for _, worker, _ in fleet.log})
 
     def test_the_verifier_does_it_all_if_it_must(self):
-        scene = Scene(
+        fleet = ScriptedFleet(
             lambda worker, _: RIGHT if worker == 'verifier' else WRONG
         )
-        self.assertEqual({RIGHT}, set(scene.run(range(20))))
+        self.assertEqual({RIGHT}, set(fleet.run(range(20))))
 
     def test_a_catch_reopens_what_was_accepted(self):
         for rechecks, left in (True, RIGHT), (False, WRONG):
-            scene = Scene(
+            fleet = ScriptedFleet(
                 lambda worker, _: RIGHT if worker == 'verifier' else WRONG,
                 master.Scheme(credit=1, audit=0, rechecks=rechecks),
             )
-            self.assertEqual([WRONG], scene.run(['early']))
-            original = next(iter(scene.ledger.entries['early'].votes))
-            scene.answer = lambda w, _, o=original: WRONG if w == o else RIGHT
-            scene.run()
-            self.assertEqual(left, scene.ledger.entries['early'].stored)
-            self.assertEqual(int(rechecks), scene.ledger.tally.corrected)
+            self.assertEqual([WRONG], fleet.run(['early']))
+            original = next(iter(fleet.ledger.entries['early'].votes))
+            fleet.answer = lambda w, _, o=original: WRONG if w == o else RIGHT
+            fleet.run()
+            self.assertEqual(left, fleet.ledger.entries['early'].stored)
+            self.assertEqual(int(rechecks), fleet.ledger.tally.corrected)
 
     def test_the_dead_and_the_broken_are_replaced_not_blacklisted(self):
         def answer(worker, order):
@@ -172,35 +173,37 @@ class ProtocolTest(base.TestCase):
                 return None
             return 'disk full' if worker == 'b1' else RIGHT
 
-        scene = Scene(answer)
-        self.assertEqual({RIGHT}, set(scene.run(range(200))))
-        self.assertEqual(set(), scene.caught)
-        self.assertEqual('disk full', scene.crew.replaced['b1'])
-        self.assertLessEqual({'a1', 'a2'}, set(scene.crew.replaced))
+        fleet = ScriptedFleet(answer)
+        self.assertEqual({RIGHT}, set(fleet.run(range(200))))
+        self.assertEqual(set(), fleet.caught)
+        self.assertEqual('disk full', fleet.pool.replaced['b1'])
+        self.assertLessEqual({'a1', 'a2'}, set(fleet.pool.replaced))
 
     def test_a_task_that_no_worker_ends_goes_to_the_verifier(self):
-        self.patch(crew, 'ROLL_CALL_SECONDS', 0.001)
+        self.patch(worker_pool, 'PING_SECONDS', 0.001)
         for stalls in (lambda _: True), (lambda order: order.deliver):
-            scene = Scene(
+            fleet = ScriptedFleet(
                 lambda w, o, s=stalls: (
                     None if w != 'verifier' and s(o) else RIGHT
                 )
             )
-            self.assertEqual([RIGHT], scene.run(['long']))
-            self.assertLess(len(scene.log), 20)
+            self.assertEqual([RIGHT], fleet.run(['long']))
+            self.assertLess(len(fleet.log), 20)
 
-    def test_one_who_dawdles_does_not_set_the_pace(self):
-        self.patch(crew, '_FLOOR_SECONDS', 0.05)
-        scene = Scene(lambda w, _: None if w == 'a1' else RIGHT, timeout=20)
-        self.assertEqual({RIGHT}, set(scene.run()))
-        self.assertRegex(scene.crew.replaced['a1'], r'took over \d s')
+    def test_a_slow_worker_does_not_set_the_pace(self):
+        self.patch(worker_pool, '_FLOOR_SECONDS', 0.05)
+        fleet = ScriptedFleet(
+            lambda w, _: None if w == 'a1' else RIGHT, timeout=20
+        )
+        self.assertEqual({RIGHT}, set(fleet.run()))
+        self.assertRegex(fleet.pool.replaced['a1'], r'took over \d s')
 
     def test_other_bytes_than_those_committed_to(self):
-        scene = Scene()
-        scene.outbox = lambda worker, _: worker
-        scene.admit = lambda url, *_: None if url == 'a1' else []
-        self.assertEqual({RIGHT}, set(scene.run(range(200))))
-        self.assertEqual({'a1'}, scene.caught)
+        fleet = ScriptedFleet()
+        fleet.outbox = lambda worker, _: worker
+        fleet.import_result = lambda url, *_: None if url == 'a1' else []
+        self.assertEqual({RIGHT}, set(fleet.run(range(200))))
+        self.assertEqual({'a1'}, fleet.caught)
 
     def test_what_is_no_workers_fault(self):
         for answer, words in (
@@ -211,13 +214,13 @@ class ProtocolTest(base.TestCase):
             ),
             (lambda w, _: None if w == 'verifier' else RIGHT, 'No verifier'),
         ):
-            scene = Scene(answer)
-            error = self.assertRaises(messages.JobError, scene.run)
+            fleet = ScriptedFleet(answer)
+            error = self.assertRaises(messages.JobError, fleet.run)
             self.assertIn(words, str(error))
-            self.assertEqual(set(), scene.caught)
+            self.assertEqual(set(), fleet.caught)
 
     def test_the_adversary_can_hold_any_of_an_odd_fleet(self):
-        clouds = local.pretend_clouds(3)
+        clouds = local.local_clouds(3)
         adversary = cheating.Adversary(clouds, 1, 1, random.Random(0))
         self.assertEqual({'a1', 'a2', 'b1'}, adversary.members)
 
@@ -239,18 +242,20 @@ class StorageTest(base.TestCase):
         kept.prepare()
         sent = pathlib.Path(root, 'sent')
 
-        def admit(content, promised=good):
+        def import_result(content, promised=good):
             sent.write_bytes(content)
             digest = hashlib.sha256(promised).hexdigest()
-            return kept.admit(
+            return kept.import_result(
                 str(sent), messages.Commitment(digest, len(promised)), 2
             )
 
         for bad in b'[1]\n[23]\n', good + b'\n', good[:-1], b'':
-            self.assertIsNone(admit(bad))
-        self.assertIsNone(admit(b'[1]\n', b'[1]\n'))
+            self.assertIsNone(import_result(bad))
+        self.assertIsNone(import_result(b'[1]\n', b'[1]\n'))
         self.assertEqual([], list(pathlib.Path(root, 'jobs/job').iterdir()))
         self.assertEqual(
-            [(0, 4), (4, 9)], [(p.start, p.stop) for p in admit(good)]
+            [(0, 4), (4, 9)], [(p.start, p.stop) for p in import_result(good)]
         )
-        self.assertRaises(FileNotFoundError, kept.admit, str(sent), RIGHT, 1)
+        self.assertRaises(
+            FileNotFoundError, kept.import_result, str(sent), RIGHT, 1
+        )

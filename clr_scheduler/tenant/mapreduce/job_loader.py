@@ -1,4 +1,7 @@
-"""A job is a module with ``map`` and ``reduce``, and perhaps ``drive``."""
+"""Find and load jobs.
+
+A job is a module with ``map`` and ``reduce``, and perhaps ``drive``.
+"""
 
 import functools
 import hashlib
@@ -13,21 +16,21 @@ from clr_scheduler.common import text
 from clr_scheduler.tenant.mapreduce import messages
 
 BUILT_IN = 'wordcount', 'bayes', 'canopy', 'kmeans', 'fuzzy', 'dirichlet'
-#: Of a tenant's own job, in tracebacks.
+#: The file name that tracebacks show for a tenant's own job.
 FILE_NAME = '<job>'
 MAX_SOURCE_BYTES = 2**18
 
 Key = str | int
 
 
-def find(typed: str) -> str:
-    """What a task carries: a built-in name, or the source of a file."""
-    if typed.lower() in BUILT_IN:
-        return typed.lower()
-    path = pathlib.Path(typed)
+def find(name: str) -> str:
+    """Return a job as tasks carry it: a built-in name, or a file's source."""
+    if name.lower() in BUILT_IN:
+        return name.lower()
+    path = pathlib.Path(name)
     if not path.is_file() or path.stat().st_size > MAX_SOURCE_BYTES:
         raise messages.JobError(
-            f'{text.quote(typed)} is no job. Use {", ".join(BUILT_IN)}, or '
+            f'{text.quote(name)} is no job. Use {", ".join(BUILT_IN)}, or '
             f'a Python file of up to {MAX_SOURCE_BYTES >> 10} KiB.'
         )
     return path.read_text('utf-8-sig')
@@ -35,6 +38,7 @@ def find(typed: str) -> str:
 
 @functools.lru_cache(8)
 def load(job: str) -> Any:
+    """Return the module for a job that ``find`` gave."""
     if job in BUILT_IN:
         return importlib.import_module(f'{__package__}.jobs.{job}')
     # Only the master can write to a worker's queue, so this is its code.
@@ -49,7 +53,11 @@ def load(job: str) -> Any:
 
 @functools.cache
 def release() -> str:
-    """Differs between machines whose results could."""
+    """Return a hash of the code that computes results.
+
+    A worker whose hash differs from the master's refuses its orders, since its
+    results could differ too.
+    """
     root = importlib.resources.files(__package__)
     names = ['work', 'portable', *(f'jobs/{n}' for n in (*BUILT_IN, 'points'))]
     code = ''.join(root.joinpath(f'{name}.py').read_text() for name in names)
