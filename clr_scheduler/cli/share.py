@@ -1,4 +1,8 @@
-"""``clr share``. What is slow to import is imported where it is used."""
+"""The arguments and the output of ``clr share``.
+
+An action's docstring is its help. What is slow to import is imported where it
+is used.
+"""
 
 import argparse
 from collections.abc import Callable
@@ -22,23 +26,23 @@ from clr_scheduler.common import tls
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant import user_code
 from clr_scheduler.tenant.share import examples
+from clr_scheduler.tenant.share import inputs
 from clr_scheduler.tenant.share import numbers
 from clr_scheduler.tenant.share import roster
-from clr_scheduler.tenant.share import table
-from clr_scheduler.tenant.share import worker as workers
+from clr_scheduler.tenant.share import worker as share_worker
 
 _EXAMPLES: dict[str, Callable[..., Any]] = {
     'mean': examples.mean,
     'variance': examples.variance,
     'score': examples.score,
 }
-_INTERCEPT = 'intercept'
 _SHOWN = 50
 
 _count = arguments.whole(1, roster.MAX_WORKERS)
 
 
 def add_actions(add_action: main.AddAction) -> None:
+    """Add the actions of ``clr share``, and their options."""
     add = add_action(run).add_argument
     add('function', help=f'{", ".join(_EXAMPLES)}, or FILE.py:NAME')
     add('file', type=pathlib.Path, metavar='FILE', help='CSV with a header')
@@ -58,9 +62,7 @@ def add_actions(add_action: main.AddAction) -> None:
     )
     add(
         '--workers',
-        type=lambda t: (
-            _count(t) if t.lstrip('-').isdigit() else pathlib.Path(t)
-        ),
+        type=_count_or_path,
         default=3,
         metavar='N|FILE',
         help="local ones (default: 3), or a list or a deployment's folder. "
@@ -99,11 +101,13 @@ def add_actions(add_action: main.AddAction) -> None:
     add = parser.add_argument_group(
         'for the odds', 'As in clr plan.'
     ).add_argument
-    usual = placement.Settings()
-    add('--draw', choices=list(map(str, placement.Draw)), default=usual.draw)
+    defaults = placement.Settings()
+    add(
+        '--draw', choices=list(map(str, placement.Draw)), default=defaults.draw
+    )
     for name, default in (
-        ('open-hosts', usual.open_hosts),
-        ('hosts-per-project', usual.hosts_per_project),
+        ('open-hosts', defaults.open_hosts),
+        ('hosts-per-project', defaults.hosts_per_project),
         ('attack-vms', 50),
         ('accounts', 1),
     ):
@@ -127,8 +131,14 @@ def add_actions(add_action: main.AddAction) -> None:
         help="the tenant's certificate",
     )
     add(
-        '--listen', default=f'127.0.0.1:{workers.PORT}', metavar='ADDRESS:PORT'
+        '--listen',
+        default=f'127.0.0.1:{share_worker.PORT}',
+        metavar='ADDRESS:PORT',
     )
+
+
+def _count_or_path(text: str) -> int | pathlib.Path:
+    return _count(text) if text.lstrip('-').isdigit() else pathlib.Path(text)
 
 
 def _add_deployment(parser: argparse.ArgumentParser) -> None:
@@ -148,24 +158,17 @@ def run(args: argparse.Namespace) -> int:
     function = _EXAMPLES.get(args.function.lower()) or user_code.load(
         args.function, _EXAMPLES
     )
-    arrays = (
-        _scored(args)
-        if function is examples.score
-        else _columns(args, function)
-    )
-    inputs = [share.Input(e, args.bound, args.fraction_bits) for e in arrays]
-    if function is examples.score:
-        # A tiny weight matters beside a large value.
-        bits = min(args.fraction_bits + numbers.FRACTION_BITS, 400)
-        inputs[1:] = [share.Input(e, args.bound, bits) for e in arrays[1:]]
+    values = _read_inputs(args, function)
     with (
         share.local(args.workers)
         if isinstance(args.workers, int)
         else contextlib.nullcontext(share.connect(args.workers)) as fleet,
-        output.progress() as tell,
+        output.progress() as progress,
     ):
         found = fleet.run(
-            function, *inputs, progress=lambda part: tell('Computing', part)
+            function,
+            *values,
+            progress=lambda part: progress('Computing', part),
         )
     parts = found if isinstance(found, tuple) else (found,)
     results = [np.asarray(each).tolist() for each in parts]
@@ -191,65 +194,64 @@ def run(args: argparse.Namespace) -> int:
     return main.FINE
 
 
-def _columns(
+def _read_inputs(
     args: argparse.Namespace, function: Callable[..., Any]
-) -> list[numbers.Array]:
+) -> list[share.Input]:
+    reader = inputs.Reader(args.decimal, args.bound, args.fraction_bits)
+    if function is examples.score:
+        if not args.model or args.column or args.skip_missing:
+            raise exception.ClrError(
+                'score takes --model, which names the columns. It gives a '
+                'value for every row, so it takes no --column or '
+                '--skip-missing.'
+            )
+        return reader.rows_and_model(args.file, args.model)
     signature = inspect.signature(function)
-    try:
-        signature.bind(*args.column)
-    except TypeError:
-        args.column = []
-    if not args.column or args.model:
+    if args.model or not args.column or not _accepts(signature, args.column):
         raise exception.ClrError(
             f'Give --column once for each argument of {args.function} '
             f'({", ".join(signature.parameters)}), and no --model.'
         )
-    data = table.read(args.file, args.column, args.skip_missing)
-    return [data.numbers(name, args.decimal) for name in args.column]
+    return reader.columns(args.file, args.column, args.skip_missing)
 
 
-def _scored(args: argparse.Namespace) -> list[Any]:
-    if not args.model or args.column or args.skip_missing:
-        raise exception.ClrError(
-            'score takes --model, which names the columns. It gives a value '
-            'for every row, so it takes no --column or --skip-missing.'
-        )
-    model = table.read(args.model, ['column', 'weight'])
-    names = [each.casefold() for each in model.columns['column']]
-    weights = dict(
-        zip(names, model.numbers('weight', args.decimal), strict=True)
-    )
-    if len(weights) < len(names) or set(names) == {_INTERCEPT}:
-        raise exception.ClrError(
-            f'{args.model} must name some columns, each once. Mend it.'
-        )
-    intercept = weights.pop(_INTERCEPT, 0.0)
-    data = table.read(args.file, list(weights))
-    rows = np.column_stack([data.numbers(n, args.decimal) for n in weights])
-    return [rows, list(weights.values()), intercept]
+def _accepts(signature: inspect.Signature, columns: list[str]) -> bool:
+    try:
+        signature.bind(*columns)
+    except TypeError:
+        return False
+    return True
 
 
 def deploy(args: argparse.Namespace) -> int:
     """launch workers on different hosts of a cloud"""
     from clr_scheduler.tenant.share import deployment
+    from clr_scheduler.tenant.share import risk
 
-    odds = _odds(args)
-    order = deployment.Order(
+    odds = risk.report(
+        args.workers,
+        draw=placement.Draw(args.draw),
+        open_hosts=args.open_hosts,
+        hosts_per_project=args.hosts_per_project,
+        attack_vms=args.attack_vms,
+        accounts=args.accounts,
+    )
+    spec = deployment.Spec(
         args.workers, args.image, args.flavor, args.network, str(args.allow)
     )
     for each in signal.SIGTERM, signal.SIGHUP:
         signal.signal(each, signal.default_int_handler)
-    with output.progress() as tell:
-        members = deployment.launch(args.os_cloud, order, args.folder, tell)
+    with output.progress() as progress:
+        servers = deployment.launch(args.os_cloud, spec, args.folder, progress)
     if args.json:
         output.show_json(
-            {'workers': list(map(dataclasses.asdict, members)), 'odds': odds}
+            {'workers': list(map(dataclasses.asdict, servers)), 'odds': odds}
         )
         return main.FINE
     output.show_table(
         'Workers, each on its own host',
         ['Instance', 'Address', 'hostId'],
-        [(each.id, each.address or 'none', each.host_id) for each in members],
+        [(each.id, each.address or 'none', each.host_id) for each in servers],
     )
     output.say(
         'If the cloud places with draw = {draw} and λ = {open_hosts}, an '
@@ -257,8 +259,8 @@ def deploy(args: argparse.Namespace) -> int:
         'all of them with odds of {complete:.3g}, and with five times the '
         'accounts {with_more_accounts:.3g}. By Theorem 6.2, those bound his '
         'odds of learning anything. They leave out the ways round the draw '
-        'that docs/threat-model.md lists.'.format(**odds)
-        if len(members) > 1
+        'that docs/concepts/threat-model.md lists.'.format(**odds)
+        if len(servers) > 1
         else 'One worker holds only ciphertexts, wherever it is.',
         f'When cloud-init is done, give "clr share run" --workers '
         f'{args.folder}. "clr share down {args.folder}" deletes them.',
@@ -266,36 +268,12 @@ def deploy(args: argparse.Namespace) -> int:
     return main.FINE
 
 
-def _odds(args: argparse.Namespace) -> dict[str, Any]:
-    from clr_scheduler.analysis import odds
-    from clr_scheduler.analysis import planner
-
-    draw = placement.Draw(args.draw)
-    plan = planner.Plan(
-        draw,
-        max(args.open_hosts, args.workers, 2),
-        args.hosts_per_project if draw is placement.Draw.SHARDED else None,
-    )
-    attack = odds.Attack(
-        args.attack_vms, args.workers, accounts=args.accounts, apart=True
-    )
-    more = dataclasses.replace(attack, accounts=5 * attack.accounts)
-    return dataclasses.asdict(plan) | {
-        'attack_vms': attack.attack_vms,
-        'accounts': attack.accounts,
-        'complete': plan.odds(attack, placement.GROUP_QUOTA)['complete'],
-        'with_more_accounts': plan.odds(more, placement.GROUP_QUOTA)[
-            'complete'
-        ],
-    }
-
-
 def down(args: argparse.Namespace) -> int:
     """delete a deployment's workers, and its folder"""
     from clr_scheduler.tenant.share import deployment
 
-    with output.progress() as tell:
-        deleted = deployment.take_down(args.os_cloud, args.folder, tell)
+    with output.progress() as progress:
+        deleted = deployment.take_down(args.os_cloud, args.folder, progress)
     output.show_record('Taken down', {'workers': deleted}, args.json)
     return main.FINE
 
@@ -310,5 +288,5 @@ def worker(args: argparse.Namespace) -> int:
     tls.secret(args.key)
     listener = tls.listen(*address)
     output.warn(f'Listening on {args.listen}')
-    workers.serve(listener, args.key, tenant)
+    share_worker.serve(listener, args.key, tenant)
     return main.FINE

@@ -1,1 +1,1 @@
-"""What tenants run: shared deployments and verified MapReduce."""
+"""The tools that tenants run: shared deployments and verified MapReduce."""

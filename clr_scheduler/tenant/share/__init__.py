@@ -1,4 +1,7 @@
-"""Compute on arrays that no single worker holds. See docs/share.md."""
+"""Compute on arrays that no single worker holds.
+
+See docs/tenants/share.md.
+"""
 
 from clr_scheduler.tenant.share.fleet import Fleet
 from clr_scheduler.tenant.share.fleet import connect

@@ -1,4 +1,4 @@
-"""Lay a program out on ciphertexts, each of which holds a row of slots.
+"""Compile a program to operations on ciphertexts, each a row of slots.
 
 Each array has at most one *packed* axis, which runs along the slots. With
 none, each element fills a ciphertext of its own. The choice is made from the
@@ -31,28 +31,39 @@ _SMALL_RESULT = 256
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Gate:
+    """One operation on ciphertexts, with an estimate of its result's noise."""
+
     op: Op
     operands: tuple['Gate', ...] = ()
-    #: A leaf's slots, or one value for them all, by the prime.
+    #: Given the prime, returns a leaf's slots, or one value for them all.
     slots: Callable[[int], field.Residues] | None = None
-    #: In bits. For a constant, what multiplying by it adds.
+    #: Noise in bits. For a constant, the noise that multiplying by it adds.
     noise: float = 0
     #: The slots past the end of the packed axis hold zeros.
-    clean: bool = False
+    zero_padded: bool = False
 
 
 class Circuit:
-    """Arrays of gates have their value's axes, the packed one in chunks."""
+    """The gates that compute a program on ciphertexts of a given size.
+
+    Each node of the program becomes an array of gates. That has the node's
+    axes, with the packed one cut into chunks of ``slots``.
+    """
 
     def __init__(
         self, program: tracing.Program, slots: int, packs: bool = True
     ) -> None:
-        """``packs`` says whether the outputs have a packed axis."""
+        """Lay a program out. With ``packs``, outputs have a packed axis."""
         self.slots = slots
         self.gates: list[Gate] = []
-        self._laid: dict[tuple[tracing.Node, int | None], numbers.Array] = {}
+        self._node_gates: dict[
+            tuple[tracing.Node, int | None], numbers.Array
+        ] = {}
         self._layouts = [
-            (each.node, _longest(each.shape, range(each.ndim * packs)))
+            (
+                each.node,
+                _longest(each.shape, range(each.ndim)) if packs else None,
+            )
             for each in program.outputs
         ]
         # Without recursion, as a program may be a long chain.
@@ -61,30 +72,36 @@ class Circuit:
             wanted[node].add(axis)
         for node in reversed(program.nodes):
             for axis in wanted[node]:
-                for operand, inner in _needs(node, axis):
+                for operand, inner in _operand_layouts(node, axis):
                     wanted[operand].add(inner)
         for node in program.nodes:
             for axis in wanted[node]:
-                self._laid[node, axis] = self._lay(node, axis)
+                self._node_gates[node, axis] = self._lay_out(node, axis)
         self.outputs: list[Gate] = [
-            gate for key in self._layouts for gate in self._laid[key].flat
+            gate
+            for key in self._layouts
+            for gate in self._node_gates[key].flat
         ]
         self.gates = _depth_first(self.outputs)
 
     @classmethod
-    def fitting(cls, program: tracing.Program) -> 'Circuit':
-        # A small result of long sums is cheaper with those packed instead.
+    def compile(cls, program: tracing.Program) -> 'Circuit':
+        """Return the cheapest circuit whose noise allows decryption.
+
+        It uses the smallest ciphertexts that will do.
+        """
+        # For a small result, packing the summed axes instead may be cheaper.
         small = sum(each.size for each in program.outputs) <= _SMALL_RESULT
         for slots, budget in BUDGETS.items():
-            made, refusal = [], None
-            for packs in [True, False][: 1 + small]:
+            circuits, refusal = [], None
+            for packs in [True, False] if small else [True]:
                 try:
-                    made.append(cls(program, slots, packs))
+                    circuits.append(cls(program, slots, packs))
                 except numbers.Unsupported as error:
                     refusal = error
-            if refusal and not made:
+            if refusal and not circuits:
                 raise refusal
-            best = min(made, key=lambda each: each.work)
+            best = min(circuits, key=lambda each: each.cost)
             if all(each.noise <= budget for each in best.outputs):
                 return best
         raise numbers.Overflow(
@@ -93,18 +110,21 @@ class Circuit:
         )
 
     @property
-    def work(self) -> int:
+    def cost(self) -> int:
+        """A rough measure of the worker's time."""
         return sum(10 if each.op == Op.SUM else 1 for each in self.gates)
 
     @property
     def inputs(self) -> list[Callable[[int], field.Residues]]:
+        """For each input gate, a function from the prime to its slots."""
         return [g.slots for g in self.gates if g.slots and g.op == Op.INPUT]
 
     def job(self, prime: int) -> wire.EncryptedJob:
-        places = {gate: place for place, gate in enumerate(self.gates)}
+        """Return the job that has a worker run this modulo a prime."""
+        indexes = {gate: index for index, gate in enumerate(self.gates)}
         steps = []
         for gate in self.gates:
-            step = wire.Step(gate.op, tuple(places[g] for g in gate.operands))
+            step = wire.Step(gate.op, tuple(indexes[g] for g in gate.operands))
             if gate.slots and gate.op == Op.CONSTANT:
                 values = gate.slots(prime)
                 step.shape, step.data = values.shape, field.pack(values)
@@ -112,15 +132,15 @@ class Circuit:
         return wire.EncryptedJob(
             prime=prime,
             steps=steps,
-            outputs=[places[each] for each in self.outputs],
+            outputs=[indexes[each] for each in self.outputs],
             slots=self.slots,
         )
 
     def assemble(self, rows: Sequence[field.Residues]) -> list[field.Residues]:
-        """The program's outputs, from the slots of the circuit's."""
+        """Rebuild the program's outputs from the decrypted slots."""
         results, rest = [], iter(rows)
         for node, axis in self._layouts:
-            shape = self._laid[node, axis].shape
+            shape = self._node_gates[node, axis].shape
             table = np.array([next(rest) for _ in range(math.prod(shape))])
             table = table.reshape(*shape, self.slots)
             if axis is None:
@@ -133,26 +153,28 @@ class Circuit:
                 )
         return results
 
-    def _lay(self, node: tracing.Node, axis: int | None) -> numbers.Array:
+    def _lay_out(self, node: tracing.Node, axis: int | None) -> numbers.Array:
         if leaf := _leaf(node):
             return self._leaves(leaf[0], leaf[1], node.shape, axis)
-        operands = [self._laid[key] for key in _needs(node, axis)]
-        if node.places is not None:
+        operands = [
+            self._node_gates[key] for key in _operand_layouts(node, axis)
+        ]
+        if node.indexes is not None:
             if axis is None:
-                return np.asarray(operands[0].ravel()[node.places])
-            if (inner := _carried(node, axis)) is not None:
-                firsts = node.places.take(
+                return np.asarray(operands[0].ravel()[node.indexes])
+            if (inner := _source_axis(node, axis)) is not None:
+                firsts = node.indexes.take(
                     range(0, node.shape[axis], self.slots), axis
                 )
                 key = list(np.unravel_index(firsts, node.operands[0].shape))
                 key[inner] = key[inner] // self.slots
                 return np.asarray(operands[0][tuple(key)])
-            return self._pack(operands[0].ravel()[node.places], axis)
+            return self._pack(operands[0].ravel()[node.indexes], axis)
         names, kept, sizes = _contraction(node)
         full = sorted(sizes)
         aligned = [
             np.expand_dims(
-                each, [place for place, n in enumerate(full) if n not in own]
+                each, [index for index, n in enumerate(full) if n not in own]
             )
             for each, own in zip(operands, names, strict=True)
         ]
@@ -161,7 +183,7 @@ class Circuit:
             combine = self._add if node.op == Op.ADD else self._multiply
             self._reserve(np.broadcast(*aligned).size)
             gates = np.asarray(np.frompyfunc(combine, 2, 1)(*aligned))
-        packed = _packed(node, axis)
+        packed = _packed_name(node, axis)
         for name in reversed([n for n in full if n not in kept]):
             length = sizes[name] if name == packed else None
             gates = self._along(
@@ -175,19 +197,19 @@ class Circuit:
     ) -> numbers.Array:
         lines = np.moveaxis(gates, axis, -1)
         joined = np.empty(lines.shape[:-1], object)
-        for place in np.ndindex(joined.shape):
-            joined[place] = join(list(lines[place]))
+        for index in np.ndindex(joined.shape):
+            joined[index] = join(list(lines[index]))
         return joined
 
     def _pack(self, gates: numbers.Array, axis: int) -> numbers.Array:
-        """Put each of these in its own slot."""
+        """Pack an axis of gates, so that each element has its own slot."""
 
         def join(line: list[Gate]) -> Gate:
             return self._sum(
                 None,
                 [
-                    self._multiply(each, self._mask(place, place + 1))
-                    for place, each in enumerate(line)
+                    self._multiply(each, self._mask(index, index + 1))
+                    for index, each in enumerate(line)
                 ],
             )
 
@@ -204,23 +226,23 @@ class Circuit:
     ) -> numbers.Array:
         residues = functools.lru_cache(1)(residues)
         outer = [
-            math.ceil(n / self.slots) if place == axis else n
-            for place, n in enumerate(shape)
+            math.ceil(n / self.slots) if index == axis else n
+            for index, n in enumerate(shape)
         ]
         self._reserve(math.prod(outer))
         gates = np.empty(outer, object)
         cost = _SCALAR_BITS if axis is None else _ROW_BITS
-        for place in np.ndindex(gates.shape):
+        for index in np.ndindex(gates.shape):
             key = tuple(
                 slice(n * self.slots, (n + 1) * self.slots) if a == axis else n
-                for a, n in enumerate(place)
+                for a, n in enumerate(index)
             )
-            gates[place] = self._gate(
+            gates[index] = self._gate(
                 Gate(
                     op,
                     slots=functools.partial(_part, residues, key),
-                    noise=cost * (op == Op.CONSTANT),
-                    clean=axis is not None,
+                    noise=cost if op == Op.CONSTANT else 0,
+                    zero_padded=axis is not None,
                 )
             )
         return gates
@@ -232,10 +254,10 @@ class Circuit:
         return self._gate(Gate(Op.CONSTANT, (), slots, _ROW_BITS, True))
 
     def _add(self, x: Gate, y: Gate) -> Gate:
-        a, b = (each.noise * (each.op != Op.CONSTANT) for each in (x, y))
+        a, b = (0 if each.op == Op.CONSTANT else each.noise for each in (x, y))
         noise = np.logaddexp2(a, b)
         return self._gate(
-            Gate(Op.ADD, (x, y), None, noise, x.clean and y.clean)
+            Gate(Op.ADD, (x, y), None, noise, x.zero_padded and y.zero_padded)
         )
 
     def _multiply(self, x: Gate, y: Gate) -> Gate:
@@ -243,12 +265,25 @@ class Circuit:
         if Op.CONSTANT not in (x.op, y.op):
             noise = max(x.noise, y.noise) + _PRODUCT_BITS
         return self._gate(
-            Gate(Op.MULTIPLY, (x, y), None, noise, x.clean or y.clean)
+            Gate(
+                Op.MULTIPLY,
+                (x, y),
+                None,
+                noise,
+                x.zero_padded or y.zero_padded,
+            )
         )
 
     def _sum(self, length: int | None, gates: list[Gate]) -> Gate:
-        """``length`` is that of the packed axis, if the sum runs along it."""
-        if length and (used := length % self.slots) and not gates[-1].clean:
+        """Add gates, and also their slots if ``length`` is given.
+
+        ``length`` is that of the packed axis, when the sum runs along it.
+        """
+        if (
+            length
+            and (used := length % self.slots)
+            and not gates[-1].zero_padded
+        ):
             gates[-1] = self._multiply(gates[-1], self._mask(0, used))
         total = functools.reduce(self._add, gates)
         if length is None:
@@ -271,7 +306,7 @@ class Circuit:
 
 
 def _depth_first(outputs: Sequence[Gate]) -> list[Gate]:
-    """In this order, the worker holds few ciphertexts at a time."""
+    """Order gates so that the worker holds few ciphertexts at a time."""
     done: dict[Gate, None] = {}
     stack = list(reversed(outputs))
     while stack:
@@ -293,25 +328,30 @@ def _part(
 def _leaf(
     node: tracing.Node,
 ) -> tuple[Op, Callable[[int], field.Residues]] | None:
-    """A part of an input is taken before it is encrypted."""
-    places = None
-    while node.places is not None:
-        places = node.places if places is None else node.places.ravel()[places]
+    """Return the op and residues of a leaf, or of an indexed part of one.
+
+    An input is indexed before it is encrypted, which takes no gates.
+    """
+    indexes = None
+    while node.indexes is not None:
+        indexes = (
+            node.indexes if indexes is None else node.indexes.ravel()[indexes]
+        )
         (node,) = node.operands
     if not (leaf := node.leaf):
         return None
-    if places is None:
+    if indexes is None:
         return node.op, leaf.residues
     return node.op, lambda prime: np.asarray(
-        leaf.residues(prime).ravel()[places]
+        leaf.residues(prime).ravel()[indexes]
     )
 
 
-def _carried(node: tracing.Node, axis: int | None) -> int | None:
-    """The operand's axis that indexing leaves whole, as the packed one."""
-    if axis is None or node.places is None:
+def _source_axis(node: tracing.Node, axis: int | None) -> int | None:
+    """Return the operand's axis that indexing maps whole onto ``axis``."""
+    if axis is None or node.indexes is None:
         return None
-    shape, lines = node.operands[0].shape, np.moveaxis(node.places, axis, -1)
+    shape, lines = node.operands[0].shape, np.moveaxis(node.indexes, axis, -1)
     for inner, size in enumerate(shape):
         stride = math.prod(shape[inner + 1 :])
         starts = lines[..., :1]
@@ -327,7 +367,7 @@ def _carried(node: tracing.Node, axis: int | None) -> int | None:
 def _contraction(
     node: tracing.Node,
 ) -> tuple[list[list[int]], list[int], dict[int, int]]:
-    """Names for the operands' axes and the result's, and each name's size."""
+    """Return names for the operands' and result's axes, and their sizes."""
     shapes = [each.shape for each in node.operands]
     if node.op == Op.MATMUL:
         names = [[0, 1][-len(shapes[0]) :], [1, 2][: len(shapes[1])]]
@@ -335,7 +375,7 @@ def _contraction(
     else:
         names = [list(range(-len(each), 0)) for each in shapes]
         longest = max(names, key=len)
-        kept = [n for place, n in enumerate(longest) if place not in node.axes]
+        kept = [n for index, n in enumerate(longest) if index not in node.axes]
     sizes: dict[int, int] = {}
     for own, shape in zip(names, shapes, strict=True):
         for name, size in zip(own, shape, strict=True):
@@ -343,22 +383,22 @@ def _contraction(
     return names, kept, sizes
 
 
-def _packed(node: tracing.Node, axis: int | None) -> int | None:
+def _packed_name(node: tracing.Node, axis: int | None) -> int | None:
     _, kept, sizes = _contraction(node)
     if axis is not None:
         return kept[axis]
     return _longest(sizes, sizes.keys() - set(kept))
 
 
-def _needs(
+def _operand_layouts(
     node: tracing.Node, axis: int | None
 ) -> list[tuple[tracing.Node, int | None]]:
-    """Each operand, and which of its axes must be packed."""
+    """Return each operand, and which of its axes must be packed."""
     if _leaf(node):
         return []
     if node.op == Op.TAKE:
-        return [(node.operands[0], _carried(node, axis))]
-    packed = _packed(node, axis)
+        return [(node.operands[0], _source_axis(node, axis))]
+    packed = _packed_name(node, axis)
     return [
         (
             each,

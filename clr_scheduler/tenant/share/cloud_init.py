@@ -1,4 +1,4 @@
-"""The user data that turns a stock Linux image into a worker."""
+"""Build the user data that turns a stock Linux image into a worker."""
 
 import base64
 import importlib.metadata
@@ -12,7 +12,7 @@ import yaml
 from clr_scheduler.tenant.share import worker
 
 HOME = '/opt/clr-worker'
-#: The worker's code travels with it, so no index is trusted for that.
+#: These go in the user data, so that no package index is trusted for them.
 _MODULES = (
     'common/exception.py',
     'common/tls.py',
@@ -39,6 +39,11 @@ WantedBy=multi-user.target
 def user_data(
     key: pathlib.Path, tenant: pathlib.Path, encrypts: bool
 ) -> bytes:
+    """Return a cloud-config that installs and starts one worker.
+
+    ``key`` is the worker's key, and ``tenant`` the certificate that it lets
+    in.
+    """
     requirements = list(_REQUIREMENTS)
     if encrypts:
         # Both sides must write ciphertexts alike.

@@ -22,11 +22,12 @@ class Dealer:
         self._streams = [field.Stream(each, prime) for each in self._seeds]
 
     def run(
-        self, program: tracing.Program, tell: Callable[[float], object]
+        self, program: tracing.Program, progress: Callable[[float], object]
     ) -> list[field.Residues]:
-        places = {node: place for place, node in enumerate(program.nodes)}
-        steps = [self._step(node, places) for node in program.nodes]
-        outputs = [places[each.node] for each in program.outputs]
+        """Deal the inputs and triples, and return the program's outputs."""
+        indexes = {node: index for index, node in enumerate(program.nodes)}
+        steps = [self._step(node, indexes) for node in program.nodes]
+        outputs = [indexes[each.node] for each in program.outputs]
         for worker, seed in zip(self._workers, self._seeds, strict=True):
             worker.send(
                 wire.SharedJob(
@@ -37,8 +38,8 @@ class Dealer:
                     leads=worker is self._workers[0],
                 )
             )
-        for place, node in enumerate(program.nodes):
-            tell(place / len(steps))
+        for index, node in enumerate(program.nodes):
+            progress(index / len(steps))
             if node.op == Op.INPUT and node.leaf:
                 self._deal(node.leaf.residues(self._prime))
             elif node.op in sharing.PRODUCTS and all(
@@ -48,14 +49,14 @@ class Dealer:
         return [self._gather([each.shape])[0] for each in program.outputs]
 
     def _step(
-        self, node: tracing.Node, places: dict[tracing.Node, int]
+        self, node: tracing.Node, indexes: dict[tracing.Node, int]
     ) -> wire.Step:
         data = b''
         if node.op == Op.CONSTANT and node.leaf:
             data = field.pack(node.leaf.residues(self._prime))
-        elif node.places is not None:
-            data = field.pack(node.places)
-        operands = tuple(places[each] for each in node.operands)
+        elif node.indexes is not None:
+            data = field.pack(node.indexes)
+        operands = tuple(indexes[each] for each in node.operands)
         return wire.Step(node.op, operands, node.shape, node.axes, data)
 
     def _deal(self, value: field.Residues) -> None:
@@ -72,7 +73,7 @@ class Dealer:
             for shape in shapes
         )
         self._deal(sharing.PRODUCTS[node.op](a, b, self._prime))
-        # Passing these on here spares workers from reaching one another.
+        # The tenant relays these, so workers need not reach one another.
         masked = list(map(field.pack, self._gather(shapes)))
         for worker in self._workers:
             worker.send(masked)
@@ -81,7 +82,7 @@ class Dealer:
         shares = []
         for worker in self._workers:
             try:
-                pairs = zip(worker.parts(), shapes, strict=True)
+                pairs = zip(worker.receive_parts(), shapes, strict=True)
                 shares.append([field.unpack(*pair) for pair in pairs])
             except ValueError:
                 raise wire.WorkerError(

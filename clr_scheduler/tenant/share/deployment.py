@@ -1,7 +1,7 @@
 """Launch workers on different hosts of a cloud, and take them down.
 
-All that is made has the deployment's name, which is saved before anything
-else. So it can all be found again, whenever the launch was cut short.
+Every resource carries the deployment's name, which is saved before any is
+created. So all can be found again, even if the launch was cut short.
 """
 
 import base64
@@ -11,7 +11,6 @@ import contextlib
 import dataclasses
 import pathlib
 import secrets
-import time
 from typing import Annotated
 from typing import Any
 from typing import Literal
@@ -24,13 +23,14 @@ from clr_scheduler.cloud import api
 from clr_scheduler.common import commands
 from clr_scheduler.common import exception
 from clr_scheduler.common import output_file
+from clr_scheduler.common import polling
 from clr_scheduler.common import text
 from clr_scheduler.tenant.share import cloud_init
 from clr_scheduler.tenant.share import fleet
 from clr_scheduler.tenant.share import roster
 from clr_scheduler.tenant.share import worker
 
-WAIT_SECONDS = 900
+TIMEOUT_SECONDS = 900
 _SCHEDULING_SECONDS = 60
 _RECORD = 'deployment.json'
 
@@ -38,7 +38,9 @@ Progress = Callable[[str, float], object]
 
 
 @dataclasses.dataclass(frozen=True)
-class Order:
+class Spec:
+    """How many workers to launch, and with what."""
+
     count: int
     image: str
     flavor: str
@@ -49,6 +51,8 @@ class Order:
 
 
 class Record(msgspec.Struct):
+    """The contents of deployment.json, from which to find the resources."""
+
     version: Literal[1]
     cloud: str | None
     project: str
@@ -57,32 +61,38 @@ class Record(msgspec.Struct):
 
 
 @dataclasses.dataclass(frozen=True)
-class Member:
+class Server:
+    """The Nova server of one worker."""
+
     id: str
     host_id: str
     address: str | None
 
 
 def launch(
-    cloud: str | None, order: Order, folder: pathlib.Path, progress: Progress
-) -> list[Member]:
-    if order.count == 1:
+    cloud: str | None, spec: Spec, folder: pathlib.Path, progress: Progress
+) -> list[Server]:
+    """Launch the workers, and write their keys and addresses to ``folder``.
+
+    On any failure, delete all that was created.
+    """
+    if spec.count == 1:
         fleet.check_encryption()
     connection = api.connection(cloud)
-    with _explained():
-        common: dict[str, Any] = {
+    with _translate_errors():
+        server_args: dict[str, Any] = {
             'image_id': _find(
-                connection.image.find_image, 'image', order.image
+                connection.image.find_image, 'image', spec.image
             ),
             'flavor_id': _find(
-                connection.compute.find_flavor, 'flavor', order.flavor
+                connection.compute.find_flavor, 'flavor', spec.flavor
             ),
             'networks': 'none',
         }
-        if order.network != 'none':
+        if spec.network != 'none':
             finder = connection.network.find_network
-            common['networks'] = [
-                {'uuid': _find(finder, 'network', order.network)}
+            server_args['networks'] = [
+                {'uuid': _find(finder, 'network', spec.network)}
             ]
         name = f'clr-share-{secrets.token_hex(6)}'
         record = Record(
@@ -90,7 +100,7 @@ def launch(
             connection.config.name,
             connection.current_project_id,
             name,
-            order.count,
+            spec.count,
         )
     try:
         folder.mkdir(0o700)
@@ -101,8 +111,10 @@ def launch(
         ) from None
     try:
         output_file.write(folder / _RECORD, msgspec.json.encode(record))
-        with _explained():
-            return _build(connection, name, order, common, folder, progress)
+        with _translate_errors():
+            return _build(
+                connection, name, spec, server_args, folder, progress
+            )
     except BaseException as failure:
         try:
             with commands.uninterrupted():
@@ -118,7 +130,7 @@ def launch(
 def take_down(
     cloud: str | None, folder: pathlib.Path, progress: Progress
 ) -> int:
-    """Gives the number of servers that were deleted."""
+    """Delete a deployment, and return the number of servers deleted."""
     try:
         record = msgspec.json.decode(
             (folder / _RECORD).read_bytes(), type=Record
@@ -130,7 +142,7 @@ def take_down(
         ) from None
     named = None if record.cloud == 'envvars' else record.cloud
     connection = api.connection(cloud or named)
-    with _explained():
+    with _translate_errors():
         if connection.current_project_id != record.project:
             raise exception.ClrError(
                 f'The workers are in project {record.project}. Give '
@@ -142,47 +154,47 @@ def take_down(
 def _build(
     connection: Any,
     name: str,
-    order: Order,
-    common: dict[str, Any],
+    spec: Spec,
+    server_args: dict[str, Any],
     folder: pathlib.Path,
     progress: Progress,
-) -> list[Member]:
+) -> list[Server]:
     compute = connection.compute
-    tenant, keys = roster.make_keys(folder, order.count)
+    tenant, keys = roster.make_keys(folder, spec.count)
     with commands.uninterrupted():
         group = compute.create_server_group(name=name, policy='anti-affinity')
-        if order.network != 'none':
-            common['security_groups'] = [
-                {'name': _open_port(connection.network, name, order.allow)}
+        if spec.network != 'none':
+            server_args['security_groups'] = [
+                {'name': _open_port(connection.network, name, spec.allow)}
             ]
-    members = []
-    for place, key in enumerate(keys):
-        progress('Launching workers', place / len(keys))
+    servers = []
+    for index, key in enumerate(keys):
+        progress('Launching workers', index / len(keys))
         data = cloud_init.user_data(
             key, tenant.with_suffix('.crt'), encrypts=len(keys) == 1
         )
         with commands.uninterrupted():
             made = compute.create_server(
-                name=f'{name}-{place + 1}',
+                name=f'{name}-{index + 1}',
                 scheduler_hints={'group': group.id},
                 user_data=base64.b64encode(data).decode(),
-                **common,
+                **server_args,
             )
         key.unlink()
-        # One at a time, since a member's host is not sure until it runs.
-        members.append(_member(_started(compute, made.id)))
-        if order.network != 'none' and not members[-1].address:
+        # One at a time, since a server's host can change until it runs.
+        servers.append(_summarize(_wait_until_active(compute, made.id)))
+        if spec.network != 'none' and not servers[-1].address:
             raise exception.ClrError(
                 'A worker got no IPv4 address. Use a network that gives one.'
             )
-    if len({each.host_id for each in members} - {'', None}) < len(members):
+    if len({each.host_id for each in servers} - {'', None}) < len(servers):
         raise exception.ClrError(
             'The cloud put two workers on one host. Ask its operator to turn '
             'on ServerGroupAntiAffinityFilter.'
         )
-    listed = roster.text([each.address or '' for each in members])
+    listed = roster.to_yaml([each.address or '' for each in servers])
     output_file.write(folder / 'workers.yaml', listed)
-    return members
+    return servers
 
 
 def _open_port(network: Any, name: str, allow: str) -> str:
@@ -198,18 +210,18 @@ def _open_port(network: Any, name: str, allow: str) -> str:
     return str(group.id)
 
 
-def _member(server: Any) -> Member:
+def _summarize(server: Any) -> Server:
     addresses = [
         f'{each["addr"]}:{worker.PORT}'
         for listed in (server.addresses or {}).values()
         for each in listed
         if each['version'] == 4
     ]
-    return Member(server.id, server.host_id, min(addresses, default=None))
+    return Server(server.id, server.host_id, min(addresses, default=None))
 
 
-def _started(compute: Any, uuid: str) -> Any:
-    for _ in _polls(f'server {uuid} to start'):
+def _wait_until_active(compute: Any, uuid: str) -> Any:
+    for _ in _polls_or_fail(f'server {uuid} to start'):
         server = compute.get_server(uuid)
         if server.status == 'ERROR':
             cause = (server.fault or {}).get('message', '').rstrip('. ')
@@ -233,13 +245,13 @@ def _remove(
         ]
 
     progress('Deleting workers', 0)
-    with _explained():
+    with _translate_errors():
         deleted = set()
-        for waited in _polls('the workers to go'):
+        for waited in _polls_or_fail('the workers to go'):
             if not (left := servers()):
                 break
             for each in left:
-                # One that is deleted while it has no host can come back.
+                # A server deleted before it has a host can come back.
                 early = each.status == 'BUILD' and not each.host_id
                 if each.task_state != 'deleting' and (
                     not early or waited > _SCHEDULING_SECONDS
@@ -264,27 +276,24 @@ def _remove(
     return len(deleted)
 
 
-def _find(finder: Callable[[str], Any], kind: str, typed: str) -> str:
-    if (found := finder(typed)) is None:
+def _find(finder: Callable[[str], Any], kind: str, name: str) -> str:
+    if (found := finder(name)) is None:
         raise exception.ClrError(
-            f'The cloud has no {kind} {text.quote(typed)}. "openstack '
+            f'The cloud has no {kind} {text.quote(name)}. "openstack '
             f'{kind} list" shows the names.'
         )
     return str(found.id)
 
 
-def _polls(what: str) -> Iterator[float]:
-    start = time.monotonic()
-    while (waited := time.monotonic() - start) < WAIT_SECONDS:
-        yield waited
-        time.sleep(min(0.2 + waited / 10, 3))
+def _polls_or_fail(what: str) -> Iterator[float]:
+    yield from polling.polls(TIMEOUT_SECONDS, longest_pause=3)
     raise exception.ClrError(
-        f'Waited {WAIT_SECONDS} s for {what}. Ask the operator about it.'
+        f'Waited {TIMEOUT_SECONDS} s for {what}. Ask the operator about it.'
     )
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except (

@@ -1,4 +1,4 @@
-"""The one-worker form: BFV encryption, by Microsoft SEAL through TenSEAL."""
+"""Compute on one worker with BFV encryption, by SEAL through TenSEAL."""
 
 from collections.abc import Callable
 import math
@@ -15,7 +15,7 @@ from clr_scheduler.tenant.share.wire import Op
 
 
 class Scheme:
-    """What both sides know. SEAL checks it for 128-bit security."""
+    """The public BFV parameters, which SEAL checks for 128-bit security."""
 
     def __init__(self, slots: int, prime: int) -> None:
         level = seal.SEC_LEVEL_TYPE.TC128
@@ -27,8 +27,8 @@ class Scheme:
         parameters.set_plain_modulus(prime)
         self.context = seal.SEALContext(parameters, True, level)
         self.encoder = seal.BatchEncoder(self.context)
-        #: Adding each of these turns in order sums all the slots.
-        self.turns = [
+        #: Rotating by each of these in turn, and adding, sums all the slots.
+        self.galois_elements = [
             *(
                 pow(3, 2**n, 2 * slots)
                 for n in range(int(math.log2(slots)) - 1)
@@ -37,7 +37,7 @@ class Scheme:
         ]
 
     def encode(self, values: field.Residues) -> Any:
-        """A single value goes into every slot."""
+        """Encode values as a plaintext. A scalar goes into every slot."""
         if not values.ndim:
             return seal.Plaintext(f'{int(values):X}')
         plain = seal.Plaintext()
@@ -45,35 +45,40 @@ class Scheme:
         return plain
 
     def load(self, kind: Callable[[], Any], content: bytes) -> Any:
+        """Deserialize a SEAL object of the given class."""
         # These bindings read and write only files.
         with tempfile.NamedTemporaryFile() as file:
             pathlib.Path(file.name).write_bytes(content)
-            made = kind()
-            made.load(self.context, file.name)
-        return made
+            seal_object = kind()
+            seal_object.load(self.context, file.name)
+        return seal_object
 
 
-def save(thing: Any) -> bytes:
+def save(seal_object: Any) -> bytes:
+    """Serialize a SEAL object."""
     with tempfile.NamedTemporaryFile() as file:
-        thing.save(file.name)
+        seal_object.save(file.name)
         return file.read()
 
 
-def _await(worker: wire.Channel) -> None:
-    """Until it is ready. Meanwhile it beats, as its work may take long."""
-    while not worker.parts():
+def _wait_until_ready(worker: wire.Channel) -> None:
+    """Skip a worker's heartbeats, until it says that it is ready."""
+    while not worker.receive_parts():
         pass
 
 
 class Keyholder:
-    """The tenant's side. The key lasts for one job, and is never written."""
+    """Encrypts inputs and decrypts results, on the tenant's side.
+
+    The secret key lasts for one job, and is never written.
+    """
 
     def __init__(self, slots: int, prime: int) -> None:
         self._scheme = scheme = Scheme(slots, prime)
-        self._maker = seal.KeyGenerator(scheme.context)
-        key = self._maker.secret_key()
+        self._generator = seal.KeyGenerator(scheme.context)
+        key = self._generator.secret_key()
         self._public_key = seal.PublicKey()
-        self._maker.create_public_key(self._public_key)
+        self._generator.create_public_key(self._public_key)
         self._encryptor = seal.Encryptor(scheme.context, key)
         self._decryptor = seal.Decryptor(scheme.context, key)
 
@@ -82,25 +87,30 @@ class Keyholder:
         job: wire.EncryptedJob,
         inputs: list[Callable[[int], field.Residues]],
         worker: wire.Channel,
-        tell: Callable[[float], object],
+        progress: Callable[[float], object],
     ) -> list[field.Residues]:
+        """Have a worker run a job, and return each output's slots."""
         sums = any(each.op == Op.SUM for each in job.steps)
         worker.send(job)
         worker.send(
             [
-                save(self._maker.create_relin_keys()),
-                save(self._maker.create_galois_keys(self._scheme.turns))
+                save(self._generator.create_relin_keys()),
+                save(
+                    self._generator.create_galois_keys(
+                        self._scheme.galois_elements
+                    )
+                )
                 if sums
                 else b'',
                 save(self._public_key),
             ]
         )
-        for place, slots in enumerate(inputs):
-            tell(place / len(inputs))
+        for index, slots in enumerate(inputs):
+            progress(index / len(inputs))
             cipher = self._encrypt(slots(job.prime))
-            _await(worker)
+            _wait_until_ready(worker)
             worker.send([cipher])
-        _await(worker)
+        _wait_until_ready(worker)
         return [self._decrypt(worker) for _ in job.outputs]
 
     def _encrypt(self, values: field.Residues) -> bytes:
@@ -110,7 +120,7 @@ class Keyholder:
 
     def _decrypt(self, worker: wire.Channel) -> field.Residues:
         try:
-            (content,) = worker.parts()
+            (content,) = worker.receive_parts()
             cipher = self._scheme.load(seal.Ciphertext, content)
             if not self._decryptor.invariant_noise_budget(cipher):
                 raise ValueError('it is all noise')
@@ -125,13 +135,13 @@ class Keyholder:
 
 
 def compute(job: wire.EncryptedJob, tenant: wire.Channel) -> None:
-    """The worker's side."""
+    """Run a job on the tenant's ciphertexts, on the worker's side."""
     scheme = Scheme(job.slots, job.prime)
     evaluator = seal.Evaluator(scheme.context)
     kinds = seal.RelinKeys, seal.GaloisKeys, seal.PublicKey
     relin, galois, public = (
         content and scheme.load(kind, content)
-        for kind, content in zip(kinds, tenant.parts(), strict=True)
+        for kind, content in zip(kinds, tenant.receive_parts(), strict=True)
     )
 
     def apply(method: str, *operands: Any) -> Any:
@@ -152,14 +162,14 @@ def compute(job: wire.EncryptedJob, tenant: wire.Channel) -> None:
         match step.op:
             case Op.INPUT:
                 tenant.send([b'ready'])
-                return scheme.load(seal.Ciphertext, tenant.parts()[0])
+                return scheme.load(seal.Ciphertext, tenant.receive_parts()[0])
             case Op.CONSTANT:
                 return scheme.encode(field.unpack(step.data, step.shape))
             case Op.SUM:
                 (total,) = operands
-                for turn in scheme.turns:
-                    turned = apply('apply_galois', total, turn, galois)
-                    total = apply('add', total, turned)
+                for element in scheme.galois_elements:
+                    rotated = apply('apply_galois', total, element, galois)
+                    total = apply('add', total, rotated)
                 return total
         x, y = sorted(operands, key=lambda e: isinstance(e, seal.Plaintext))
         if isinstance(y, seal.Plaintext):
@@ -171,12 +181,12 @@ def compute(job: wire.EncryptedJob, tenant: wire.Channel) -> None:
             else result
         )
 
-    def beating(step: wire.Step, operands: list[Any]) -> Any:
+    def evaluate_and_heartbeat(step: wire.Step, operands: list[Any]) -> Any:
         value = evaluate(step, *operands)
         tenant.send([])
         return value
 
-    outputs = job.run(beating)
+    outputs = job.run(evaluate_and_heartbeat)
     tenant.send([b'ready'])
     for each in outputs:
         tenant.send([save(each)])

@@ -4,14 +4,15 @@ from typing import Any
 
 
 def mean(x: Any) -> Any:
+    """Return the mean of all elements."""
     return x.sum() / x.size
 
 
 def variance(x: Any) -> Any:
-    """Of the population, as NumPy's is by default."""
+    """Return the population variance, as NumPy does by default."""
     return mean(x * x) - mean(x) ** 2
 
 
 def score(rows: Any, weights: Any, intercept: Any) -> Any:
-    """A linear model's value for each row. The model is secret too."""
+    """Return a linear model's value for each row. The model is secret too."""
     return rows @ weights + intercept

@@ -1,4 +1,4 @@
-"""Arrays of residues modulo one prime below 2**32."""
+"""Arithmetic on arrays of residues modulo one prime below 2**32."""
 
 from collections.abc import Sequence
 import math
@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives import ciphers
 import numpy as np
 import numpy.typing as npt
 
-#: Wide enough for a product. On the wire they take half of that.
+#: 64 bits each, to hold a product. On the wire they take 32.
 Residues = npt.NDArray[np.uint64]
 
 SEED_BYTES = 32
@@ -17,21 +17,28 @@ _EXACT_TERMS = 2**20
 
 
 def reduce(values: npt.ArrayLike, prime: int) -> Residues:
+    """Return values modulo the prime."""
     # NumPy divides by a constant several times as fast as it takes remainders.
     wide = np.asarray(values, np.uint64)
     return np.asarray(wide - wide // prime * prime)
 
 
 def subtract(x: Residues, others: Sequence[Residues], prime: int) -> Residues:
+    """Return x minus the sum of ``others``, modulo the prime."""
     return reduce(x + len(others) * prime - sum(others), prime)
 
 
 def multiply(x: Residues, y: Residues, prime: int) -> Residues:
+    """Return the elementwise product, modulo the prime."""
     return reduce(x * y, prime)
 
 
 def matmul(x: Residues, y: Residues, prime: int) -> Residues:
-    """In halves, as BLAS is quick but only for floating point."""
+    """Return the matrix product, modulo the prime.
+
+    It splits values into 16-bit halves, whose products doubles hold exactly,
+    since BLAS is fast only for floating point.
+    """
     total = np.zeros(x.shape[:-1] + y.shape[1:], np.uint64)
     for start in range(0, len(y), _EXACT_TERMS):
         part = slice(start, start + _EXACT_TERMS)
@@ -48,15 +55,17 @@ def _halves(x: Residues) -> list[npt.NDArray[np.float64]]:
 
 
 def pack(values: Residues) -> bytes:
+    """Encode residues for the wire."""
     return values.astype(_WIRE).tobytes()
 
 
 def unpack(content: bytes, shape: Sequence[int]) -> Residues:
+    """Decode residues from the wire, into an array of that shape."""
     return np.frombuffer(content, _WIRE).astype(np.uint64).reshape(shape)
 
 
 class Stream:
-    """Uniform residues from AES-256 in counter mode. None is given twice."""
+    """Expands a seed into uniform residues, with AES-256 in counter mode."""
 
     def __init__(self, seed: bytes, prime: int) -> None:
         self._prime = prime
@@ -65,6 +74,7 @@ class Stream:
         ).encryptor()
 
     def draw(self, shape: Sequence[int]) -> Residues:
+        """Return the stream's next residues, in an array of that shape."""
         values = self._words(math.prod(shape))
         again = np.flatnonzero(values >= self._prime)
         while again.size:

@@ -1,4 +1,4 @@
-"""A tenant's workers, and running a function on them."""
+"""Connect to a tenant's workers, and run functions on them."""
 
 from collections.abc import Callable
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from typing import Any
 
 from clr_scheduler.common import exception
 from clr_scheduler.common import tls
-from clr_scheduler.tenant.share import circuit as circuits
+from clr_scheduler.tenant.share import circuit
 from clr_scheduler.tenant.share import dealer
 from clr_scheduler.tenant.share import field
 from clr_scheduler.tenant.share import numbers
@@ -28,22 +28,30 @@ from clr_scheduler.tenant.share.wire import Op
 TIMEOUT_SECONDS = 120
 _CONNECT_SECONDS = 10
 
-#: A local worker ends with its tenant, however that ends.
+#: A local worker exits when its stdin closes, so it can't outlive its tenant.
 _LOCAL_WORKER = """
 import os, signal, threading
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-def watch(): os.read(0, 1), os._exit(0)
+def watch():
+    os.read(0, 1)
+    os._exit(0)
 threading.Thread(target=watch, daemon=True).start()
 from clr_scheduler.tenant.share import worker
 worker.main()
 """
 
-_Tell = Callable[[float], object]
-_Lane = Callable[[Sequence[wire.Channel], int, _Tell], list[field.Residues]]
+_Progress = Callable[[float], object]
+#: Runs a program on the workers, modulo one prime.
+_Runner = Callable[
+    [Sequence[wire.Channel], int, _Progress], list[field.Residues]
+]
 
 
 class Fleet:
-    """With two or more workers it shares secrets. With one, it encrypts."""
+    """Runs functions on workers that do not see the inputs.
+
+    Two or more workers get secret shares. A single one gets ciphertexts.
+    """
 
     def __init__(self, listed: roster.Roster) -> None:
         self.roster = listed
@@ -53,33 +61,40 @@ class Fleet:
         function: Callable[..., Any],
         *inputs: Any,
         timeout: float = TIMEOUT_SECONDS,
-        progress: _Tell = lambda _: None,
+        progress: _Progress = lambda _: None,
     ) -> Any:
-        """What ``function(*inputs)`` gives. ``timeout`` is for each answer."""
+        """Compute ``function(*inputs)`` on the workers, and return it.
+
+        ``timeout`` is the seconds to wait for each message from a worker.
+        ``progress`` is called now and then with the part that is done.
+        """
         program = tracing.trace(function, inputs)
-        lane = (_shared if len(self.roster.workers) > 1 else _encrypted)(
-            program
-        )
+        if len(self.roster.workers) > 1:
+            run_modulo = _shared_runner(program)
+        else:
+            run_modulo = _encrypted_runner(program)
         primes = numbers.primes(max(each.bound for each in program.outputs))
-        lanes: dict[int, list[field.Residues]] = {}
+        by_prime: dict[int, list[field.Residues]] = {}
         with contextlib.ExitStack() as stack:
             channels = [
                 stack.enter_context(self._open(each, timeout))
                 for each in self.roster.workers
             ]
             for prime in primes:
-                lanes[prime] = lane(
+                by_prime[prime] = run_modulo(
                     channels,
                     prime,
-                    lambda part: progress((len(lanes) + part) / len(primes)),
+                    lambda part: progress(
+                        (len(by_prime) + part) / len(primes)
+                    ),
                 )
         results = tuple(
             numbers.decode(
-                {prime: found[place] for prime, found in lanes.items()},
+                {prime: found[index] for prime, found in by_prime.items()},
                 each.unit,
                 each.whole,
             )
-            for place, each in enumerate(program.outputs)
+            for index, each in enumerate(program.outputs)
         )
         return results if program.several else results[0]
 
@@ -90,7 +105,7 @@ class Fleet:
         name = f'Worker {worker.host}:{worker.port}'
         context = tls.context(self.roster.key, [worker.certificate], False)
         try:
-            line = context.wrap_socket(
+            sock = context.wrap_socket(
                 socket.create_connection(
                     (worker.host, worker.port), min(timeout, _CONNECT_SECONDS)
                 )
@@ -102,9 +117,9 @@ class Fleet:
                 if 'CERTIFICATE_VERIFY_FAILED' in str(error)
                 else f'{name} cannot be reached: {error}. Check that it is up.'
             ) from None
-        line.settimeout(timeout)
-        with contextlib.closing(wire.Channel(line, name)) as channel:
-            if line.getpeercert(True) != worker.certificate:
+        sock.settimeout(timeout)
+        with contextlib.closing(wire.Channel(sock, name)) as channel:
+            if sock.getpeercert(True) != worker.certificate:
                 raise wire.WorkerError(f'{name} is an impostor. Check it.')
             if channel.receive(int) != wire.VERSION:
                 raise wire.WorkerError(
@@ -114,13 +129,16 @@ class Fleet:
 
 
 def connect(path: str | os.PathLike[str]) -> Fleet:
-    """The workers that a file lists."""
+    """Return the fleet that a file, or a deployment's folder, lists."""
     return Fleet(roster.load(pathlib.Path(path)))
 
 
 @contextlib.contextmanager
 def local(count: int = 3) -> Iterator[Fleet]:
-    """Workers as processes on this machine, which protects nothing."""
+    """Start workers as local processes, and yield their fleet.
+
+    This is for trying things out: it protects nothing.
+    """
     with contextlib.ExitStack() as stack:
         folder = pathlib.Path(
             stack.enter_context(tempfile.TemporaryDirectory())
@@ -128,9 +146,9 @@ def local(count: int = 3) -> Iterator[Fleet]:
         tenant, keys = roster.make_keys(folder, count)
         processes = []
         for key in keys:
-            words = '127.0.0.1', '0', key, tenant.with_suffix('.crt')
+            arguments = '127.0.0.1', '0', key, tenant.with_suffix('.crt')
             process = subprocess.Popen(
-                [sys.executable, '-P', '-c', _LOCAL_WORKER, *words],
+                [sys.executable, '-P', '-c', _LOCAL_WORKER, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 # Several processes already fill the cores.
@@ -147,7 +165,7 @@ def local(count: int = 3) -> Iterator[Fleet]:
         yield Fleet(roster.Roster(tenant, workers))
 
 
-def _shared(program: tracing.Program) -> _Lane:
+def _shared_runner(program: tracing.Program) -> _Runner:
     public = [n for n in program.nodes if n.op in (Op.CONSTANT, Op.TAKE)]
     if (
         4 * sum(math.prod(n.shape) for n in public)
@@ -157,12 +175,13 @@ def _shared(program: tracing.Program) -> _Lane:
             "The function's public arrays and indexing take over 512 MiB. Run "
             'it on a part of the data at a time.'
         )
-    return lambda workers, prime, tell: dealer.Dealer(workers, prime).run(
-        program, tell
+    return lambda workers, prime, progress: dealer.Dealer(workers, prime).run(
+        program, progress
     )
 
 
 def check_encryption() -> None:
+    """Raise ClrError unless TenSEAL, which one worker needs, is installed."""
     if not importlib.util.find_spec('tenseal'):
         raise exception.ClrError(
             'One worker needs TenSEAL. In a checkout of clr-scheduler, run: '
@@ -170,17 +189,19 @@ def check_encryption() -> None:
         )
 
 
-def _encrypted(program: tracing.Program) -> _Lane:
+def _encrypted_runner(program: tracing.Program) -> _Runner:
     check_encryption()
     from clr_scheduler.tenant.share import encryption
 
-    circuit = circuits.Circuit.fitting(program)
+    compiled = circuit.Circuit.compile(program)
 
-    def lane(
-        workers: Sequence[wire.Channel], prime: int, tell: _Tell
+    def run_modulo(
+        workers: Sequence[wire.Channel], prime: int, progress: _Progress
     ) -> list[field.Residues]:
-        holder = encryption.Keyholder(circuit.slots, prime)
-        rows = holder.run(circuit.job(prime), circuit.inputs, workers[0], tell)
-        return circuit.assemble(rows)
+        holder = encryption.Keyholder(compiled.slots, prime)
+        rows = holder.run(
+            compiled.job(prime), compiled.inputs, workers[0], progress
+        )
+        return compiled.assemble(rows)
 
-    return lane
+    return run_modulo

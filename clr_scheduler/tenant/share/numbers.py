@@ -1,4 +1,4 @@
-"""From a tenant's numbers to residues, and back.
+"""Encode a tenant's numbers as residues, and decode the results.
 
 A program works on exact integers, modulo as many primes as its largest
 possible result needs. So nothing wraps, and nothing is rounded on the way.
@@ -50,7 +50,7 @@ class Input:
 
 @dataclasses.dataclass(frozen=True)
 class Encoded:
-    """Stands for integers of magnitude up to ``bound``, times ``unit``."""
+    """An array as integers of magnitude up to ``bound``, times ``unit``."""
 
     residues: Callable[[int], field.Residues]
     shape: tuple[int, ...]
@@ -60,7 +60,8 @@ class Encoded:
 
 
 def secret(given: Input, name: str) -> Encoded:
-    values, bound = checked(given.values), np.asarray(given.bound).item()
+    """Check and encode a secret input. ``name`` is for error messages."""
+    values, bound = as_array(given.values), np.asarray(given.bound).item()
     if not (0 < bound < 2**400 and given.fraction_bits in range(401)):
         raise Overflow(
             'Give a bound above 0 and below 1e120, and 0 to 400 fraction bits.'
@@ -70,7 +71,7 @@ def secret(given: Input, name: str) -> Encoded:
             f'{name} is larger than the bound of {bound:g}. Raise the bound.'
         )
     bits = 0 if _is_whole(values) else int(given.fraction_bits)
-    # One who chose the precision need only be kept from losing everything.
+    # If the caller chose the precision, refuse only a total loss of digits.
     kept = _SIGNIFICANT_BITS if bits == FRACTION_BITS else 0
     if 0 < largest < 2 ** (kept - bits):
         raise Overflow(
@@ -81,10 +82,10 @@ def secret(given: Input, name: str) -> Encoded:
 
 
 def constant(given: object) -> Encoded:
-    """Exactly, as it is no secret how many bits that takes."""
+    """Encode a public value exactly, with as many bits as it takes."""
     if isinstance(given, int):
         return integer(given)
-    values = checked(given)
+    values = as_array(given)
     if not values.ndim:
         unit = fractions.Fraction(values.item())
         return dataclasses.replace(
@@ -99,6 +100,8 @@ def constant(given: object) -> Encoded:
 
 
 def integer(value: int) -> Encoded:
+    """Encode a public integer of any size."""
+
     def residues(prime: int) -> field.Residues:
         return np.array(value % prime, np.uint64)
 
@@ -106,13 +109,16 @@ def integer(value: int) -> Encoded:
 
 
 def scaled(encoded: Encoded, factor: int) -> Encoded:
+    """Return an encoding whose residues are multiplied by ``factor``."""
+
     def residues(prime: int) -> field.Residues:
         return field.reduce(encoded.residues(prime) * (factor % prime), prime)
 
     return dataclasses.replace(encoded, residues=residues)
 
 
-def checked(given: object) -> Array:
+def as_array(given: object) -> Array:
+    """Return a 64-bit copy of an array, or raise if it can't be used."""
     try:
         values = np.asarray(given)
     except ValueError:
@@ -137,6 +143,7 @@ def checked(given: object) -> Array:
 
 
 def check_size(shape: Sequence[int]) -> None:
+    """Raise Unsupported if a shape has no elements, or too many."""
     if not 0 < math.prod(shape) <= MAX_ELEMENTS:
         raise Unsupported(
             f'An array has the shape {tuple(shape)}. Keep each between 1 and '
@@ -145,6 +152,7 @@ def check_size(shape: Sequence[int]) -> None:
 
 
 def check_bits(bound: int, unit: fractions.Fraction) -> None:
+    """Raise Overflow if a value could need more than ``MAX_BITS``."""
     bits = max(
         (bound * abs(unit.numerator)).bit_length(),
         bound.bit_length(),
@@ -159,7 +167,7 @@ def check_bits(bound: int, unit: fractions.Fraction) -> None:
 
 
 def primes(bound: int) -> list[int]:
-    """Enough to tell apart all integers from -bound to bound."""
+    """Return enough primes to tell apart all integers within ±``bound``."""
     chosen = [_prime(0)]
     while math.prod(chosen) <= 2 * bound:
         chosen.append(_prime(len(chosen)))
@@ -167,19 +175,22 @@ def primes(bound: int) -> list[int]:
 
 
 def decode(
-    lanes: dict[int, field.Residues], unit: fractions.Fraction, whole: bool
+    by_prime: dict[int, field.Residues], unit: fractions.Fraction, whole: bool
 ) -> Any:
-    """The Chinese remainder theorem, by Garner's digits."""
-    moduli, shape = list(lanes), next(iter(lanes.values())).shape
+    """Rebuild values from their residues modulo each prime.
+
+    This is the Chinese remainder theorem, by Garner's algorithm.
+    """
+    moduli, shape = list(by_prime), next(iter(by_prime.values())).shape
     digits: list[Array] = []
-    for prime, residues in lanes.items():
+    for prime, residues in by_prime.items():
         rest = residues.ravel()
         for earlier, digit in zip(moduli, digits, strict=False):
             less = field.reduce(rest.view(np.int64) + 2 * prime - digit, prime)
             rest = field.reduce(less * pow(earlier, -1, prime), prime)
         # With signed digits, a small negative number ends in zeros too.
         signed = rest.astype(np.int64)
-        digits.append(signed - prime * (signed > prime // 2))
+        digits.append(np.where(signed > prime // 2, signed - prime, signed))
 
     def join(kind: type) -> Array:
         total: Array = digits[-1].astype(kind)
@@ -199,9 +210,12 @@ def decode(
 
 
 @functools.cache
-def _prime(place: int) -> int:
-    """Just below 2**32, and 1 modulo 2**16, as encryption in slots needs."""
-    candidate = (_prime(place - 1) if place else 2**32 + 1) - 2**16
+def _prime(index: int) -> int:
+    """Return the nth prime below 2**32 that is 1 modulo 2**16.
+
+    Encryption in slots needs primes of that form.
+    """
+    candidate = (_prime(index - 1) if index else 2**32 + 1) - 2**16
     while not (candidate % np.arange(3, 2**16, 2)).all():
         candidate -= 2**16
     return candidate
@@ -217,7 +231,7 @@ def _largest(values: Array) -> float:
 
 
 def _split(values: Array) -> tuple[Array, Array]:
-    """Whole mantissas, and the powers of two to multiply them by."""
+    """Return whole mantissas, and the powers of two to multiply them by."""
     mantissas, exponents = np.frexp(values)
     return np.ldexp(mantissas, 53).astype(np.int64), exponents - 53
 

@@ -1,4 +1,4 @@
-"""Who a tenant's workers are, and the file that lists them."""
+"""Read and write the list of a tenant's workers, and make their keys."""
 
 from collections.abc import Sequence
 import dataclasses
@@ -15,6 +15,8 @@ MAX_WORKERS = 64
 
 @dataclasses.dataclass(frozen=True)
 class Worker:
+    """A worker's address, and the certificate that it must show."""
+
     host: str
     port: int
     certificate: bytes
@@ -22,12 +24,15 @@ class Worker:
 
 @dataclasses.dataclass(frozen=True)
 class Roster:
-    #: The tenant's own.
+    """The contents of workers.yaml."""
+
+    #: The tenant's private key.
     key: pathlib.Path
     workers: Sequence[Worker]
 
 
 def key_paths(folder: pathlib.Path, count: int) -> list[pathlib.Path]:
+    """Return the paths of the tenant's key and then of each worker's."""
     names = ['tenant', *(f'worker{n}' for n in range(1, count + 1))]
     return [folder / f'{name}.key' for name in names]
 
@@ -35,7 +40,7 @@ def key_paths(folder: pathlib.Path, count: int) -> list[pathlib.Path]:
 def make_keys(
     folder: pathlib.Path, count: int
 ) -> tuple[pathlib.Path, list[pathlib.Path]]:
-    """The tenant's key and each worker's, with certificates beside them."""
+    """Create keys and certificates. Return the tenant's and the workers'."""
     if count not in range(1, MAX_WORKERS + 1):
         raise exception.ClrError(f'Use 1 to {MAX_WORKERS} workers.')
     keys = key_paths(folder, count)
@@ -44,8 +49,8 @@ def make_keys(
     return keys[0], keys[1:]
 
 
-def text(addresses: Sequence[str]) -> bytes:
-    """The file for keys from ``make_keys``."""
+def to_yaml(addresses: Sequence[str]) -> bytes:
+    """Return a workers.yaml for these addresses and ``make_keys``' files."""
     workers = [
         {'address': address, 'certificate': f'worker{n}.crt'}
         for n, address in enumerate(addresses, 1)
@@ -54,6 +59,7 @@ def text(addresses: Sequence[str]) -> bytes:
 
 
 def load(path: pathlib.Path) -> Roster:
+    """Read a list of workers, from a file or a deployment's folder."""
     if path.is_dir():
         path /= 'workers.yaml'
     seen: set[bytes] = set()

@@ -1,8 +1,8 @@
 """Additive shares with Beaver's triples: a worker's side.
 
 A value is the sum of all workers' shares. Each worker draws its shares of
-inputs and triples from its own seed, but for those that the tenant sends to
-the leader to make the sums come out.
+inputs and triples from its own seed. The exception is the leader, to which the
+tenant sends the shares that make the sums right.
 """
 
 from collections.abc import Callable
@@ -19,11 +19,12 @@ PRODUCTS: dict[
 
 
 def compute(job: wire.SharedJob, tenant: wire.Channel) -> None:
+    """Run a job on this worker's shares, and send those of the outputs."""
     prime, stream = job.prime, field.Stream(job.seed, job.prime)
 
     def dealt(shape: tuple[int, ...]) -> field.Residues:
         if job.leads:
-            return field.unpack(tenant.parts()[0], shape)
+            return field.unpack(tenant.receive_parts()[0], shape)
         return stream.draw(shape)
 
     def beaver(
@@ -36,7 +37,7 @@ def compute(job: wire.SharedJob, tenant: wire.Channel) -> None:
                 for v, m in ((x, a), (y, b))
             ]
         )
-        d, e = map(field.unpack, tenant.parts(), (x.shape, y.shape))
+        d, e = map(field.unpack, tenant.receive_parts(), (x.shape, y.shape))
         # With d = x - a and e = y - b, xy is c + d(b + e) + ae.
         if job.leads:
             b = field.reduce(b + e, prime)
@@ -55,8 +56,8 @@ def compute(job: wire.SharedJob, tenant: wire.Channel) -> None:
             case Op.CONSTANT:
                 return field.unpack(step.data, step.shape)
             case Op.TAKE:
-                places = field.unpack(step.data, step.shape)
-                return np.asarray(operands[0].ravel()[places])
+                indexes = field.unpack(step.data, step.shape)
+                return np.asarray(operands[0].ravel()[indexes])
             case Op.SUM:
                 return field.reduce(operands[0].sum(step.axes), prime)
             case Op.ADD:

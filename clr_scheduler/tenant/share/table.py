@@ -37,8 +37,8 @@ class _Notation:
         self._plain = str.maketrans(f'{decimal}\u2212', '.-', marks)
 
     def read(self, cells: Sequence[str]) -> numbers.Array:
-        typed = '\n'.join(cells).translate(self._plain)
-        return np.array(typed.split('\n'), float)
+        plain = '\n'.join(cells).translate(self._plain)
+        return np.array(plain.split('\n'), float)
 
 
 _NOTATIONS = {'.': _Notation('.', ','), ',': _Notation(',', '.')}
@@ -46,6 +46,8 @@ _NOTATIONS = {'.': _Notation('.', ','), ',': _Notation(',', '.')}
 
 @dataclasses.dataclass
 class Table:
+    """Some columns of a CSV file, as text, with each row's line number."""
+
     path: pathlib.Path
     delimiter: str
     lines: list[int]
@@ -53,7 +55,10 @@ class Table:
     columns: dict[str, list[str]]
 
     def numbers(self, name: str, decimal: str | None = None) -> numbers.Array:
-        """``decimal`` decides only where the column can be read both ways."""
+        """Parse a column as floats.
+
+        ``decimal`` decides only where the column can be read both ways.
+        """
         cells = self.columns[name]
         fitting = (
             mark
@@ -76,13 +81,13 @@ class Table:
         return values
 
     def _may_group(self, cells: list[str], decimal: str | None) -> bool:
-        """1.234 is plain, but not in the kind of file that has 1.234,5."""
+        """Return whether a number such as 1.234 could mean 1234 here."""
         pointed = [each for each in cells if '.' in each]
         return (
             self.delimiter == ';'
             or (decimal is not None and self.delimiter != ',')
             or ',' in ''.join(cells)
-            # What writes 950 does not write 48.500 for a fraction.
+            # A program that writes 950 would write 48.5, not 48.500.
             or (
                 len(pointed) < len(cells)
                 and any(e[-1] == '0' for e in pointed)
@@ -90,7 +95,7 @@ class Table:
         )
 
     def _misfit(self, name: str) -> exception.ClrError:
-        """At the first cell past which no one notation holds."""
+        """Return an error for the first cell that fits no notation."""
         row = max(
             next(
                 row
@@ -122,6 +127,7 @@ class Table:
 def read(
     path: pathlib.Path, names: Sequence[str], skip_missing: bool = False
 ) -> Table:
+    """Read the named columns of a CSV file."""
     with _opened(path) as lines:
         top = list(itertools.islice(lines, HEADER_LINES))
         start, delimiter, header = _find_header(top, names)
@@ -205,12 +211,11 @@ def _find_header(
     ]
     if not (found := [each for each in splits if wanted.issubset(each[2])]):
         widest = max((each[2] for each in splits), key=len, default=[])
-        raise ValueError(
-            f'no header in the first {HEADER_LINES} lines has '
-            f'{", ".join(sorted(wanted - set(widest)))}.'
-            + f' Its columns seem to be {", ".join(widest):.300}.'
-            * any(widest)
-        )
+        missing = ', '.join(sorted(wanted - set(widest)))
+        problem = f'no header in the first {HEADER_LINES} lines has {missing}.'
+        if any(widest):
+            problem += f' Its columns seem to be {", ".join(widest):.300}.'
+        raise ValueError(problem)
     # A title may be the very name of a column.
     start, delimiter, header = max(
         found, key=lambda e: sum(map(bool, e[2])) > 1

@@ -25,12 +25,14 @@ _order = itertools.count()
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Node:
+    """One operation of a program, with the shape of its result."""
+
     op: Op
     shape: tuple[int, ...]
     operands: tuple['Node', ...] = ()
     leaf: numbers.Encoded | None = None
     axes: tuple[int, ...] = ()
-    places: numbers.Array | None = None
+    indexes: numbers.Array | None = None
     #: Operands come before what uses them.
     order: int = dataclasses.field(default_factory=lambda: next(_order))
 
@@ -50,7 +52,10 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
 
 
 class Secret:
-    """Stands for an array: its node's integers, times ``unit``."""
+    """Stands in for an array, and records what is done to it.
+
+    Its value is its node's integers, times ``unit``.
+    """
 
     def __init__(
         self, node: Node, bound: int, unit: fractions.Fraction, whole: bool
@@ -67,7 +72,7 @@ class Secret:
         return len(np.broadcast_to(0, self.shape))
 
     def __iter__(self) -> Iterator['Secret']:
-        return (self[place] for place in range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def __add__(self, other: object) -> 'Secret':
         terms = self, _operand(other)
@@ -76,7 +81,7 @@ class Secret:
             math.gcd(a.numerator, b.numerator) or 1,
             math.lcm(a.denominator, b.denominator),
         )
-        x, y = (each._counted_in(unit) for each in terms)
+        x, y = (each._rescaled(unit) for each in terms)
         node = Node(Op.ADD, _broadcast(x, y), (x.node, y.node))
         return Secret(node, x.bound + y.bound, unit, x.whole and y.whole)
 
@@ -105,7 +110,7 @@ class Secret:
     def __truediv__(self, other: object) -> 'Secret':
         if isinstance(other, Secret):
             _refuse('Division')()
-        divisor = numbers.checked(other)
+        divisor = numbers.as_array(other)
         if not divisor.all():
             raise numbers.Overflow('The function divides by zero. Mend it.')
         if divisor.ndim:
@@ -139,27 +144,30 @@ class Secret:
     dot = __matmul__
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> 'Secret':
+        """Sum over some axes, as in NumPy."""
         wanted = range(self.ndim) if axis is None else np.ravel(axis)
         if not all(-self.ndim <= each < self.ndim for each in wanted):
             raise numbers.Unsupported(
                 f'Shape {self.shape} has no axis {axis}. Mend the function.'
             )
         axes = tuple(sorted({int(each) % self.ndim for each in wanted}))
-        kept = [n for place, n in enumerate(self.shape) if place not in axes]
+        kept = [n for index, n in enumerate(self.shape) if index not in axes]
         node = Node(Op.SUM, tuple(kept), (self.node,), axes=axes)
         terms = self.size // math.prod(kept)
         total = Secret(node, self.bound * terms, self.unit, self.whole)
         if keepdims:
-            return total._take(lambda places: np.expand_dims(places, axes))
+            return total._take(lambda indexes: np.expand_dims(indexes, axes))
         return total
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> 'Secret':
+        """Average over some axes, as in NumPy."""
         total = self.sum(axis, keepdims=keepdims)
         return total / (self.size // total.size)
 
     def var(
         self, axis: Axes = None, *, keepdims: bool = False, ddof: int = 0
     ) -> 'Secret':
+        """Take the variance over some axes, as in NumPy."""
         # The arithmetic is exact, so this form loses no digits.
         total = self.sum(axis, keepdims=keepdims)
         squares = (self * self).sum(axis, keepdims=keepdims)
@@ -168,17 +176,20 @@ class Secret:
         return (squares - total * total / count) / (count - ddof)
 
     def __getitem__(self, key: Any) -> 'Secret':
-        return self._take(lambda places: places[key])
+        return self._take(lambda indexes: indexes[key])
 
     def reshape(self, *shape: Any) -> 'Secret':
-        return self._take(lambda places: places.reshape(*shape))
+        """Change the shape, as in NumPy."""
+        return self._take(lambda indexes: indexes.reshape(*shape))
 
     def transpose(self, *axes: Any) -> 'Secret':
-        return self._take(lambda places: places.transpose(*axes))
+        """Reorder the axes, as in NumPy."""
+        return self._take(lambda indexes: indexes.transpose(*axes))
 
     T = property(transpose)
 
     def ravel(self) -> 'Secret':
+        """Flatten to one axis, as in NumPy."""
         return self.reshape(-1)
 
     flatten = ravel
@@ -230,7 +241,10 @@ class Secret:
     __setitem__ = _refuse('Assigning to a part')
 
     def _in_place(self, _: object) -> Any:
-        """NumPy would change every view of an array, but not of a scalar."""
+        """Refuse ``+=`` and its like on an array, but not on a scalar.
+
+        NumPy would change every view of the array, which can't be traced.
+        """
         if self.ndim:
             raise numbers.Unsupported(_IN_PLACE)
         return NotImplemented
@@ -239,15 +253,15 @@ class Secret:
     __ipow__ = __imatmul__ = _in_place
 
     @functools.cached_property
-    def _places(self) -> numbers.Array:
+    def _indexes(self) -> numbers.Array:
         return np.arange(self.size, dtype=np.uint32).reshape(self.shape)
 
     def _take(self, choose: Callable[[numbers.Array], Any]) -> 'Secret':
-        places = np.asarray(choose(self._places))
-        node = Node(Op.TAKE, places.shape, (self.node,), places=places)
+        indexes = np.asarray(choose(self._indexes))
+        node = Node(Op.TAKE, indexes.shape, (self.node,), indexes=indexes)
         return Secret(node, self.bound, self.unit, self.whole)
 
-    def _counted_in(self, unit: fractions.Fraction) -> 'Secret':
+    def _rescaled(self, unit: fractions.Fraction) -> 'Secret':
         factor, node = int(self.unit / unit), self.node
         if node.op == Op.CONSTANT and node.leaf:
             node = _leaf(Op.CONSTANT, numbers.scaled(node.leaf, factor)).node
@@ -274,6 +288,8 @@ _FUNCTIONS = 'sum', 'mean', 'var', 'dot', 'reshape', 'transpose', 'ravel'
 
 @dataclasses.dataclass(frozen=True)
 class Program:
+    """The operations that a function performed, and its outputs."""
+
     #: Each comes after its operands.
     nodes: list[Node]
     outputs: list[Secret]
@@ -282,14 +298,15 @@ class Program:
 
 
 def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> Program:
+    """Call a function on stand-ins for its inputs, and return its program."""
     given = [
         each if isinstance(each, numbers.Input) else numbers.Input(each)
         for each in inputs
     ]
     result = function(
         *(
-            _leaf(Op.INPUT, numbers.secret(each, f'Input {place}'))
-            for place, each in enumerate(given, 1)
+            _leaf(Op.INPUT, numbers.secret(each, f'Input {index}'))
+            for index, each in enumerate(given, 1)
         )
     )
     several = isinstance(result, tuple | list)

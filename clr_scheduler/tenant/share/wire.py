@@ -1,4 +1,4 @@
-"""What a tenant and a worker say to each other, as MessagePack over TLS."""
+"""The messages between a tenant and a worker, as MessagePack over TLS."""
 
 from collections.abc import Callable
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ class WorkerError(exception.ClrError):
 
 
 class Op(enum.Enum):
+    """The kinds of step in a job."""
+
     INPUT = 'input'
     CONSTANT = 'constant'
     ADD = 'add'
@@ -28,17 +30,19 @@ class Op(enum.Enum):
     MATMUL = 'matmul'
     #: Over some axes, or over all the slots of a ciphertext.
     SUM = 'sum'
-    #: Elements by their places in the flat array.
+    #: Elements by their indexes in the flat array.
     TAKE = 'take'
 
 
 class Step(msgspec.Struct, array_like=True):
+    """One operation of a job."""
+
     op: Op
-    #: Earlier steps, by their places.
+    #: Earlier steps, by their indexes.
     operands: tuple[int, ...] = ()
     shape: tuple[int, ...] = ()
     axes: tuple[int, ...] = ()
-    #: A constant's residues, or the places to take.
+    #: A constant's residues, or the indexes to take.
     data: bytes = b''
 
 
@@ -50,58 +54,68 @@ class Job(msgspec.Struct, kw_only=True, tag=True):
     outputs: list[int]
 
     def run(self, evaluate: Callable[[Step, list[_T]], _T]) -> list[_T]:
-        """Gives the outputs. A value is dropped once nothing needs it."""
+        """Evaluate each step in turn, and return the outputs.
+
+        A value is dropped once no later step needs it.
+        """
         last = {
-            operand: place
-            for place, step in enumerate(self.steps)
+            operand: index
+            for index, step in enumerate(self.steps)
             for operand in step.operands
         }
         values: dict[int, _T] = {}
         outputs = set(self.outputs)
-        for place, step in enumerate(self.steps):
-            values[place] = evaluate(step, [values[n] for n in step.operands])
+        for index, step in enumerate(self.steps):
+            values[index] = evaluate(step, [values[n] for n in step.operands])
             for operand in set(step.operands) - outputs:
-                if last[operand] == place:
+                if last[operand] == index:
                     del values[operand]
         return [values[each] for each in self.outputs]
 
 
 class SharedJob(Job):
+    """A job on additive shares. The class's name is its tag on the wire."""
+
     seed: bytes
-    #: One worker adds the public terms, and is sent what no seed can give.
+    #: The leader adds the public terms, and is sent its shares of inputs.
     leads: bool
 
 
 class EncryptedJob(Job):
+    """A job on ciphertexts. The class's name is its tag on the wire."""
+
     slots: int
 
 
 class Channel:
-    """Sends lists of byte strings, or a job."""
+    """Sends and receives length-prefixed messages on a socket."""
 
-    def __init__(self, line: socket.socket, name: str) -> None:
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        self._line, self._reader, self.name = line, line.makefile('rb'), name
+    def __init__(self, sock: socket.socket, name: str) -> None:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        self._sock, self._reader, self.name = sock, sock.makefile('rb'), name
 
     def close(self) -> None:
+        """Close the socket."""
         self._reader.close()
-        self._line.close()
+        self._sock.close()
 
     def send(self, message: Job | Sequence[bytes] | str | int) -> None:
-        """A string tells of a failure."""
+        """Send a message. A string reports a failure."""
         framed = bytearray(4)
         msgspec.msgpack.Encoder().encode_into(message, framed, 4)
         framed[:4] = (len(framed) - 4).to_bytes(4)
         try:
-            self._line.sendall(framed)
+            self._sock.sendall(framed)
         except OSError as error:
             raise self._lost(error) from None
 
-    def parts(self) -> list[bytes]:
+    def receive_parts(self) -> list[bytes]:
+        """Receive a list of byte strings."""
         return self.receive(list[bytes])
 
     def receive(self, kind: type[_T]) -> _T:
+        """Receive a message of the given type, or raise WorkerError."""
         try:
             size = int.from_bytes(self._read(4))
             if size > MAX_MESSAGE_BYTES:
@@ -122,8 +136,8 @@ class Channel:
 
     def _lost(self, error: Exception) -> WorkerError:
         cause = (
-            f'has been silent for {self._line.gettimeout():g} s'
-            if isinstance(error, TimeoutError) and self._line.gettimeout()
+            f'has been silent for {self._sock.gettimeout():g} s'
+            if isinstance(error, TimeoutError) and self._sock.gettimeout()
             else 'has died, or does not know your key'
         )
         return WorkerError(

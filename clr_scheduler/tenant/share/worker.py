@@ -1,4 +1,4 @@
-"""A worker: it serves one tenant, and keeps nothing between jobs."""
+"""Serve one tenant's jobs, and keep nothing between them."""
 
 import contextlib
 import pathlib
@@ -19,34 +19,36 @@ _JOBS: Any = wire.SharedJob | wire.EncryptedJob
 
 
 def serve(listener: socket.socket, key: pathlib.Path, tenant: bytes) -> None:
-    """``tenant`` is the one certificate that is let in."""
+    """Run jobs for ever, for clients that show the certificate ``tenant``."""
     context = tls.context(key, [tenant], server=True)
     while True:
-        # Running out of files, in a flood of strangers, must not end it.
+        # Keep serving if a flood of connections uses up the file descriptors.
         with contextlib.suppress(OSError):
-            line, _ = listener.accept()
+            sock, _ = listener.accept()
             threading.Thread(
-                target=_admit, args=(line, context, tenant), daemon=True
+                target=_handle_connection,
+                args=(sock, context, tenant),
+                daemon=True,
             ).start()
 
 
-def _admit(
+def _handle_connection(
     plain: socket.socket, context: ssl.SSLContext, tenant: bytes
 ) -> None:
     plain.settimeout(_HANDSHAKE_SECONDS)
     with (
         contextlib.suppress(OSError, wire.WorkerError),
-        context.wrap_socket(plain, server_side=True) as line,
+        context.wrap_socket(plain, server_side=True) as sock,
     ):
-        if line.getpeercert(True) == tenant:
-            line.settimeout(None)
+        if sock.getpeercert(True) == tenant:
+            sock.settimeout(None)
             with contextlib.closing(
-                wire.Channel(line, 'The tenant')
+                wire.Channel(sock, 'The tenant')
             ) as channel:
-                _work(channel)
+                _run_jobs(channel)
 
 
-def _work(tenant: wire.Channel) -> None:
+def _run_jobs(tenant: wire.Channel) -> None:
     tenant.send(wire.VERSION)
     try:
         while True:
@@ -64,7 +66,10 @@ def _work(tenant: wire.Channel) -> None:
 
 
 def main() -> None:
-    """For a launcher: ADDRESS PORT KEY CERTIFICATE. It prints its port."""
+    """Listen, print the port, and serve.
+
+    The command's arguments are ADDRESS PORT KEY CERTIFICATE.
+    """
     host, port, key, tenant = sys.argv[1:]
     try:
         listener = tls.listen(host, int(port))

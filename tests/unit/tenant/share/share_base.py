@@ -48,7 +48,7 @@ def random_program(seed, whole, length):
     ]
     values, steps = list(map(np.asarray, inputs)), []
     while len(steps) < length:
-        move = rng.choice(MOVES + FLOAT_MOVES * (not whole))
+        move = rng.choice(MOVES if whole else MOVES + FLOAT_MOVES)
         x, y = (rng.randrange(len(values)) for _ in 'xy')
         with contextlib.suppress(ValueError, IndexError, AttributeError):
             # NumPy lets a scalar have one axis, as a special case.

@@ -139,7 +139,7 @@ class DeploymentTest(Base):
             self.enterContext(process)
             self.addCleanup(process.kill)
             addresses.append(f'127.0.0.1:{int(process.stdout.readline())}')
-        (self.folder / 'workers.yaml').write_bytes(roster.text(addresses))
+        (self.folder / 'workers.yaml').write_bytes(roster.to_yaml(addresses))
         self.assertEqual(
             25, share.connect(self.folder).run(lambda x: x @ x, [3, 4])
         )

@@ -41,7 +41,7 @@ class EncryptionTest(share_base.TestCase):
             return centred.T @ centred
 
         program = tracing.trace(covariance, [np.ones((1000, 4))])
-        self.assertLess(len(circuit.Circuit.fitting(program).gates), 100)
+        self.assertLess(len(circuit.Circuit.compile(program).gates), 100)
 
     def test_noise_is_never_underestimated(self):
         fleet, seen = self.enterContext(share.local(1)), []
@@ -62,7 +62,7 @@ class EncryptionTest(share_base.TestCase):
         ):
             seen.clear()
             fleet.run(function, x)
-            laid = circuit.Circuit.fitting(tracing.trace(function, [x]))
+            laid = circuit.Circuit.compile(tracing.trace(function, [x]))
             left = circuit.BUDGETS[laid.slots] - laid.outputs[0].noise
             self.assertGreater(min(seen), left)
 

@@ -28,7 +28,7 @@ class End:
     def __init__(self, inbox, outbox):
         self.send, self._inbox = outbox.put, inbox
 
-    def parts(self):
+    def receive_parts(self):
         message = self._inbox.get(timeout=60)
         if hasattr(_seen, 'view') and isinstance(message, list):
             _seen.view += [field.unpack(each, [-1]) for each in message]
@@ -46,7 +46,7 @@ class TappedStream(field.Stream):
 def work(end):
     """Gives all that the worker was sent, with its seed spelt out."""
     _seen.view = []
-    sharing.compute(end.parts(), end)
+    sharing.compute(end.receive_parts(), end)
     return _seen.view
 
 

@@ -38,7 +38,7 @@ class ListedWorkersTest(base.TestCase):
         for process in self.processes:
             self.assertIn(b'Listening', process.stderr.readline())
         self.path = self.folder / 'workers.yaml'
-        self.path.write_bytes(roster.text(self.addresses))
+        self.path.write_bytes(roster.to_yaml(self.addresses))
 
     def failure(self, **options):
         fleet = share.connect(self.path)
@@ -66,10 +66,10 @@ class ListedWorkersTest(base.TestCase):
         self.assertIn(f'{name} cannot be reached', self.failure())
 
     def test_each_side_knows_the_other(self):
-        self.path.write_bytes(roster.text(self.addresses[::-1]))
+        self.path.write_bytes(roster.to_yaml(self.addresses[::-1]))
         self.assertIn('another certificate', self.failure())
         tls.create(self.folder / 'eve.key')
-        listed = roster.text(self.addresses)
+        listed = roster.to_yaml(self.addresses)
         for name in b'eve', b'worker1':
             self.path.write_bytes(listed.replace(b'tenant', name))
             self.assertIn('does not know your key', self.failure())
