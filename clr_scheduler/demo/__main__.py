@@ -2,30 +2,26 @@
 
 import argparse
 from collections.abc import Sequence
-from concurrent import futures
 import dataclasses
-import functools
 import itertools
 import json
 import pathlib
-from typing import Any
 
 from rich import console
-from rich import progress
 
 from clr_scheduler.analysis import traces
 from clr_scheduler.analysis import workload
 from clr_scheduler.common import commands
 from clr_scheduler.demo import display
-from clr_scheduler.demo import labelled
+from clr_scheduler.demo import runs
 from clr_scheduler.demo import scenario as demo_scenario
 from clr_scheduler.demo import scores
-from clr_scheduler.demo import worker
 
 MAX_BACKGROUND = 2000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the demo, and print its results."""
     _demo(_parse(argv))
     return 0
 
@@ -68,55 +64,21 @@ def _demo(args: argparse.Namespace) -> None:
     source = args.trace.name if args.trace else 'a generated workload'
     status.print(display.introduction(scenario, source))
 
-    outcomes, answers = play(scenario, status)
+    outcomes, label_results = runs.run_all(scenario, status)
     if args.json:
         schedulers = {
             name: dataclasses.asdict(scores.score(outcome))
             | dataclasses.asdict(outcome)
             for name, outcome in outcomes.items()
         }
-        labels = [dataclasses.asdict(answer) for answer in answers]
+        labels = [dataclasses.asdict(each) for each in label_results]
         print(json.dumps({'schedulers': schedulers, 'labels': labels}))
     else:
         console.Console(highlight=False).print(
             display.results(outcomes),
             display.picture(outcomes),
-            display.labels(answers),
+            display.labels(label_results),
         )
-
-
-def play(
-    scenario: demo_scenario.Scenario, status: console.Console
-) -> tuple[dict[str, demo_scenario.Outcome], list[labelled.Answer]]:
-    """Play the scenario under every scheduler, and the labelled scene."""
-    with (
-        progress.Progress(console=status) as bars,
-        futures.ThreadPoolExecutor(len(demo_scenario.SCHEDULERS) + 1) as pool,
-    ):
-
-        def start(
-            title: str, steps: int, stage: str, *arguments: object
-        ) -> futures.Future[Any]:
-            advance = functools.partial(
-                bars.advance, bars.add_task(title, total=steps)
-            )
-            return pool.submit(
-                worker.run, f'{__package__}.{stage}', arguments, advance
-            )
-
-        plays = {
-            name: start(name, scenario.steps, 'stage', scenario, nova_conf)
-            for name, nova_conf in demo_scenario.SCHEDULERS.items()
-        }
-        labels = start('labels', len(labelled.REQUESTS), 'labelled_stage')
-        while futures.wait([*plays.values(), labels], timeout=10).not_done:
-            # Bars are drawn only on a terminal.
-            if not status.is_terminal:
-                done = min(task.percentage for task in bars.tasks)
-                status.print(f'{done:.0f}% done')
-    return {
-        name: each.result() for name, each in plays.items()
-    }, labels.result()
 
 
 if __name__ == '__main__':

@@ -1,4 +1,4 @@
-"""The demo's table, and its picture of who sits where."""
+"""Render the demo's tables, and its picture of the instances on each host."""
 
 from collections.abc import Mapping
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from rich import console
 from rich import table
 from rich import text
 
-from clr_scheduler.demo import labelled
+from clr_scheduler.demo import label_scenario
 from clr_scheduler.demo import scenario as demo_scenario
 from clr_scheduler.demo import scores
 
@@ -16,6 +16,7 @@ _BARS = '·▁▂▃▄▅▆▇█'
 
 
 def introduction(scenario: demo_scenario.Scenario, source: str) -> text.Text:
+    """Return the paragraphs that describe the scenario."""
     return text.Text(
         f"Nova's real API, conductor and scheduler and real Placement, with "
         f'{scenario.hosts} hosts of three sizes. The hypervisors are '
@@ -28,6 +29,7 @@ def introduction(scenario: demo_scenario.Scenario, source: str) -> text.Text:
 
 
 def results(outcomes: Mapping[str, demo_scenario.Outcome]) -> console.Group:
+    """Return the table of each scheduler's cost and co-location."""
     grid = table.Table('scheduler', box=box.SIMPLE_HEAD)
     for heading in (
         'hosts\nrunning',
@@ -58,6 +60,7 @@ def results(outcomes: Mapping[str, demo_scenario.Outcome]) -> console.Group:
 
 
 def picture(outcomes: Mapping[str, demo_scenario.Outcome]) -> text.Text:
+    """Return a picture of the first victim's and attacker's hosts."""
     lines = text.Text(
         '\nWho sits where in the first trial. A column is a host, a bar its '
         'load, a digit a count of instances. ^ marks a shared host.\n'
@@ -78,15 +81,16 @@ def picture(outcomes: Mapping[str, demo_scenario.Outcome]) -> text.Text:
     return lines
 
 
-def labels(answers: Sequence[labelled.Answer]) -> console.Group:
+def labels(label_results: Sequence[label_scenario.Result]) -> console.Group:
+    """Return the table of the label scenario's results."""
     grid = table.Table('project', 'asks for', 'result', box=box.SIMPLE_HEAD)
-    for answer in answers:
+    for launch in label_results:
         result = (
-            text.Text(answer.host, 'green')
-            if answer.host
-            else text.Text(f'refused: {answer.reason}', 'red')
+            text.Text(launch.host, 'green')
+            if launch.host
+            else text.Text(f'refused: {launch.reason}', 'red')
         )
-        grid.add_row(answer.project, answer.asks, result)
+        grid.add_row(launch.project, launch.asks, result)
     return console.Group(
         text.Text('Labels', 'bold'),
         'The vault hosts are secret, the lab hosts are in the compartment '

@@ -1,4 +1,4 @@
-"""The demo's fleet, its cast and the schedulers that it compares."""
+"""The demo's placement scenario, and the schedulers that it compares."""
 
 import dataclasses
 
@@ -15,7 +15,7 @@ ram_weight_multiplier = -1
 disk_weight_multiplier = -1
 io_ops_weight_multiplier = 0
 """
-#: The nova.conf of each.
+#: Each scheduler's nova.conf.
 SCHEDULERS = {
     'stock spreading': nova_conf.STOCK,
     'stock packing': nova_conf.STOCK + _PACK,
@@ -26,18 +26,20 @@ SCHEDULERS = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Scenario:
+    """The sizes of the fleet, the background load and the attacks."""
+
     background: list[workload.Launch]
     hosts: int = 60
-    #: In each, a new victim launches, and then a new attacker.
+    #: In each round, a new victim launches, and then a new attacker.
     rounds: int = 10
     victim_vms: int = 4
     attack_vms: int = 8
 
     @property
     def steps(self) -> int:
-        """Host starts and launches, for the progress bar."""
-        cast = self.rounds * (self.victim_vms + self.attack_vms)
-        return self.hosts + len(self.background) + cast
+        """The number of host starts and launches, for the progress bar."""
+        launches = self.rounds * (self.victim_vms + self.attack_vms)
+        return self.hosts + len(self.background) + launches
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""How often the attackers got beside the victims."""
+"""Count how often the attackers got beside the victims."""
 
 import dataclasses
 
@@ -19,6 +19,8 @@ class Rate:
 
 @dataclasses.dataclass(frozen=True)
 class Score:
+    """One scheduler's cost and rates of co-location."""
+
     hosts_running: int
     trials: int
     beside_any: Rate
@@ -26,7 +28,7 @@ class Score:
 
 
 def score(outcome: demo_scenario.Outcome) -> Score:
-    """Count one trial for each pair of a victim and an attacker."""
+    """Score an outcome, with a trial for each victim and each attacker."""
     reached = np.array(
         [
             [np.isin(victim, attacker) for attacker in outcome.attackers]

@@ -5,9 +5,9 @@ from rich import console
 
 from clr_scheduler.analysis import workload
 from clr_scheduler.common import exception
-from clr_scheduler.demo import __main__ as demo
+from clr_scheduler.demo import child_process
+from clr_scheduler.demo import runs
 from clr_scheduler.demo import scenario
-from clr_scheduler.demo import worker
 from tests import base
 
 
@@ -24,7 +24,7 @@ class DemoTest(base.TestCase):
             victim_vms=2,
             attack_vms=3,
         )
-        outcomes, answers = demo.play(
+        outcomes, label_results = runs.run_all(
             small, console.Console(file=io.StringIO())
         )
         for outcome in outcomes.values():
@@ -33,13 +33,13 @@ class DemoTest(base.TestCase):
         self.assertLessEqual(max(outcomes['stock spreading'].load), 2)
         self.assertEqual(
             ['general', 'vault', 'lab', 'premium', 'general', None, None],
-            [answer.host and answer.host[:-1] for answer in answers],
+            [each.host and each.host[:-1] for each in label_results],
         )
-        self.assertIn('clearance', answers[-2].reason)
-        self.assertIn('cap-untrusted', answers[-1].reason)
+        self.assertIn('clearance', label_results[-2].reason)
+        self.assertIn('cap-untrusted', label_results[-1].reason)
 
-    def test_a_scene_that_crashes_shows_why(self):
+    def test_a_scenario_that_crashes_shows_why(self):
         error = self.assertRaises(
-            exception.ClrError, worker.run, 'no_such_scene', (), print
+            exception.ClrError, child_process.run, 'no_such_module', (), print
         )
-        self.assertIn("No module named 'no_such_scene'", str(error))
+        self.assertIn("No module named 'no_such_module'", str(error))

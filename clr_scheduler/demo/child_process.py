@@ -1,4 +1,4 @@
-"""Run one scene in a process of its own, as each embedded cloud needs."""
+"""Run one scenario in a process of its own, as each embedded cloud needs."""
 
 from collections.abc import Callable
 import gc
@@ -13,9 +13,11 @@ from clr_scheduler.common import exception
 
 
 def run(
-    scene: str, arguments: tuple[Any, ...], advance: Callable[[int], None]
+    module_name: str,
+    arguments: tuple[Any, ...],
+    advance: Callable[[int], None],
 ) -> Any:
-    """Call ``play(*arguments, advance)`` of the module ``scene``.
+    """Call ``run(*arguments, advance)`` of the named module, in a child.
 
     multiprocessing won't do: its queues and locks predate eventlet's patching
     in the child. Both ends of the pipes are this module, so pickle is safe.
@@ -23,7 +25,7 @@ def run(
     with (
         tempfile.TemporaryFile('w+') as log,
         subprocess.Popen(
-            [sys.executable, '-m', __name__, scene],
+            [sys.executable, '-m', __name__, module_name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -53,11 +55,11 @@ def _serve() -> None:
         pickle.dump(message, pipe)
         pipe.flush()
 
-    scene = importlib.import_module(sys.argv[1])
+    module = importlib.import_module(sys.argv[1])
     # Nova makes many short-lived objects, and the process is brief.
     gc.set_threshold(100_000)
     try:
-        send(scene.play(*pickle.load(sys.stdin.buffer), send))
+        send(module.run(*pickle.load(sys.stdin.buffer), send))
     except exception.ClrError as error:
         send(error)
 

@@ -1,8 +1,8 @@
-"""The cast of the labelled scene."""
+"""The hosts, projects and launches with which the demo shows labels."""
 
 import dataclasses
 
-#: Each pair of hosts, with its aggregate's metadata.
+#: The metadata of each aggregate. Each has two hosts.
 HOSTS: dict[str, dict[str, str]] = {
     'general': {},
     'vault': {'clr:level': 'secret'},
@@ -23,26 +23,30 @@ TASK_FILTERS = [
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class Case:
+    """One launch: who makes it, and what it asks for."""
+
     project: str
     asks: str
     hints: dict[str, str] = dataclasses.field(default_factory=dict)
     vcpus: int = 1
 
 
-REQUESTS = [
-    Request('agency', 'no label'),
-    Request('agency', 'level secret', {'clr:level': 'secret'}),
-    Request('university', 'no label'),
-    Request('bank', 'no label'),
-    Request('stranger', 'no label'),
-    Request('stranger', 'level secret', {'clr:level': 'secret'}),
-    Request('stranger', '16 vCPUs', vcpus=16),
+CASES = [
+    Case('agency', 'no label'),
+    Case('agency', 'level secret', {'clr:level': 'secret'}),
+    Case('university', 'no label'),
+    Case('bank', 'no label'),
+    Case('stranger', 'no label'),
+    Case('stranger', 'level secret', {'clr:level': 'secret'}),
+    Case('stranger', '16 vCPUs', vcpus=16),
 ]
 
 
 @dataclasses.dataclass(frozen=True)
-class Answer:
+class Result:
+    """The host that a case's instance got, or why it got none."""
+
     project: str
     asks: str
     host: str | None

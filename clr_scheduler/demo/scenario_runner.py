@@ -1,4 +1,4 @@
-"""Play the scenario on an embedded cloud, through the compute API."""
+"""Run the placement scenario on an embedded cloud, through its API."""
 
 # This chooses eventlet or threads, so it comes first.
 import clr_scheduler.testing.embedded  # noqa: F401  # isort: skip
@@ -18,9 +18,10 @@ from clr_scheduler.testing.embedded import hypervisor
 Advance = Callable[[int], None]
 
 
-def play(
+def run(
     scenario: demo_scenario.Scenario, nova_conf: str, advance: Advance
 ) -> demo_scenario.Outcome:
+    """Run the scenario under one nova.conf, and return its outcome."""
     with embedded_cloud.EmbeddedCloud(nova_conf) as cloud:
         names = [f'host{number:02}' for number in range(scenario.hosts)]
         for name, (vcpus, memory_mb) in zip(
@@ -41,20 +42,22 @@ def play(
             cloud.tenant(attacker).launch(small, scenario.attack_vms)
             advance(scenario.victim_vms + scenario.attack_vms)
 
-        seats: dict[str, list[int]] = {}
+        project_hosts: dict[str, list[int]] = {}
         load = [0] * scenario.hosts
         for server in cloud.admin.active_servers():
             host = names.index(server['OS-EXT-SRV-ATTR:host'])
-            seats.setdefault(server['tenant_id'], []).append(host)
+            project_hosts.setdefault(server['tenant_id'], []).append(host)
             load[host] += 1
 
-    def hosts_of(cast: list[str], count: int) -> list[list[int]]:
-        if any(len(seats.get(project, ())) < count for project in cast):
+    def hosts_of(projects: list[str], count: int) -> list[list[int]]:
+        if any(
+            len(project_hosts.get(project, ())) < count for project in projects
+        ):
             raise exception.ClrError(
                 'The cloud was full before the victims and attackers had all '
                 'launched. Lower --background.'
             )
-        return [seats[project] for project in cast]
+        return [project_hosts[project] for project in projects]
 
     return demo_scenario.Outcome(
         load=load,
@@ -69,7 +72,7 @@ def _replay(
     launches: list[workload.Launch],
     advance: Advance,
 ) -> int:
-    """Launch and delete in the trace's order. Returns how many failed."""
+    """Launch and delete in the trace's order. Return how many failed."""
     flavors = {
         size: cloud.admin.create_flavor('{}x{}'.format(*size), *size)
         for size in {(each.vcpus, each.memory_mb) for each in launches}
