@@ -64,10 +64,10 @@ class Result:
     cost: float | None
     #: The share of the workload's launches that found no room.
     refused: float
-    #: The same for victims, variant then are in no trial.
+    #: The same for victims, who then are in no trial.
     victims_refused: float
     victim_hosts: float | None
-    #: An attacker variant finished no trial is left out.
+    #: An attacker who finished no trial is left out.
     attackers: dict[str, Risk]
 
     def worst(

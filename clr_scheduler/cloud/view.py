@@ -38,12 +38,14 @@ class View:
             )
 
         #: Each host's aggregates.
-        self.aggregates = aggregates = collections.defaultdict(list)
+        self.aggregates: dict[str, list[state.Aggregate]] = (
+            collections.defaultdict(list)
+        )
         for aggregate in cloud.aggregates:
             for name in aggregate.hosts:
-                aggregates[name].append(aggregate)
+                self.aggregates[name].append(aggregate)
         self.hosts = {
-            name: host_labels.Member(name, aggregates[name])
+            name: host_labels.Member(name, self.aggregates[name])
             for name, _ in self.guests
         }
         names = list(self.hosts)
