@@ -1,4 +1,18 @@
 - job:
+    name: clr-scheduler-lint
+    parent: openstack-tox-linters
+    description: Check style and the rules on imports.
+    vars:
+      tox_envlist: lint
+
+- job:
+    name: clr-scheduler-unit
+    parent: openstack-tox-py311
+    description: Run all unit tests on Python 3.11.
+    vars:
+      tox_envlist: unit
+
+- job:
     name: clr-scheduler-devstack
     parent: devstack
     description: Run the harness on a DevStack of one node.
@@ -26,5 +40,8 @@
 - project:
     check:
       jobs:
+        - clr-scheduler-lint
+        - clr-scheduler-unit
+        - openstack-tox-py312
         - clr-scheduler-devstack
         - clr-scheduler-devstack-two-node
