@@ -1,4 +1,4 @@
-"""Exact odds of co-location, while the open set does not change.
+"""Exact odds under the uniform draw, while the open set does not change.
 
 Every sum here has only positive terms, so tiny odds keep their precision.
 """
@@ -24,7 +24,7 @@ class Attack:
     victim_vms: int
     #: The part of the victim's VMs that a fractional attack must reach.
     fraction: float = 0.5
-    #: How many projects share the attacker's launches, as evenly as they can.
+    #: How many tenants the attacker has. The uniform draw ignores it.
     accounts: int = 1
     #: The victim's VMs are in an anti-affinity group, each on an open host.
     apart: bool = False
@@ -64,57 +64,9 @@ def uniform(open_hosts: int, attack: Attack) -> dict[str, float]:
     }
 
 
-def sharded(
-    open_hosts: int, hosts_per_project: int, attack: Attack, group: int = 1
-) -> dict[str, float]:
-    """Return the odds under the sharded draw, on equally full open hosts.
-
-    A project's first k instances get k hosts at random, and each later one
-    draws from those. With anti-affinity groups, an account gets at most a
-    host for each of ``group`` members, and k - 1 that the last one passes by.
-    """
-    spread = attack.victim_vms if attack.apart else hosts_per_project
-    victims = min(spread, attack.victim_vms, open_hosts)
-    reach = min(hosts_per_project + group - 1, open_hosts)
-    # A Markov chain on how many of the victim's hosts have been reached.
-    chances = np.eye(victims + 1)[0]
-    each, more = divmod(attack.attack_vms, attack.accounts)
-    for launches, count in (each, attack.accounts - more), (each + 1, more):
-        step = _one_account(open_hosts, victims, min(launches, reach))
-        chances = chances @ np.linalg.matrix_power(step, count)
-
-    reached = np.arange(victims + 1)
-    return {
-        goal: _mix(
-            chances,
-            _at_least(
-                least - reached, attack.victim_vms - victims, reached / victims
-            ),
-        )
-        for goal, least in goals(attack.victim_vms, attack.fraction).items()
-    }
-
-
-def _one_account(hosts: int, victims: int, reach: int) -> model.Amounts:
-    step = np.zeros((victims + 1, victims + 1))
-    for before in range(victims + 1):
-        left = victims - before
-        for new in range(min(left, reach) + 1):
-            step[before, before + new] = (
-                math.comb(left, new)
-                * math.comb(hosts - left, reach - new)
-                / math.comb(hosts, reach)
-            )
-    return step
-
-
-def _at_least(
-    least: int | model.Column, tries: int, chance: model.Amounts
-) -> model.Amounts:
+def _at_least(least: int, tries: int, chance: model.Amounts) -> model.Amounts:
     """Return the upper tail of the binomial distribution."""
-    some = np.clip(least, 1, max(tries, 1))
-    tail = special.betainc(some, max(tries, 1) - some + 1, chance)
-    return np.where(least <= 0, 1, np.where(least > tries, 0, tail))
+    return np.asarray(special.betainc(least, tries - least + 1, chance))
 
 
 def _mix(chances: model.Amounts, given: model.Amounts) -> float:

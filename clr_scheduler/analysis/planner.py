@@ -1,161 +1,165 @@
 """Find the settings that keep the odds of co-location within a given risk."""
 
 import bisect
-from collections.abc import Iterable
+from collections.abc import Sequence
 import dataclasses
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import bounds
+from clr_scheduler.analysis import claim
 from clr_scheduler.analysis import odds
+from clr_scheduler.analysis import spills
 
-#: Plans try no more hosts for each project than this.
-MOST_HOSTS_PER_PROJECT = 10
 #: The search tries no larger fleet than this.
 MOST_OPEN_HOSTS = 1_000_000
 
-_DEFAULTS = placement.Settings()
 
-
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """A choice of the settings that decide the odds."""
+    """Settings, with the attack and the fleet that they are meant for."""
 
-    draw: placement.Draw
-    open_hosts: int
-    #: None for the uniform draw.
-    hosts_per_project: int | None
+    settings: placement.Settings
+    attack: odds.Attack
+    #: Empty if the fleet is not known.
+    pools: Sequence[spills.Pool] = ()
+    group_quota: int = placement.GROUP_QUOTA
 
-    def odds(self, attack: odds.Attack, group: int = 1) -> dict[str, float]:
+    @property
+    def sharded(self) -> bool:
+        """Whether it is for the sharded draw."""
+        return self.settings.draw is placement.Draw.SHARDED
+
+    def odds(self) -> dict[str, float]:
         """Return the odds of each kind of co-location.
 
-        ``group`` is the size of the attacker's anti-affinity groups.
+        They are exact for the uniform draw. For the sharded one they are an
+        upper bound, which holds until a spill.
         """
-        if self.hosts_per_project is None:
-            return odds.uniform(self.open_hosts, attack)
-        return odds.sharded(
-            self.open_hosts, self.hosts_per_project, attack, group
+        attack = self.attack
+        if not self.sharded:
+            return odds.uniform(self.settings.open_hosts, attack)
+        return dict.fromkeys(
+            odds.goals(attack.victim_vms, attack.fraction),
+            claim.bound(self.settings.shards, attack.accounts),
         )
+
+    def paper_bounds(self) -> list[bounds.Bound]:
+        """Return the paper's bounds. They apply only to the uniform draw."""
+        # The plugin counts vCPU, RAM and disk.
+        found = bounds.all_bounds(
+            self.settings.open_hosts, self.attack, resources=3
+        )
+        if not self.sharded:
+            return found
+        return [
+            dataclasses.replace(each, condition='draw = uniform', value=None)
+            for each in found
+        ]
+
+    def forecasts(self) -> list[spills.Forecast]:
+        """Return the sharded draw's forecast for each pool, largest first."""
+        return [
+            spills.Forecast(
+                pool=pool,
+                settings=self.settings,
+                group_quota=self.group_quota,
+                accounts=self.attack.accounts,
+            )
+            for pool in sorted(self.pools, key=lambda each: -each.hosts)
+        ]
+
+    def with_open_hosts(self, open_hosts: int) -> 'Plan':
+        """Return the plan with another λ."""
+        settings = dataclasses.replace(self.settings, open_hosts=open_hosts)
+        return dataclasses.replace(self, settings=settings)
 
 
 @dataclasses.dataclass(frozen=True)
 class SearchResult:
     """The best plan for a fleet, and whether it is good enough."""
 
-    #: The cheapest plan that meets the risk, or else the safest of all.
+    #: The cheapest plan that meets the risk, or else the nearest to it.
     plan: Plan
     meets_risk: bool
-    #: If it does not, the size of a fleet that would. None if none would.
+    #: If it does not, the size of a pool that would. None if none would.
     hosts_needed: int | None = None
 
 
-def with_defaults(
-    hosts: int | None,
-    draw: placement.Draw | None,
-    open_hosts: int | None,
-    hosts_per_project: int | None,
-) -> Plan:
-    """Return the plan with these settings, and defaults for the others.
+def choose(plan: Plan, open_hosts: int) -> Plan:
+    """Return the plan with this λ, as far as it takes effect.
 
-    It opens no more hosts than the fleet has.
+    The uniform draw opens no more hosts than there are. The number of shards
+    comes from the settings alone.
     """
-    open_hosts = open_hosts or _DEFAULTS.open_hosts
-    if hosts:
-        open_hosts = min(open_hosts, hosts)
-    if draw is placement.Draw.UNIFORM:
-        return Plan(draw, open_hosts, None)
-    return Plan(
-        draw or _DEFAULTS.draw,
-        open_hosts,
-        hosts_per_project or _DEFAULTS.hosts_per_project,
-    )
+    if plan.pools and not plan.sharded:
+        open_hosts = min(open_hosts, _hosts(plan))
+    return plan.with_open_hosts(open_hosts)
 
 
-def largest_group(quota: int, attack: odds.Attack) -> int:
-    """Return the size of the largest server group that the attacker can fill.
+def recommend(plan: Plan) -> Plan:
+    """Return the plan with the default λ, or a lower one for a small fleet.
 
-    A negative quota sets no limit, as in Nova.
+    The largest pool decides, since a λ that suits a few labelled hosts would
+    leave all other tenants with few shards.
     """
-    if quota < 0:
-        return attack.attack_vms
-    return min(max(quota, 1), attack.attack_vms)
+    if plan.pools and plan.sharded:
+        return choose(plan, plan.forecasts()[0].recommended_open_hosts())
+    return choose(plan, placement.Settings().open_hosts)
 
 
-def paper_bounds(plan: Plan, attack: odds.Attack) -> list[bounds.Bound]:
-    """Return the paper's bounds. They apply only to the uniform draw."""
-    # The plugin counts vCPU, RAM and disk.
-    found = bounds.all_bounds(plan.open_hosts, attack, resources=3)
-    if plan.draw is placement.Draw.UNIFORM:
-        return found
-    return [
-        dataclasses.replace(each, condition='draw = uniform', value=None)
-        for each in found
-    ]
-
-
-def search(
-    hosts: int,
-    draw: placement.Draw | None,
-    hosts_per_project: int | None,
-    *,
-    attack: odds.Attack,
-    group: int,
-    goal: str,
-    risk: float,
-) -> SearchResult:
+def search(plan: Plan, goal: str, risk: float) -> SearchResult:
     """Find the lowest λ at which the odds of ``goal`` are at most ``risk``.
 
-    ``draw`` and ``hosts_per_project`` stay fixed if they are given.
+    The plan must have a pool. Its other settings stay as they are.
     """
-    plans = candidates(hosts, draw, hosts_per_project)
-    if plan := cheapest(plans, attack, group, goal, risk):
-        return SearchResult(plan, meets_risk=True)
-    safest = min(plans, key=lambda each: each.odds(attack, group)[goal])
-    plans = candidates(MOST_OPEN_HOSTS, draw, hosts_per_project)
-    larger = cheapest(plans, attack, group, goal, risk)
+    if plan.sharded:
+        return _search_sharded(plan, risk)
+    return _search_uniform(plan, goal, risk)
+
+
+def _search_sharded(plan: Plan, risk: float) -> SearchResult:
+    k = plan.settings.hosts_per_project
+    most = plan.forecasts()[0].most_open_hosts()
+    shards = claim.shards_for(risk, plan.attack.accounts, MOST_OPEN_HOSTS // k)
+    if shards is None:
+        return SearchResult(plan.with_open_hosts(most), meets_risk=False)
+    wanted = plan.with_open_hosts(shards * k)
+    forecasts = wanted.forecasts()
+    # With spill = refuse any λ keeps the claim, but past this one it does so
+    # by refusing ordinary launches.
+    if shards * k <= most and all(each.claim_holds for each in forecasts):
+        return SearchResult(wanted, meets_risk=True)
+    fullest = max(
+        (each for each in forecasts if each.runs_out),
+        key=lambda each: each.pool.load,
+    )
     return SearchResult(
-        safest,
+        plan.with_open_hosts(min(shards * k, most)),
         meets_risk=False,
-        hosts_needed=larger.open_hosts if larger else None,
+        hosts_needed=fullest.safe_hosts(MOST_OPEN_HOSTS),
     )
 
 
-def candidates(
-    hosts: int, draw: placement.Draw | None, hosts_per_project: int | None
-) -> list[Plan]:
-    """Return the plans to try, with all hosts open. Earlier ones win ties."""
-    if draw is placement.Draw.UNIFORM:
-        return [Plan(draw, hosts, None)]
-    # A project on one host would lose everything with it.
-    spreads = range(2, MOST_HOSTS_PER_PROJECT + 1)
-    return [
-        Plan(placement.Draw.SHARDED, hosts, k)
-        for k in ([hosts_per_project] if hosts_per_project else spreads)
-    ]
+def _search_uniform(plan: Plan, goal: str, risk: float) -> SearchResult:
+    def safe(count: int) -> bool:
+        # Rounding must not tip odds that are exactly the risk.
+        return plan.with_open_hosts(count).odds()[goal] <= risk * (1 + 1e-12)
+
+    def lowest(most: int) -> int | None:
+        if not safe(most):
+            return None
+        return bisect.bisect_left(range(most), True, 2, key=safe)
+
+    hosts = _hosts(plan)
+    if found := lowest(hosts):
+        return SearchResult(plan.with_open_hosts(found), meets_risk=True)
+    return SearchResult(
+        plan.with_open_hosts(hosts),
+        meets_risk=False,
+        hosts_needed=lowest(MOST_OPEN_HOSTS),
+    )
 
 
-def cheapest(
-    plans: Iterable[Plan],
-    attack: odds.Attack,
-    group: int,
-    goal: str,
-    risk: float,
-) -> Plan | None:
-    """Lower each plan's λ as far as the risk allows, and take the lowest."""
-
-    def with_hosts(plan: Plan, count: int) -> Plan:
-        return dataclasses.replace(plan, open_hosts=count)
-
-    best = None
-    for plan in plans:
-        most = plan.open_hosts if best is None else best.open_hosts - 1
-
-        def safe(count: int, plan: Plan = plan) -> bool:
-            # Rounding must not tip odds that are exactly the risk.
-            found = with_hosts(plan, count).odds(attack, group)[goal]
-            return found <= risk * (1 + 1e-12)
-
-        if most >= 2 and safe(most):
-            best = with_hosts(
-                plan, bisect.bisect_left(range(most), True, 2, key=safe)
-            )
-    return best
+def _hosts(plan: Plan) -> int:
+    """Return the size of the largest pool, but at least the lowest λ."""
+    return max(2, *(each.hosts for each in plan.pools))

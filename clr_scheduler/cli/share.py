@@ -254,12 +254,7 @@ def deploy(args: argparse.Namespace) -> int:
         [(each.id, each.address or 'none', each.host_id) for each in servers],
     )
     output.say(
-        'If the cloud places with draw = {draw} and λ = {open_hosts}, an '
-        'attacker with {attack_vms} VMs in {accounts} account(s) gets beside '
-        'all of them with odds of {complete:.3g}, and with five times the '
-        'accounts {with_more_accounts:.3g}. By Theorem 6.2, those bound his '
-        'odds of learning anything. They leave out the ways round the draw '
-        'that docs/concepts/threat-model.md lists.'.format(**odds)
+        risk.describe(odds)
         if len(servers) > 1
         else 'One worker holds only ciphertexts, wherever it is.',
         f'When cloud-init is done, give "clr share run" --workers '
