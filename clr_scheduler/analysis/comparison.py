@@ -67,6 +67,8 @@ class Result:
     #: The same for victims, who then are in no trial.
     victims_refused: float
     victim_hosts: float | None
+    #: The share of the workload's launches that spilled.
+    spills: float
     #: An attacker who finished no trial is left out.
     attackers: dict[str, Risk]
 
@@ -219,5 +221,6 @@ def _summarize(
         victim_hosts=ratio(
             lambda o: sum(o.victim_hosts), lambda o: len(o.victim_hosts)
         ),
+        spills=ratio(lambda o: o.spills, lambda o: o.launches) or 0,
         attackers=risks,
     )

@@ -1,10 +1,10 @@
 """The hosts of a simulated cloud, and what they hold."""
 
 import bisect
-import collections
 from collections.abc import Sequence
 import dataclasses
 import itertools
+import math
 import random
 from typing import NamedTuple
 import uuid
@@ -32,10 +32,19 @@ class LaunchRequest:
     project: str
     size: Size
     count: int = 1
-    #: A server group that holds this request's instances and no others.
     group: placement.GroupPolicy | None = None
     #: Arrives before any host has reported the project's other instances.
     hasty: bool = False
+    #: The hosts of the group's earlier members.
+    members: tuple[int, ...] = ()
+    #: How long the project has had instances, if this is the first that the
+    #: simulation sees of it.
+    age_s: float = math.inf
+    dedicated: bool = False
+    #: Asks for the fleet's zone, rather than for any host.
+    zoned: bool = False
+    #: The host that a resize leaves.
+    source: int | None = None
 
 
 class Fleet:
@@ -49,6 +58,7 @@ class Fleet:
         sizes: Sequence[Size],
         rng: random.Random,
         residents: Sequence[Sequence[LaunchRequest]] = (),
+        zone_hosts: int = 0,
     ) -> None:
         self.node = np.array(
             sorted(str(uuid.UUID(int=rng.getrandbits(128))) for _ in sizes),
@@ -62,7 +72,13 @@ class Fleet:
         #: The number of hosts that hold an instance.
         self.running = 0
         #: For each project, its number of instances on each host.
-        self.held: dict[str, collections.Counter[int]] = {}
+        self.held: dict[str, dict[int, int]] = {}
+        #: For each host, its number of instances of each project.
+        self.projects: list[dict[str, int]] = [{} for _ in sizes]
+        #: Hosts that a project came to or left. Their reader clears them.
+        self.changed: set[int] = set()
+        #: The zone is the hosts below this index.
+        self.zone_hosts = zone_hosts or len(sizes)
         self._load = [0, 0]
         self._largest_first = [
             [0, *itertools.accumulate(sorted(column, reverse=True))]
@@ -82,24 +98,34 @@ class Fleet:
         """Return a lower bound on the hosts that the present load needs."""
         return max(map(bisect.bisect_left, self._largest_first, self._load))
 
+    def fits(self, host: int, size: Size) -> bool:
+        """Return whether a host has room for one instance."""
+        return bool((self.free[:, host] >= size).all())
+
     def add(self, host: int, request: LaunchRequest) -> None:
         """Put one of the request's instances on a host."""
-        if not self.instances[host]:
+        project, projects = request.project, self.projects[host]
+        if not projects:
             self.running += 1
+        if project not in projects:
+            self.changed.add(host)
+        projects[project] = projects.get(project, 0) + 1
+        self.held.setdefault(project, {})[host] = projects[project]
         self._change(host, request.size, 1)
-        self.held.setdefault(request.project, collections.Counter())[host] += 1
 
     def remove(self, host: int, request: LaunchRequest) -> None:
         """Take one of the request's instances off a host."""
-        self._change(host, request.size, -1)
-        if not self.instances[host]:
-            self.running -= 1
-        held = self.held[request.project]
-        held[host] -= 1
+        project, projects = request.project, self.projects[host]
+        held = self.held[project]
+        held[host] = projects[project] = projects[project] - 1
         if not held[host]:
-            del held[host]
+            del held[host], projects[project]
+            self.changed.add(host)
         if not held:
-            del self.held[request.project]
+            del self.held[project]
+        if not projects:
+            self.running -= 1
+        self._change(host, request.size, -1)
 
     def _change(self, host: int, size: Size, count: int) -> None:
         self.instances[host] += count

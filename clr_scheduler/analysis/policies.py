@@ -10,8 +10,15 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import fleet
+from clr_scheduler.analysis import tenancy
+from clr_scheduler.placement import hashing
+from clr_scheduler.placement import hoarding
 from clr_scheduler.placement import model
+from clr_scheduler.placement import tenants
+from clr_scheduler.placement.model import Step
 
+#: Nova's default: a build has its host, and two alternates.
+MAX_ATTEMPTS = 3
 #: Han et al.'s N*: the most instances of one project that a host takes.
 PSSF_PER_HOST = 4
 
@@ -27,23 +34,46 @@ class Policy:
     ) -> None:
         self.fleet = hosts
         self.settings = settings
+        #: How many instances went to a host that held another shard.
+        self.spills = 0
+
+    def advance(self, now: float) -> None:
+        """Take note of the time."""
+
+    def meet(self, request: fleet.LaunchRequest) -> None:
+        """Take note of a project, before its instances are placed."""
 
     def launch(
         self, request: fleet.LaunchRequest, rng: random.Random
     ) -> list[int]:
         """Place the instances while there is room, and return their hosts."""
+        self.meet(request)
         taken: list[int] = []
         while len(taken) < request.count:
-            fits = self.fleet.has_room(request.size)
-            if request.group is placement.GroupPolicy.ANTI_AFFINITY:
-                fits[taken] = False
-            elif request.group is placement.GroupPolicy.AFFINITY and taken:
-                fits &= np.arange(len(fits)) == taken[0]
-            if not len(rows := fits.nonzero()[0]):
+            rows = self._candidates(request, taken)
+            host = (
+                self.choose(rows, request, taken, rng) if len(rows) else None
+            )
+            if host is None:
                 break
-            taken.append(int(self.choose(rows, request, taken, rng)))
-            self.fleet.add(taken[-1], request)
+            taken.append(host)
+            self.fleet.add(host, request)
         return taken
+
+    def launch_with_alternates(
+        self, request: fleet.LaunchRequest, rng: random.Random
+    ) -> list[int]:
+        """Place one instance. Return its host, and then its alternates."""
+        rows = self._candidates(request, [])
+        hosts: list[int] = []
+        while len(rows) and len(hosts) < MAX_ATTEMPTS:
+            if (host := self.choose(rows, request, [], rng)) is None:
+                break
+            hosts.append(host)
+            rows = rows[rows != host]
+        if hosts:
+            self.fleet.add(hosts[0], request)
+        return hosts
 
     def choose(
         self,
@@ -51,16 +81,32 @@ class Policy:
         request: fleet.LaunchRequest,
         taken: list[int],
         rng: random.Random,
-    ) -> int:
-        """Return the host for the next instance, which is one of ``rows``.
+    ) -> int | None:
+        """Return one of ``rows`` for the next instance, or None to refuse.
 
         ``taken`` holds the hosts of the request's earlier instances.
         """
         raise NotImplementedError
 
+    def _candidates(
+        self, request: fleet.LaunchRequest, taken: list[int]
+    ) -> model.Indexes:
+        """Return the hosts that Placement and Nova's own filters pass."""
+        fits = self.fleet.has_room(request.size)
+        if request.zoned:
+            fits[self.fleet.zone_hosts :] = False
+        if request.source is not None:
+            fits[request.source] = False
+        if request.group and (members := [*request.members, *taken]):
+            if request.group is placement.GroupPolicy.ANTI_AFFINITY:
+                fits[members] = False
+            elif request.group is placement.GroupPolicy.AFFINITY:
+                fits &= np.arange(len(fits)) == members[0]
+        return fits.nonzero()[0]
+
 
 class Plugin(Policy):
-    """Chooses with the plugin's own ranking code."""
+    """Chooses with the plugin's own code, given what its adapter would see."""
 
     def __init__(
         self,
@@ -69,6 +115,18 @@ class Plugin(Policy):
         draw: placement.Draw,
     ) -> None:
         super().__init__(hosts, dataclasses.replace(settings, draw=draw))
+        self._shards = tenancy.Tenancy(hosts, self.settings)
+        self._hashes = hashing.of_nodes(settings.secret, hosts.node)
+        self._capacity = np.zeros((len(hosts.node), len(placement.RESOURCES)))
+        self._capacity[:, :2] = hosts.capacity.T
+        self._offered = np.ones(len(hosts.node), dtype=bool)
+        self._opening_orders: dict[int, model.Indexes] = {}
+
+    def advance(self, now: float) -> None:
+        self._shards.advance(now)
+
+    def meet(self, request: fleet.LaunchRequest) -> None:
+        self._shards.meet(request)
 
     def choose(
         self,
@@ -76,60 +134,148 @@ class Plugin(Policy):
         request: fleet.LaunchRequest,
         taken: list[int],
         rng: random.Random,
-    ) -> int:
-        if (
-            request.group not in placement.TOGETHER
-            and self.settings.largest_flavor is None
-        ):
-            rows = self._drawable(rows)
-        own = np.zeros(len(self.fleet.node), dtype=bool)
-        if request.hasty:
-            own[taken] = True
-        else:
-            own[list(self.fleet.held.get(request.project, ()))] = True
+    ) -> int | None:
+        rows, ranking = self._rank(rows, request, taken, rng)
+        return int(rows[ranking.rows[0]]) if len(ranking.rows) else None
+
+    def launch_with_alternates(
+        self, request: fleet.LaunchRequest, rng: random.Random
+    ) -> list[int]:
+        self.meet(request)
+        if not len(rows := self._candidates(request, [])):
+            return []
+        rows, ranking = self._rank(rows, request, [], rng)
+        if not len(ranking.rows):
+            return []
+        first, rest = ranking.rows[0], ranking.rows[1:]
+        if (steps := ranking.order.steps) is not None:
+            allowed = [Step.HOME, Step.BORROWED]
+            if not self._is_hoarding(request):
+                allowed += [Step.EMPTY_HOME, Step.EMPTY]
+                allowed += [Step.MIXED] if steps[first] >= Step.MIXED else []
+            rest = rest[np.isin(steps[rest], allowed)]
+        hosts: list[int] = rows[[first, *rest[: MAX_ATTEMPTS - 1]]].tolist()
+        self.fleet.add(hosts[0], request)
+        return hosts
+
+    def _rank(
+        self,
+        rows: model.Indexes,
+        request: fleet.LaunchRequest,
+        taken: list[int],
+        rng: random.Random,
+    ) -> tuple[model.Indexes, placement.Ranking]:
+        """Return the hosts that were ranked, and the ranking."""
+        shard, whose = self._shards.of(request.project), self._shards.hosts()
+        empty = whose[rows] == tenants.EMPTY
+        empty_share = np.count_nonzero(empty) / len(rows)
+        together = request.group in placement.TOGETHER
+        if not together:
+            rows = self._drawable(rows, empty, shard)
+
+        held = self.fleet.held.get(request.project, {})
+        reported = collections.Counter(taken) if request.hasty else held
+        hosts = rows.tolist()
+        own = np.array([reported.get(host, 0) for host in hosts])
 
         def vectors(
             some: model.Indexes,
         ) -> tuple[model.Amounts, model.Amounts]:
-            table = np.zeros((2, len(placement.RESOURCES), len(some)))
-            table[0, :2] = self.fleet.capacity.take(rows[some], axis=1)
-            table[1, :2] = table[0, :2] - self.fleet.free.take(
-                rows[some], axis=1
-            )
-            return table[0].T, table[1].T
+            capacity, used = self._vectors(rows[some])
+            if request.hasty:
+                late = np.array([held.get(host, 0) for host in hosts]) - own
+                used -= np.outer(late[some], demand(request.size))
+            return capacity, used
 
+        members = [*request.members, *taken]
         ranking = placement.rank(
             placement.Hosts(
                 node=self.fleet.node[rows],
+                node_hash=self._hashes[rows],
                 vectors=vectors,
+                shard=whose[rows],
                 running=self.fleet.instances[rows] > 0,
-                offered=np.ones(len(rows), dtype=bool),
-                own=own[rows],
+                empty_share=empty_share,
+                offered=self._offered[: len(rows)],
+                own=own,
+                members=np.isin(rows, members) * 1 if together else None,
             ),
             placement.Request(
                 project=request.project,
+                shard=shard,
                 demand=demand(request.size),
                 count=request.count,
                 group=request.group,
-                group_id=rng.randbytes(8).hex() if request.group else '',
-                follows=bool(taken),
-                has_instances=lambda: request.project in self.fleet.held,
+                group_id=rng.randbytes(8).hex() if together else '',
+                is_hoarding=lambda: self._is_hoarding(request),
             ),
             self.settings,
             rng.randbytes,
         )
-        return int(rows[ranking.rows[0]])
+        steps = ranking.order.steps
+        if steps is not None and len(ranking.rows):
+            self.spills += int(steps[ranking.rows[0]]) >= Step.MIXED
+        return rows, ranking
 
-    def _drawable(self, rows: model.Indexes) -> model.Indexes:
-        """Leave out hosts that can't be drawn, so that size costs no time."""
-        running = self.fleet.instances[rows] > 0
-        most = self.settings.max_open_hosts + 1
-        return np.concatenate(
-            [
-                rows[running][:most],
-                rows[~running][: self.settings.open_hosts + 1],
-            ]
+    def _vectors(
+        self, rows: model.Indexes
+    ) -> tuple[model.Amounts, model.Amounts]:
+        capacity = self._capacity.take(rows, axis=0)
+        used = capacity.copy()
+        used[:, :2] -= self.fleet.free.take(rows, axis=1).T
+        return capacity, used
+
+    def _is_hoarding(self, request: fleet.LaunchRequest) -> bool:
+        apart = request.group is placement.GroupPolicy.ANTI_AFFINITY
+        limit = hoarding.limit(
+            len(request.members) + request.count if apart else 0, self.settings
         )
+        alone = [
+            host
+            for host in self.fleet.held.get(request.project, ())
+            if len(self.fleet.projects[host]) == 1
+            and (host < self.fleet.zone_hosts or not request.zoned)
+        ]
+        if len(alone) < limit:
+            return False
+        sparse = hoarding.is_sparse(*self._vectors(np.array(alone)))
+        return bool(sparse.sum() >= limit)
+
+    def _drawable(
+        self, rows: model.Indexes, empty: model.Mask, shard: int
+    ) -> model.Indexes:
+        """Leave out hosts that can't be drawn, so that size costs no time."""
+        if self.settings.draw is placement.Draw.UNIFORM:
+            return rows
+        spare = rows[empty]
+        wanted = self.settings.hosts_per_project + MAX_ATTEMPTS
+        if len(spare) > wanted:
+            places = self._opening_order(shard)[spare]
+            spare = spare[places.argpartition(wanted)[:wanted]]
+        ours = rows[self._shards.hosts()[rows] == shard]
+        return (
+            np.concatenate([ours, spare]) if len(ours) + len(spare) else rows
+        )
+
+    def _opening_order(self, shard: int) -> model.Indexes:
+        """Return each host's place in the shard's order of empty hosts."""
+        if shard not in self._opening_orders:
+            order = placement.order(
+                placement.Hosts(
+                    node=self.fleet.node,
+                    node_hash=self._hashes,
+                    vectors=self._vectors,
+                    shard=np.full(len(self._hashes), tenants.EMPTY),
+                    running=~self._offered,
+                    offered=self._offered,
+                ),
+                placement.Request(
+                    project='', shard=shard, demand=demand(fleet.Size(1, 1))
+                ),
+                self.settings,
+            )
+            self._opening_orders[shard] = order.rows.argsort()
+        return self._opening_orders[shard]
 
 
 class Weighers(Policy):
@@ -195,10 +341,10 @@ class PreviouslySelectedFirst(Policy):
         rng: random.Random,
     ) -> int:
         selected = self._selected[request.project]
-        held = self.fleet.held.get(request.project, collections.Counter())
+        held = self.fleet.held.get(request.project, {})
         state = np.full(len(self.fleet.node), _NEW, dtype=np.int8)
         state[selected] = [
-            _AT_LIMIT if held[host] >= PSSF_PER_HOST else _SELECTED
+            _AT_LIMIT if held.get(host, 0) >= PSSF_PER_HOST else _SELECTED
             for host in selected
         ]
         if len(again := rows[state[rows] == _SELECTED]):

@@ -69,6 +69,7 @@ class Outcome:
     launches: int = 0
     #: Launches for which no host had room.
     refused: int = 0
+    spills: int = 0
     victims: int = 0
     #: For each victim that was placed, on how many hosts.
     victim_hosts: list[int] = dataclasses.field(default_factory=list)
@@ -162,7 +163,9 @@ class Simulation:
     def _launch_batch(self, batch: list[workload.Launch]) -> None:
         size = fleet.Size(batch[0].vcpus, batch[0].memory_mb)
         request = fleet.LaunchRequest(batch[0].tenant, size, len(batch))
+        before = self._policy.spills
         hosts = self._policy.launch(request, self._rng)
+        self._outcome.spills += self._policy.spills - before
         self._delete_later(request, hosts, [each.lifetime_s for each in batch])
         self._outcome.launches += len(batch)
         self._outcome.refused += len(batch) - len(hosts)

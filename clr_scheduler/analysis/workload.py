@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+DAY_S = 86400
+
 _SIZES = [(1, 768), (1, 1792), (2, 3584), (4, 7168), (8, 14336)]
 _SIZE_SHARES = [0.3, 0.3, 0.25, 0.1, 0.05]
 _MEAN_BATCH = 2.5
