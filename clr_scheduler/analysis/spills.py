@@ -40,7 +40,8 @@ class Need(NamedTuple):
     load: int
     #: Open or part-full: k in each shard, those on probation too.
     open: int
-    #: What anti-affinity groups add to those, with one in each of S shards.
+    #: What anti-affinity groups add, with one at the quota in every
+    #: established shard and in a quarter of those on probation.
     groups: int
     #: Running now, beyond all of the above.
     scattered: int
@@ -68,8 +69,12 @@ class Forecast:
         k, count = settings.hosts_per_project, settings.shards
         group = pool.hosts if self.group_quota < 0 else self.group_quota
         load = _round_up(pool.hosts * pool.load / (1 - shards.HEADROOM))
-        opened = k * count * (2 if settings.probation_days else 1)
-        groups = count * max(group - k, 0)
+        opened = k * count
+        # An established shard's groups share hosts with its load.
+        groups = max(count * group - load, 0)
+        if settings.probation_days:
+            opened *= 2
+            groups += group * _round_up(count * shards.PROBATION_SHARE)
         return Need(
             load=load,
             open=opened,
@@ -132,17 +137,14 @@ class Forecast:
 
         Return None if that takes more than ``most`` hosts.
         """
-        spare = 1 - self.pool.load / (1 - shards.HEADROOM) - ATTACKER_SHARE
-        if spare <= 0 or self.group_quota < 0:
-            return None
-        need = self.need
-        hosts = int((need.open + need.groups + need.hoarded) / spare)
-        while hosts <= most:
+
+        def lasts(hosts: int) -> bool:
             pool = Pool(hosts=hosts, load=self.pool.load)
-            if not dataclasses.replace(self, pool=pool).runs_out:
-                return hosts
-            hosts += 1
-        return None
+            return not dataclasses.replace(self, pool=pool).runs_out
+
+        if not lasts(most):
+            return None
+        return bisect.bisect_left(range(most), True, 1, key=lasts)
 
     def with_open_hosts(self, open_hosts: int) -> 'Forecast':
         """Return the forecast for another λ."""

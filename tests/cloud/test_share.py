@@ -1,7 +1,6 @@
 """Workers as QEMU guests. Their image is empty, so no worker runs in them."""
 
 import base64
-import math
 import signal
 import subprocess
 
@@ -50,7 +49,7 @@ class DeployTest(base.TestCase):
             self.assertIn(each.id, guests(each.compute_host))
             self.assertIn(b'worker.zip', base64.b64decode(each.user_data))
         self.assertAlmostEqual(
-            math.comb(11, 3) / math.comb(made['odds']['open_hosts'], 3),
+            1 / made['odds']['shards'],
             made['odds']['complete'],
         )
         self.assertIn(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 import pathlib
 
+from clr_scheduler import placement
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import deployment
 from clr_scheduler.cloud import state
@@ -16,6 +17,7 @@ from clr_scheduler.operations.doctor import files
 from clr_scheduler.operations.doctor import finding
 from clr_scheduler.operations.doctor import fleet
 from clr_scheduler.operations.doctor import live
+from clr_scheduler.operations.doctor import pools
 
 
 class Examination:
@@ -73,21 +75,25 @@ class Examination:
         self.findings += files.check_conf(self._conf)
         if any(options.problems(self._conf)):
             return
+        if settings := self._settings():
+            self.findings += pools.check_shards(settings)
         self.checked.append('policy')
         if not (policy := deployment.read_policy(self._conf, policy_path)):
             self.checked.remove('policy')
         self._policy, self.can_go_on = policy or label_policy.Policy(), True
+
+    def _settings(self) -> placement.Settings | None:
+        """Return the placement settings, unless only labels are in use."""
+        if startup.is_labels_alone(self._conf):
+            return None
+        return options.settings(self._conf)
 
     def _check_state(self, view: cloud_view.View) -> None:
         conf, checks = self._conf, fleet.Checks(view)
         self.findings += [
             *checks.aggregates(),
             *checks.projects(),
-            *checks.classes(
-                None
-                if startup.is_labels_alone(conf)
-                else conf.clr_scheduler.open_hosts
-            ),
+            *checks.classes(self._settings()),
             *checks.flavors(),
             *checks.refusals(),
             *checks.candidate_limit(conf.scheduler.max_placement_results),

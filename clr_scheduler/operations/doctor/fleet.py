@@ -17,10 +17,9 @@ from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.operations import audit
 from clr_scheduler.operations.doctor import files
 from clr_scheduler.operations.doctor import finding
+from clr_scheduler.operations.doctor import pools
 
 Findings = Iterator[finding.Finding]
-#: What decides which hosts an instance may use: its label and its tier.
-Class = tuple[lattice.Label, str | None]
 
 
 class Checks:
@@ -86,9 +85,12 @@ class Checks:
                 'Correct or remove them: openstack domain show NAME -c id.',
             )
 
-    def classes(self, open_hosts: int | None) -> Findings:
-        """Find labels that no host takes, or fewer than ``open_hosts``."""
-        users: dict[Class, set[str]] = collections.defaultdict(set)
+    def classes(self, settings: placement.Settings | None) -> Findings:
+        """Find labels that no host takes, and pools that are too small.
+
+        Without ``settings``, as with labels alone, any size will do.
+        """
+        users: dict[pools.Class, set[str]] = collections.defaultdict(set)
         by_entry = self._by_entry(self._view.cloud.projects)
         for entry, projects in by_entry.items():
             for label in entry.label, entry.clearance:
@@ -96,25 +98,21 @@ class Checks:
         for flavor in self._view.cloud.flavors:
             for each, projects in self._uses(flavor):
                 users[each].update(projects)
-        for (label, tier), askers in users.items():
-            count = self._hosts_for(label, tier)
-            name = label.describe(self._policy.levels)
-            name += f' in tier {tier}' if tier else ''
-            who = finding.listed(map(self._view.project_name, askers))
-            if not count:
+        for each, askers in users.items():
+            if not self._hosts_for(*each):
+                name = pools.describe(self._view, each)
+                who = finding.listed(map(self._view.project_name, askers))
                 yield finding.Finding(
                     'no-hosts',
                     f'No working host takes {name}, which {who} may ask for.',
                     'Label some with "clr label set", or change the policy.',
                 )
-            elif open_hosts and count < open_hosts:
-                yield finding.Finding(
-                    'few-hosts',
-                    f'Only {count} of the working hosts take {name}, fewer '
-                    f'than open_hosts = {open_hosts}. {who} meet there more '
-                    f'often than that promises.',
-                    'Add such hosts, or lower open_hosts.',
-                )
+        if settings:
+            yield from pools.check(
+                pools.find(self._view, users),
+                settings,
+                self._view.cloud.group_members,
+            )
 
     def flavors(self) -> Findings:
         """Find labelled flavors that no one may use."""
@@ -196,7 +194,9 @@ class Checks:
                 '"clr audit" lists them, and "clr enforce" moves them.',
             )
 
-    def _uses(self, flavor: state.Flavor) -> Iterator[tuple[Class, list[str]]]:
+    def _uses(
+        self, flavor: state.Flavor
+    ) -> Iterator[tuple[pools.Class, list[str]]]:
         """The classes that a flavor gives, and for which projects."""
         everyone = self._view.cloud.projects
         if not flavor.extra_specs:

@@ -1,19 +1,21 @@
-"""Exact odds, the paper's bounds, and the way back to settings."""
+"""The odds, the bounds, the rule on spills, and the way back to settings."""
 
+import dataclasses
 import fractions
 import itertools
 import math
 import random
 
-import numpy as np
 from scipy import stats
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import bounds
+from clr_scheduler.analysis import claim
 from clr_scheduler.analysis import fleet
 from clr_scheduler.analysis import odds
 from clr_scheduler.analysis import planner
 from clr_scheduler.analysis import policies
+from clr_scheduler.analysis import spills
 from tests import base
 
 
@@ -88,89 +90,51 @@ class UniformTest(TestCase):
         self.assertEqual(8, odds.goals(100, 0.0701)['fractional'])
 
 
-class ShardedTest(TestCase):
-    def test_one_account(self):
-        found = odds.sharded(32, 2, odds.Attack(50, 10))
-        self.assertClose(
-            {
-                'single': 1 - math.comb(30, 2) / math.comb(32, 2),
-                'complete': 1 / math.comb(32, 2),
-            },
-            found,
-        )
-
-    def test_with_a_host_for_each_launch_it_is_the_uniform_draw(self):
-        attack = odds.Attack(40, 1, accounts=40)
-        self.assertClose(odds.uniform(50, attack), odds.sharded(50, 3, attack))
-
-
 class AgainstTheSimulatorTest(TestCase):
     TRIALS = 500
 
-    def check(self, exact, name, settings, attack, group=None):
-        rng = random.Random(4)
+    def test_uniform(self):
+        attack, rng = odds.Attack(6, 3), random.Random(4)
         # So large that nothing fills.
-        cloud = fleet.Fleet(
-            [fleet.Size(10**6, 10**9)] * settings.open_hosts, rng
+        cloud = fleet.Fleet([fleet.Size(10**6, 10**9)] * 8, rng)
+        policy = policies.POLICIES['uniform'](
+            cloud, placement.Settings(open_hosts=8)
         )
-        policy = policies.POLICIES[name](cloud, settings)
-        size, reached = fleet.Size(1, 1), []
-        shares = np.array_split(range(attack.attack_vms), attack.accounts)
+
+        def launch(project, count):
+            request = fleet.LaunchRequest(project, fleet.Size(1, 1), count)
+            return policy.launch(request, rng)
+
+        reached = []
         for trial in range(self.TRIALS):
-            victim = fleet.LaunchRequest(f'v{trial}', size, attack.victim_vms)
-            visited = {
-                host
-                for n, share in enumerate(shares)
-                for host in policy.launch(
-                    fleet.LaunchRequest(
-                        f'a{trial} {n}', size, len(share), group
-                    ),
-                    rng,
-                )
-            }
-            reached.append(
-                sum(h in visited for h in policy.launch(victim, rng))
-            )
+            visited = launch(f'a{trial}', attack.attack_vms)
+            victim = launch(f'v{trial}', attack.victim_vms)
+            reached.append(sum(host in visited for host in victim))
+        exact = odds.uniform(8, attack)
         for goal, least in odds.goals(attack.victim_vms, 0.5).items():
             hits = sum(n >= least for n in reached)
             test = stats.binomtest(hits, self.TRIALS, exact[goal])
             self.assertGreater(test.pvalue, base.FALSE_ALARM, (goal, hits))
 
-    def test_uniform(self):
-        attack = odds.Attack(6, 3)
-        settings = placement.Settings(open_hosts=8)
-        self.check(odds.uniform(8, attack), 'uniform', settings, attack)
 
-    def test_sharded(self):
-        for k, accounts in (2, 1), (3, 3):
-            attack = odds.Attack(7, 5, accounts=accounts)
-            settings = placement.Settings(open_hosts=10, hosts_per_project=k)
-            self.check(
-                odds.sharded(10, k, attack), 'sharded', settings, attack
+class ClaimTest(TestCase):
+    def test_the_bound_counts_the_ways_into_the_victims_shard(self):
+        for shards, accounts in itertools.product([1, 2, 5], [1, 2, 4]):
+            ways = list(itertools.product(range(shards), repeat=accounts))
+            self.assertAlmostEqual(
+                sum(0 in each for each in ways) / len(ways),
+                claim.bound(shards, accounts),
             )
 
-    def test_repeated_groups_reach_no_further_than_the_plan_says(self):
-        rng, group = random.Random(0), placement.GroupPolicy.ANTI_AFFINITY
-        for k in 1, 2, 5:
-            cloud = fleet.Fleet([fleet.Size(10**6, 10**9)] * 30, rng)
-            settings = placement.Settings(open_hosts=30, hosts_per_project=k)
-            policy = policies.POLICIES['sharded'](cloud, settings)
-            request = fleet.LaunchRequest('a', fleet.Size(1, 1), 10, group)
-            reach = {h for _ in range(6) for h in policy.launch(request, rng)}
-            self.assertClose(
-                {'single': len(reach) / 30},
-                odds.sharded(30, k, odds.Attack(60, 1), group=10),
+    def test_the_fewest_shards_for_a_risk(self):
+        for shards, accounts in itertools.product(range(3, 200), [1, 7]):
+            risk = claim.bound(shards, accounts)
+            self.assertEqual(shards, claim.shards_for(risk, accounts, 200))
+            self.assertEqual(
+                shards + 1, claim.shards_for(risk * 0.9999, accounts, 200)
             )
-
-    def test_sharded_with_groups(self):
-        attack = odds.Attack(5, 4)
-        self.check(
-            odds.sharded(12, 2, attack, group=5),
-            'sharded',
-            placement.Settings(open_hosts=12),
-            attack,
-            placement.GroupPolicy.ANTI_AFFINITY,
-        )
+        self.assertEqual(2, claim.shards_for(1, 1, 200))
+        self.assertIsNone(claim.shards_for(1e-320, 10**7, 200))
 
 
 class BoundsTest(TestCase):
@@ -215,30 +179,103 @@ class BoundsTest(TestCase):
             self.assertEqual(applies, found[goal] is not None, (hosts, q, t))
 
 
+def forecast(hosts, load=0.3, running=0, quota=10, **settings):
+    return spills.Forecast(
+        pool=spills.Pool(hosts=hosts, load=load, running=running),
+        settings=placement.Settings(**settings),
+        group_quota=quota,
+    )
+
+
+class SpillsTest(TestCase):
+    def test_the_manuals_example(self):
+        self.assertEqual((138, 64, 62, 0, 40, 12), forecast(400).need)
+        self.assertEqual(
+            (138, 32, 22, 0, 40, 12), forecast(400, probation_days=0).need
+        )
+
+    def test_what_uses_up_the_empty_hosts(self):
+        self.assertTrue(forecast(400).claim_holds)
+        for each in (
+            forecast(400, load=2 / 3),
+            forecast(400, running=390),
+            forecast(400, quota=20),
+            forecast(400, quota=-1),
+            forecast(400, open_hosts=64),
+            dataclasses.replace(forecast(400), accounts=10),
+        ):
+            self.assertFalse(each.claim_holds, each)
+
+    def test_refusing_keeps_the_claim(self):
+        found = forecast(30, spill=placement.Spill.REFUSE)
+        self.assertEqual((True, True), (found.runs_out, found.claim_holds))
+        self.assertIn('refused', found.problem())
+        self.assertNotIn('spill', found.remedy())
+
+    def test_each_remedy_is_just_enough(self):
+        rng, seen = random.Random(3), set()
+        for _ in range(300):
+            case = {
+                'hosts': rng.randint(2, 500),
+                'load': rng.random(),
+                'quota': rng.choice([-1, 0, 3, 10, 50]),
+                'open_hosts': rng.randint(4, 64),
+            }
+            if not (found := forecast(**case)).runs_out:
+                continue
+            for name, value, further in (
+                ('open_hosts', found.safe_open_hosts(), 2),
+                ('quota', found.safe_group_quota(), 1),
+                ('hosts', found.safe_hosts(10**6), -1),
+            ):
+                if value:
+                    seen.add(name)
+                    self.assertFalse(forecast(**case | {name: value}).runs_out)
+                    beyond = case | {name: value + further}
+                    self.assertTrue(forecast(**beyond).runs_out)
+        self.assertEqual(3, len(seen))
+
+    def test_a_small_cloud_gets_fewer_shards_but_never_one(self):
+        self.assertEqual(
+            [4, 4, 8, 16, 26, 32, 32],
+            [
+                forecast(hosts).recommended_open_hosts()
+                for hosts in (2, 12, 30, 60, 100, 400, 2000)
+            ],
+        )
+        self.assertEqual(
+            40, forecast(2000, hosts_per_project=20).recommended_open_hosts()
+        )
+
+
 class PlannerTest(TestCase):
     def test_it_finds_what_a_full_search_finds(self):
-        rng = random.Random(6)
-        draws = set()
-        for _ in range(25):
-            attack = odds.Attack(
-                *(rng.randint(1, 30) for _ in 'qt'),
-                accounts=rng.choice([1, 30]),
+        rng, seen = random.Random(6), set()
+        for _ in range(60):
+            draw = rng.choice(list(placement.Draw))
+            hosts = 300 if draw is placement.Draw.SHARDED else 40
+            plan = planner.Plan(
+                settings=placement.Settings(draw=draw),
+                attack=odds.Attack(
+                    *(rng.randint(1, 30) for _ in 'qt'),
+                    accounts=rng.choice([1, 2]),
+                ),
+                pools=[spills.Pool(hosts=hosts)],
             )
-            draw = rng.choice([None, placement.Draw.UNIFORM])
             goal = rng.choice(list(odds.goals(1, 1)))
-            risk = 10 ** -rng.uniform(0, 3)
+            risk = 10 ** -rng.uniform(0, 2)
             expected = next(
                 (
-                    plan
-                    for hosts in range(2, 41)
-                    for plan in planner.candidates(hosts, draw, None)
-                    if plan.odds(attack, 3)[goal] <= risk
+                    each
+                    for each in map(plan.with_open_hosts, range(2, hosts + 1))
+                    if each.odds()[goal] <= risk
+                    and not (each.sharded and each.forecasts()[0].runs_out)
                 ),
                 None,
             )
-            plans = planner.candidates(40, draw, None)
+            found = planner.search(plan, goal, risk)
             self.assertEqual(
-                expected, planner.cheapest(plans, attack, 3, goal, risk)
+                expected, found.plan if found.meets_risk else None
             )
-            draws.add(expected and expected.draw)
-        self.assertEqual({None, 'sharded', 'uniform'}, draws)
+            seen.add((draw, found.meets_risk))
+        self.assertEqual(4, len(seen))

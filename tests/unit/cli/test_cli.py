@@ -46,6 +46,9 @@ class MainTest(base.TestCase):
             ('plan --risk nan --hosts 9', 'above 0 and at most 1'),
             ('plan --risk 0.1', 'fleet with --hosts'),
             ('plan --draw uniform --hosts-per-project 2', 'Leave it out'),
+            ('plan --draw uniform --spill refuse', 'Leave it out'),
+            ('plan --load 50%', 'Give --hosts or --snapshot'),
+            ('plan --policy-file x', 'Give --snapshot'),
             ('plan --opne-hosts 3', 'unrecognized'),
             ('simulate --hosts 4x64', 'COUNTxVCPUS:GIB'),
             ('simulate --hosts 4x1:1', 'fits none'),
@@ -78,14 +81,53 @@ class PlanTest(nova.TestCase):
         self.assertEqual(0, status)
         self.scheduler(out[out.index('[clr_scheduler]') :])
         self.assertEqual(
-            placement.Settings(open_hosts=215), options.settings(nova.CONF)
+            placement.Settings(open_hosts=20), options.settings(nova.CONF)
         )
 
-    def test_a_fleet_that_is_too_small_is_told_what_it_would_take(self):
-        status, out, _ = base.clr('plan --hosts 214 --risk 10% --json')
-        report = json.loads(out)
-        self.assertEqual((1, 215), (status, report['hosts_needed']))
-        self.assertNotIn('nova_conf', report)
+    def plan(self, line, status=0):
+        # The table must come out too.
+        self.assertEqual(status, base.clr(f'plan {line}')[0])
+        return json.loads(base.clr(f'plan {line} --json')[1])
+
+    def test_the_bound_depends_on_shards_and_accounts_alone(self):
+        for line in '', '--attack-vms 9999 --victim-vms 500', '--hosts 9':
+            report = self.plan(f'--open-hosts 33 --accounts 2 {line}')
+            for goal in 'single', 'fractional', 'complete':
+                self.assertAlmostEqual(31 / 256, report[goal])
+
+    def test_it_says_when_spills_void_the_bound(self):
+        for line, holds in (
+            ('', None),
+            ('--hosts 400', True),
+            ('--hosts 400 --load 2/3', False),
+            ('--hosts 400 --group-members 30', False),
+            ('--hosts 400 --load 2/3 --spill refuse', True),
+        ):
+            self.assertIs(holds, self.plan(line)['claim_holds'], line)
+
+    def test_a_small_cloud_is_told_its_lambda(self):
+        self.assertIn('open_hosts = 8\n', self.plan('--hosts 30')['nova_conf'])
+        out = base.clr('plan --hosts 30 --open-hosts 32')[1]
+        for words in 'void', 'spill = refuse', 'use open_hosts = 8':
+            self.assertIn(words, ' '.join(out.split()))
+
+    def test_a_risk_out_of_reach_still_gets_the_best_settings(self):
+        report = self.plan('--hosts 30 --risk 10%', 1)
+        self.assertIn('open_hosts = 8\n', report['nova_conf'])
+        self.plan(f'--hosts {report["hosts_needed"]} --risk 10%')
+        self.plan(f'--hosts {report["hosts_needed"] - 1} --risk 10%', 1)
+        for line in '--risk 1e-99', '--risk 1% --draw uniform':
+            self.assertIn('nova_conf', self.plan(f'--hosts 30 {line}', 1))
+
+    def test_refusing_reaches_a_risk_while_ordinary_launches_fit(self):
+        report = self.plan('--hosts 100 --risk 10% --spill refuse')
+        self.assertIn('spill = refuse', report['nova_conf'])
+        self.plan('--hosts 30 --risk 10% --spill refuse', 1)
+
+    def test_many_accounts_are_met_with_probation_and_domains(self):
+        reason = self.plan('--hosts 400 --risk 10% --accounts 50', 1)['reason']
+        self.assertIn('probation_days', reason)
+        self.assertIn('tenant = domain', reason)
 
 
 class SimulateTest(base.TestCase):

@@ -3,7 +3,6 @@
 import base64
 import itertools
 import json
-import math
 import pathlib
 import subprocess
 import sys
@@ -11,10 +10,12 @@ import sys
 import fixtures
 import yaml
 
+from clr_scheduler import placement
 from clr_scheduler.analysis import odds
 from clr_scheduler.common import exception
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant.share import cloud_init
+from clr_scheduler.tenant.share import risk
 from clr_scheduler.tenant.share import roster
 from clr_scheduler.tenant.share import table
 from tests import base
@@ -151,9 +152,19 @@ class DeploymentTest(Base):
             sum({0, 1, 2} <= set(each) for each in draws) / len(draws),
             odds.uniform(6, attack)['complete'],
         )
-        # One account with groups of 10 reaches 11 hosts.
-        attack = odds.Attack(50, 3, apart=True)
-        self.assertAlmostEqual(
-            math.comb(11, 3) / math.comb(100, 3),
-            odds.sharded(100, 2, attack, 10)['complete'],
-        )
+
+    def test_more_workers_do_not_lower_the_odds_in_a_shard(self):
+        for workers in 2, 100:
+            found = risk.report(
+                workers,
+                draw=placement.Draw.SHARDED,
+                open_hosts=32,
+                hosts_per_project=2,
+                attack_vms=50,
+                accounts=1,
+            )
+            self.assertAlmostEqual(1 / 16, found['complete'])
+            self.assertAlmostEqual(
+                1 - (15 / 16) ** 5, found['with_more_accounts']
+            )
+            self.assertIn('at most 0.0625', risk.describe(found))
