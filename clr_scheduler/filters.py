@@ -52,7 +52,7 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
     RUN_ON_REBUILD = True
 
     def __init__(self) -> None:
-        self._placer = placer.Placer(cfg.CONF)
+        self.placer = placer.Placer(cfg.CONF)
         candidate_limit.warn_if_fleet_exceeds(cfg.CONF)
 
     def filter_all(
@@ -60,7 +60,7 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
         filter_obj_list: Iterable[host_manager.HostState],
         spec_obj: objects.RequestSpec,
     ) -> list[host_manager.HostState]:
-        return self._placer.shortlist(list(filter_obj_list), spec_obj)
+        return self.placer.shortlist(list(filter_obj_list), spec_obj)
 
 
 def all_filters() -> list[type[filters.BaseHostFilter]]:

@@ -10,6 +10,8 @@ from nova.scheduler import weights
 from oslo_config import cfg
 
 from clr_scheduler import conf
+from clr_scheduler.conf import options
+from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import placer
 
 conf.register_opts(cfg.CONF)
@@ -19,7 +21,8 @@ class OpenServerWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
     """Put the hosts in the order that OpenServerFilter drew."""
 
     def __init__(self) -> None:
-        self._placer = placer.Placer(cfg.CONF)
+        startup.check(cfg.CONF)
+        self._settings = options.settings(cfg.CONF)
 
     def weight_multiplier(self, host_state: host_manager.HostState) -> float:
         # Nova sums weights, and any multiplier may be raised in nova.conf or
@@ -33,7 +36,10 @@ class OpenServerWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
     ) -> list[int]:
         hosts = [weighed.obj for weighed in weighed_obj_list]
         return [
-            -place for place in self._placer.places(hosts, weight_properties)
+            -place
+            for place in placer.places(
+                hosts, weight_properties, self._settings
+            )
         ]
 
     def _weigh_object(

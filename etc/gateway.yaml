@@ -1,4 +1,4 @@
-# docs/gateway.md describes each key. Paths start from this file's folder.
+# docs/federation/gateway.md describes each key. Paths start from this file's folder.
 listen: 0.0.0.0:8470
 
 children:

@@ -37,7 +37,7 @@ LABELS_ALONE = (
     'enabled_filters = SecurityLabelFilter\n'
     'weight_classes = nova.scheduler.weights.all_weighers'
 )
-#: All that Nova's conductor asks for, as docs/install.md has it.
+#: All that Nova's conductor asks for, as docs/operator/install.md has it.
 FEW_WEIGHERS = (
     '[filter_scheduler]\nweight_classes = '
     'nova.scheduler.weights.affinity.ServerGroupSoftAffinityWeigher,'

@@ -6,6 +6,7 @@ import fcntl
 import os
 import struct
 import tempfile
+import time
 import weakref
 
 #: How many times the value was written, and its length.
@@ -30,7 +31,8 @@ class SharedValue:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes out. A process that dies lets go."""
-        fcntl.lockf(self._file, fcntl.LOCK_EX)
+        while not self._lock():
+            time.sleep(0.001)
         try:
             yield
         finally:
@@ -54,6 +56,15 @@ class SharedValue:
         if os.pwrite(descriptor, value, _offset(version)) < len(value):
             raise OSError('The folder for temporary files is full.')
         os.pwrite(descriptor, _HEADER.pack(version, len(value)), 0)
+
+    def _lock(self) -> bool:
+        # A call that blocks would stop all of eventlet's threads, and the
+        # kernel would take two values' locks in two workers for a deadlock.
+        try:
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
 
     def _header(self) -> tuple[int, int]:
         return _HEADER.unpack(os.pread(self._file.fileno(), _HEADER.size, 0))

@@ -22,9 +22,10 @@ OPTS: list[cfg.Opt] = [
         default=_DEFAULTS.open_hosts,
         min=2,
         help="""
-Lambda: how many hosts are open to new instances at a time. Over all projects,
-no host gets more than one in this many first launches. A higher value makes
-co-location harder and keeps more hosts running.
+Lambda: how many hosts are open to new instances at a time. The sharded draw
+has open_hosts / hosts_per_project shards, and one attacker is in his victim's
+with a chance of one in that many. A higher value makes co-location harder and
+keeps more hosts running. "clr plan" recommends one for a small cloud.
 """,
     ),
     cfg.Opt(
@@ -33,8 +34,8 @@ co-location harder and keeps more hosts running.
             choices=[
                 (
                     placement.Draw.SHARDED.value,
-                    'Each project draws from its own few open hosts, so '
-                    'repeated launches reach little more than one does.',
+                    'Tenants are in shards that share no host, whatever '
+                    'they launch.',
                 ),
                 (
                     placement.Draw.UNIFORM.value,
@@ -52,19 +53,61 @@ co-location harder and keeps more hosts running.
         default=_DEFAULTS.hosts_per_project,
         min=1,
         help="""
-With the sharded draw, how many hosts a project spreads over. A lower value
-makes it harder to get beside one of a project's instances, but puts more of
-them on each host.
+With the sharded draw, how many hosts are open in each shard. A project's
+instances are level over that many. A lower value gives more shards, but puts
+more of a project on each host.
 """,
     ),
     cfg.StrOpt(
         'secret',
         secret=True,
         help="""
-A key for the hash that gives projects their hosts in the sharded draw.
-Without it, anyone who knows the project IDs and the compute node UUIDs can
-work out which projects meet. A new key moves no instance, but gives each
-project new hosts for later launches.
+The key of the hash that puts tenants into shards. If it is unset, the key is
+the UUID of the aggregate clr-scheduler-key, which the first scheduler makes. A
+new key moves no instance, but gives every tenant a new shard, and so new hosts
+for later launches.
+""",
+    ),
+    cfg.Opt(
+        'spill',
+        type=types.String(
+            choices=[
+                (
+                    placement.Spill.ALLOW.value,
+                    'Use a host that holds another shard, and log that.',
+                ),
+                (placement.Spill.REFUSE.value, 'Refuse the instance.'),
+            ],
+            ignore_case=True,
+        ),
+        default=_DEFAULTS.spill.value,
+        help='What to do when a shard has no room, and no host is empty.',
+    ),
+    cfg.Opt(
+        'tenant',
+        type=types.String(
+            choices=[
+                (placement.TenantKind.PROJECT.value, 'Each project.'),
+                (
+                    placement.TenantKind.DOMAIN.value,
+                    'All the projects of a Keystone domain together. Use it '
+                    'where customers can make projects at will.',
+                ),
+            ],
+            ignore_case=True,
+        ),
+        default=_DEFAULTS.tenant.value,
+        help='What is put into a shard as one.',
+    ),
+    cfg.FloatOpt(
+        'probation_days',
+        default=_DEFAULTS.probation_days,
+        min=0,
+        max=3650,
+        help="""
+A tenant whose first instance is younger than this shares hosts only with
+others like it, so accounts that are made for an attack reach no established
+tenant. "trusted: true" in the policy ends it early, and 0 turns it off.
 """,
     ),
     cfg.Opt(
@@ -82,18 +125,19 @@ too few others are left. If unset, a host is open to any request that fits.
         default='clr-policy.yaml',
         help="""
 The YAML file that gives SecurityLabelFilter its levels, projects and task
-filters. A relative path is looked up beside nova.conf. Edits to the file take
-effect without a restart.
+filters, and marks projects as trusted or dedicated. A relative path is looked
+up beside nova.conf. Edits to the file take effect without a restart.
 """,
     ),
 ]
 
 
 def register_opts(conf: cfg.ConfigOpts) -> None:
+    """Register the section and its options."""
     conf.register_group(GROUP)
     conf.register_opts(OPTS, group=GROUP)
 
 
 def list_opts() -> list[tuple[cfg.OptGroup, list[cfg.Opt]]]:
-    """The entry point for oslo-config-generator."""
+    """Return the options, for oslo-config-generator."""
     return [(GROUP, OPTS)]

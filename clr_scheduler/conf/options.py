@@ -14,11 +14,17 @@ from clr_scheduler.common import exception
 #: dropped some candidates before the last one counts them.
 NEAR_CANDIDATE_LIMIT = 0.9
 
+#: Without ``secret``, the key is the UUID of the aggregate with this name.
+KEY_AGGREGATE = 'clr-scheduler-key'
+
 _SECTION = clr_conf.GROUP.name
 _REMEDIES = {
     'open_hosts': 'Set it to a whole number, 2 or more.',
     'draw': 'Set it to sharded or uniform.',
     'hosts_per_project': 'Set it to a whole number, 1 or more.',
+    'spill': 'Set it to allow or refuse.',
+    'tenant': 'Set it to project or domain.',
+    'probation_days': 'Set it to a number of days up to 3650, or to 0.',
     'secret': 'Write each $ in it as $$.',
     'policy_file': 'Set it to the path of the policy.',
     'largest_flavor': (
@@ -29,7 +35,7 @@ _REMEDIES = {
 
 
 def settings(conf: cfg.ConfigOpts) -> placement.Settings:
-    """The placement settings of a configuration that has no problems."""
+    """Return the placement settings of a configuration with no problems."""
     section = conf[_SECTION]
     largest = {
         name.upper(): amount
@@ -40,11 +46,15 @@ def settings(conf: cfg.ConfigOpts) -> placement.Settings:
         draw=placement.Draw(section.draw.lower()),
         hosts_per_project=section.hosts_per_project,
         secret=(section.secret or '').encode(),
+        spill=placement.Spill(section.spill.lower()),
+        tenant=placement.TenantKind(section.tenant.lower()),
+        probation_days=section.probation_days,
         largest_flavor=placement.vector(largest) if largest else None,
     )
 
 
 def policy_path(conf: cfg.ConfigOpts) -> pathlib.Path:
+    """Return where the policy file is. Raises InvalidPolicy."""
     name = conf.clr_scheduler.policy_file
     path = pathlib.Path(conf.find_file(name) or name)
     if not path.is_absolute():
@@ -56,10 +66,18 @@ def policy_path(conf: cfg.ConfigOpts) -> pathlib.Path:
 
 
 def problems(conf: cfg.ConfigOpts) -> Iterator[str]:
+    """Yield each fault in the section, with its remedy."""
     # No message quotes a value: a slip can put the secret in any of them.
     for opt in clr_conf.OPTS:
         if not _is_valid(conf, opt.dest):
             yield f'[{_SECTION}] {opt.dest} is invalid. {_REMEDIES[opt.dest]}'
+    if _is_valid(conf, 'draw') and conf[_SECTION].draw.lower() == 'uniform':
+        for name, value in ('spill', 'refuse'), ('tenant', 'domain'):
+            if _is_valid(conf, name) and conf[_SECTION][name].lower() == value:
+                yield (
+                    f'[{_SECTION}] {name} = {value} does nothing with draw = '
+                    f'uniform. Remove one of the two lines.'
+                )
     for path in _files(conf):
         yield from _misspellings(path)
 
@@ -74,6 +92,8 @@ def _is_valid(conf: cfg.ConfigOpts, name: str) -> bool:
             key.upper() in placement.RESOURCES and amount is not None
             for key, amount in (value or {}).items()
         )
+    if name == 'probation_days':
+        return value is not None and value >= 0
     # oslo.config reads "open_hosts =" as None.
     return name == 'secret' or bool(value)
 

@@ -31,11 +31,15 @@ class Project:
     clearance: lattice.Label = dataclasses.field(default_factory=lattice.Label)
     tier: str | None = None
     trusted: bool = False
+    #: It shares no host with any other project.
+    dedicated: bool = False
 
     @property
     def confines(self) -> bool:
         """Whether it may keep instances off hosts that unlisted ones get."""
-        return self.label != lattice.Label() or self.tier is not None
+        return (
+            self.dedicated or bool(self.tier) or self.label != lattice.Label()
+        )
 
 
 _UNLISTED = Project()
@@ -51,6 +55,14 @@ class Policy:
     domains: Mapping[str, Project] = dataclasses.field(default_factory=dict)
     #: Each project's parent in Keystone. That of a top one is its domain.
     parents: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: The distinct entries of all projects and domains.
+    kinds: frozenset[Project] = frozenset()
+
+    def __post_init__(self) -> None:
+        # with_parents() hands them on, since a policy may list many projects.
+        if not self.kinds:
+            entries = *self.projects.values(), *self.domains.values()
+            object.__setattr__(self, 'kinds', frozenset(entries))
 
     def with_parents(self, parents: Mapping[str, str]) -> 'Policy':
         """Return this policy for a cloud with such a tree of projects."""
@@ -58,14 +70,28 @@ class Policy:
 
     def project(self, project: str) -> Project:
         """Return a project's entry, or that of its nearest listed ancestor."""
-        seen = set()
-        while project not in seen:
-            key = project_id(project)
+        for key in map(project_id, self._lineage(project)):
             if entry := self.projects.get(key) or self.domains.get(key):
                 return entry
-            seen.add(project)
-            project = self.parents.get(project, project)
         return _UNLISTED
+
+    def domain(self, project: str) -> str | None:
+        """Return a project's domain, or None if its parent is not known."""
+        *ancestors, top = self._lineage(project)
+        return top if ancestors else None
+
+    @property
+    def dedicates(self) -> bool:
+        """Whether any project may be dedicated."""
+        return any(each.dedicated for each in self.kinds)
+
+    def _lineage(self, project: str) -> list[str]:
+        lineage = [project]
+        while (
+            parent := self.parents.get(lineage[-1], project)
+        ) not in lineage:
+            lineage.append(parent)
+        return lineage
 
     def may_inherit(self, project: str) -> bool:
         """Return whether a project's entry depends on its ancestors."""

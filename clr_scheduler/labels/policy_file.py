@@ -87,7 +87,9 @@ def read_levels(node: yaml.Node) -> lattice.Levels:
 
 
 def _project(node: yaml.Node, levels: lattice.Levels) -> policy.Project:
-    fields = yaml_nodes.record(node, ('label', 'clearance', 'trusted'))
+    fields = yaml_nodes.record(
+        node, ('label', 'clearance', 'trusted', 'dedicated')
+    )
     label, tier = lattice.Label(), None
     if 'label' in fields:
         parts = yaml_nodes.record(
@@ -109,8 +111,11 @@ def _project(node: yaml.Node, levels: lattice.Levels) -> policy.Project:
                 f'{clearance.describe(levels)}. Raise the clearance, or lower '
                 f'the label.',
             )
-    trusted = 'trusted' in fields and yaml_nodes.boolean(fields['trusted'])
-    return policy.Project(label, clearance, tier, trusted)
+    trusted, dedicated = (
+        key in fields and yaml_nodes.boolean(fields[key])
+        for key in ('trusted', 'dedicated')
+    )
+    return policy.Project(label, clearance, tier, trusted, dedicated)
 
 
 def read_label(

@@ -44,6 +44,11 @@ def lower(source: str, evaluate: Callable[[str], str | bytes]) -> str:
     for at, word in enumerate(words):
         value = values.get(at)
         if isinstance(value, str) and at in patterns:
+            if re.search(r'\(\?[a-zU]*-[a-zU]*i', value):
+                raise ValueError(
+                    f'{text.quote(value)} asks to heed case, but sees only '
+                    f'lower case. Remove the flag -i.'
+                )
             word = json.dumps(f'(?i){value}', ensure_ascii=False)
         elif isinstance(value, str):
             if computes_a_pattern and re.search(r'\\[A-Z]', value):
@@ -56,13 +61,19 @@ def lower(source: str, evaluate: Callable[[str], str | bytes]) -> str:
             word = 'b"{}"'.format(
                 ''.join(f'\\x{n:02x}' for n in value.lower())
             )
-        elif words[at - 1] == '.' and words[at + 1 : at + 2] != ['(']:
+        elif _is_field(words, at):
             # host.metadata.Owner is host.metadata["Owner"].
             word = word.lower()
         spaced = at and tokens[at - 1].end() < tokens[at].start()
         joined = '.' in (word, words[at - 1])
         result += f' {word}' if spaced and not joined else word
     return result
+
+
+def _is_field(words: list[str], at: int) -> bool:
+    is_call = words[at + 1 : at + 2] == ['(']
+    is_type = words[at - 2 : at] == ['protobuf', '.']
+    return words[at - 1] == '.' and not (is_call or is_type)
 
 
 def _last_argument(words: list[str], opening: int) -> int | None:

@@ -32,12 +32,12 @@ def suspect(old: bytes, new: bytes) -> bool:
 
     Raises InvalidPolicy if it very likely is.
     """
-    if _has(END, new):
+    if _ends_with_marker(new):
         return False
     is_prefix = old.startswith(new) and old.rstrip() != new.rstrip()
     lost = is_prefix or bool(_outline(old) - _outline(new))
     # Some editors never end the last line.
-    mid_line = (is_prefix or old.endswith(b'\n')) and not new.endswith(b'\n')
+    mid_line = (is_prefix or _ends_line(old)) and not _ends_line(new)
     if lost and mid_line:
         raise exception.InvalidPolicy(
             'it has lost entries and stops in mid-line, as if cut off. If it '
@@ -47,9 +47,30 @@ def suspect(old: bytes, new: bytes) -> bool:
 
 
 def _has(marker: str, content: bytes) -> bool:
-    # Without its zero bytes, UTF-16 spells the marker as UTF-8 does.
-    pattern = rf'(?im)^[^\w\n]*{marker}'.encode()
-    return bool(re.search(pattern, content.replace(b'\0', b'')))
+    return _after(marker, content) is not None
+
+
+def _ends_with_marker(content: bytes) -> bool:
+    """Return whether only comments follow the last marker line."""
+    rest = _after(END, content)
+    return rest is not None and all(
+        line.lstrip()[:1] in (b'', b'#') for line in rest.splitlines()[1:]
+    )
+
+
+def _after(marker: str, content: bytes) -> bytes | None:
+    pattern = rf'(?i)(?:^|[\r\n])[^\w\r\n]*{marker}'.encode()
+    found = re.search(pattern, plain := _plain(content))
+    return plain[found.end() :] if found else None
+
+
+def _ends_line(content: bytes) -> bool:
+    return _plain(content).endswith((b'\n', b'\r'))
+
+
+def _plain(content: bytes) -> bytes:
+    # Without its zero bytes, UTF-16 spells ASCII as UTF-8 does.
+    return content.replace(b'\0', b'')
 
 
 def _outline(content: bytes) -> set[tuple[object, ...]]:

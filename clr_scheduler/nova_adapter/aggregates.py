@@ -33,9 +33,9 @@ def members(
         return {h: host_labels.Member(h.host, h.aggregates) for h in hosts}
     try:
         by_host = _read({host.host for host in hosts})
-    except Exception as error:
+    except exception.Refused as error:
         raise exception.Refused(
-            f'the aggregates could not be read ({error!r})'
+            f'the aggregates could not be read: {error}'
         ) from None
     return {h: host_labels.Member(h.host, by_host[h.host]) for h in hosts}
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Collection
+from collections.abc import Iterable
 from collections.abc import Mapping
 from typing import Any
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from clr_scheduler import placement
 from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import summaries
+from clr_scheduler.placement import model
 
 LOG = logging.getLogger(__name__)
 
@@ -41,27 +43,42 @@ class Share(NamedTuple):
     disk_gb: float = 0
 
 
+def total(found: Iterable[Share]) -> list[float]:
+    """Return the sums of some shares' vCPUs, memory and disk."""
+    vcpus = memory_mb = disk_gb = 0.0
+    for each in found:
+        vcpus += each.vcpus
+        memory_mb += each.memory_mb
+        disk_gb += each.disk_gb
+    return [vcpus, memory_mb, disk_gb]
+
+
+def summaries_with_room() -> summaries.Summaries:
+    """Ask Placement for the capacity and usage of all nodes that have room."""
+    return summaries.Summaries(_with_room())
+
+
 def fresh_summaries(nodes: Collection[str]) -> summaries.Summaries:
-    """Ask Placement for the capacity and usage of the nodes that have room."""
-    path = '/allocation_candidates?resources=MEMORY_MB:1'
-    found = _get(path)['provider_summaries'] if len(nodes) > _FEW_HOSTS else {}
+    """Ask Placement for the capacity and usage of these, if they have room."""
+    found = _with_room() if len(nodes) > _FEW_HOSTS else {}
     # Placement may be set to cut a long answer short.
     for node in set(nodes) - found.keys():
-        found |= _get(f'{path}&in_tree={node}')['provider_summaries']
+        found |= _with_room(f'&in_tree={node}')
     return summaries.Summaries(found)
 
 
 def shares(
-    memory_used: Mapping[host_manager.HostState, float],
+    used: Mapping[host_manager.HostState, model.Amounts],
 ) -> dict[host_manager.HostState, list[Share]]:
-    """Return the shares of hosts on which Placement counts so much memory.
+    """Return the shares of hosts on which Placement counts so much.
 
-    The cells' databases tell of many hosts at once, but lack claims in flight
-    and one end of each move. Placement is asked wherever they fall short.
+    The cells' databases tell of many hosts at once, but lack claims in flight,
+    one end of each move, and flavors' overrides of their size. Placement is
+    asked wherever the sums differ.
     """
-    result = _settled(memory_used)
+    result = _settled(used)
     for host, found in result.items():
-        if sum(each.memory_mb for each in found) != memory_used[host]:
+        if total(found)[:2] != used[host][:2].tolist():
             result[host] = list(claimed(host.uuid).values())
     return result
 
@@ -69,13 +86,15 @@ def shares(
 def claimed(node: str) -> dict[str, Share]:
     """Return each claim that Placement has on a node, by its consumer."""
     claims = _get(f'/resource_providers/{node}/allocations')['allocations']
+    if not claims:
+        return {}
     mapping = api_models.InstanceMapping
     query = sqlalchemy.select(mapping.instance_uuid, mapping.project_id).where(
         mapping.instance_uuid.in_(claims)
     )
     try:
         owners = dict(databases.api_rows(query))
-    except Exception as error:
+    except exception.Refused as error:
         LOG.debug('Could not look up the owners of instances: %s', error)
         owners = {}
     return {
@@ -96,25 +115,30 @@ def _settled(
     by_cell = collections.defaultdict(set)
     for host in hosts:
         by_cell[host.cell_uuid].add(host.host)
-    row, total = models.Instance, sqlalchemy.func.sum
+    row, sum_of = models.Instance, sqlalchemy.func.sum
     by_node = collections.defaultdict(list)
     for cell, names in by_cell.items():
         query = (
             sqlalchemy.select(
                 *(row.host, row.node, row.project_id, sqlalchemy.func.count()),
-                *(total(row.vcpus), total(row.memory_mb)),
+                *(sum_of(row.vcpus), sum_of(row.memory_mb)),
             )
             .where(row.deleted == 0, row.host.in_(names))
             .group_by(row.host, row.node, row.project_id)
         )
         try:
             rows = databases.cell_rows(cell, query)
-        except Exception:
-            LOG.exception('Could not sum the instances of cell %s', cell)
+        except exception.Refused as error:
+            LOG.warning('Could not sum the instances: %s', error)
             continue
         for name, node, project, *numbers in rows:
             by_node[name, node].append(Share(project, *map(int, numbers)))
     return {host: by_node[host.host, host.nodename] for host in hosts}
+
+
+def _with_room(condition: str = '') -> dict[str, Any]:
+    path = f'/allocation_candidates?resources=MEMORY_MB:1{condition}'
+    return dict(_get(path)['provider_summaries'])
 
 
 def _get(path: str) -> Any:

@@ -4,21 +4,34 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from nova.scheduler import host_manager
+import numpy as np
 
 from clr_scheduler import placement
+from clr_scheduler.nova_adapter import occupancy as host_occupancy
 from clr_scheduler.nova_adapter import per_request
 from clr_scheduler.nova_adapter import usage
+from clr_scheduler.placement import model
+from clr_scheduler.placement import tenants
+
+
+class Unseen(NamedTuple):
+    """The hosts of the pool that were left out, to save time."""
+
+    hosts: int = 0
+    empty: int = 0
 
 
 class Batch:
     """The progress of one request, for which Nova filters once an instance."""
 
-    def __init__(self) -> None:
-        #: Set while a batch is under way.
-        self.request: placement.Request | None = None
-        #: The instance that the last pass was for.
+    def __init__(
+        self, request: placement.Request, occupancy: host_occupancy.Occupancy
+    ) -> None:
+        self.request, self.occupancy = request, occupancy
+        #: The instance that the last pass was for. None before the first.
         self.instance: str | None = None
         #: The UUIDs of the nodes that turned down a claim by this batch.
         self.refused: set[str] = set()
@@ -26,20 +39,27 @@ class Batch:
         self.taken: collections.Counter[str] = collections.Counter()
         #: The filter is dropping the hosts that the batch can't need.
         self.narrowed = False
+        self.unseen = Unseen()
         #: The capacity vectors read so far. Reading them is slow.
         self.vectors: usage.Known = {}
-        #: The filter's ranking, until the weigher takes it.
+        #: The capacity and usage of the hosts that the tenant has alone.
+        self.lone_hosts: tuple[model.Amounts, model.Amounts] | None = None
+        #: The filter's last ranking, for the weigher.
         self.unweighed: Sequence[host_manager.HostState] = ()
         self._ranked: list[tuple[host_manager.HostState, int]] = []
 
+    def leave_out(self, shard: model.Column) -> None:
+        """Count hosts that later passes won't see, given whose they are."""
+        self.unseen = Unseen(
+            self.unseen.hosts + len(shard),
+            self.unseen.empty + int(np.count_nonzero(shard == tenants.EMPTY)),
+        )
+
     def record(
-        self,
-        request: placement.Request,
-        instance: str,
-        ranked: Sequence[host_manager.HostState],
+        self, instance: str, ranked: Sequence[host_manager.HostState]
     ) -> None:
         """Note the ranking that Nova is about to claim from."""
-        self.request, self.instance = request, instance
+        self.instance = instance
         self._ranked = [(host, host.num_instances) for host in ranked]
 
     def advance(self) -> None:
@@ -54,12 +74,11 @@ class Batch:
                 self.refused.update(h.uuid for h, _ in self._ranked[:place])
                 self.taken[host.uuid] += 1
                 self.vectors.pop(host, None)
+                self.occupancy.place(host.uuid)
                 return
-        # Nothing was claimed, so no batch is under way.
-        self.request = self.instance = None
-        self.refused.clear()
-        self.taken.clear()
-        self.vectors.clear()
+        # Nothing was claimed, so this is the first instance.
+        self.instance = None
 
 
-OF = per_request.PerRequest(Batch)
+#: None until the request's tenant has been looked up.
+OF = per_request.PerRequest[Batch | None](lambda: None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-import functools
 import itertools
 
 from nova import objects
@@ -13,11 +12,11 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import batch
-from clr_scheduler.nova_adapter import instances
 from clr_scheduler.nova_adapter import preferences
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
+from clr_scheduler.placement import tenants
 
 
 def is_rebuild(spec: objects.RequestSpec) -> bool:
@@ -27,14 +26,21 @@ def is_rebuild(spec: objects.RequestSpec) -> bool:
 
 
 def is_directed(spec: objects.RequestSpec) -> bool:
-    """Whether an administrator or a server group has fixed the host."""
-    destination, group = spec.requested_destination, spec.instance_group
-    return bool(
-        spec.force_hosts
-        or spec.force_nodes
-        or (destination and 'host' in destination)
-        or (_group_policy(spec) in placement.TOGETHER and group.hosts)
-    )
+    """Whether an administrator has named the host."""
+    destination = spec.requested_destination
+    named = destination and 'host' in destination and destination.host
+    return bool(spec.force_hosts or spec.force_nodes or named)
+
+
+def has_fixed_host(spec: objects.RequestSpec) -> bool:
+    """Whether an administrator or an affinity group has fixed the host."""
+    together = _group_policy(spec) in placement.TOGETHER
+    return is_directed(spec) or bool(together and spec.instance_group.hosts)
+
+
+def group_size(spec: objects.RequestSpec) -> int:
+    """Return how many members the request's server group has, or 0."""
+    return len(spec.instance_group.members or ()) if spec.instance_group else 0
 
 
 def is_move(spec: objects.RequestSpec) -> bool:
@@ -81,10 +87,7 @@ def to_request(
         count=1 if is_move(spec) else spec.num_instances,
         group=policy,
         group_id=group.uuid if policy and 'uuid' in group else '',
-        follows=bool(policy and group.hosts),
-        has_instances=functools.partial(
-            instances.project_has_others, spec.project_id, spec.instance_uuid
-        ),
+        directed=is_directed(spec),
         alternates=alternates,
     )
 
@@ -92,11 +95,10 @@ def to_request(
 def to_hosts(
     hosts: Sequence[host_manager.HostState],
     spec: objects.RequestSpec,
-    request: placement.Request,
+    state: batch.Batch,
 ) -> placement.Hosts:
     """Lay out HostStates as the columns that placement ranks."""
-    state = batch.OF[spec]
-    refused = state.refused
+    request, refused = state.request, state.refused
     nodes = [host.uuid for host in hosts]
     cell = np.array([host.cell_uuid for host in hosts], dtype=np.bytes_)
     source = source_cell(spec)
@@ -113,9 +115,8 @@ def to_hosts(
         capacity, used = known.vectors([nodes[row] for row in rows.tolist()])
         return capacity, used + np.outer(placed[rows], request.demand)
 
-    own = usage.have_project(hosts, request.project)
-    if state.taken:
-        own |= [node in state.taken for node in nodes]
+    whose = state.occupancy.columns(nodes)
+    empty = np.count_nonzero(whose['shard'] == tenants.EMPTY)
     if known is None:
         running = np.array([host.num_instances > 0 for host in hosts])
     else:
@@ -127,7 +128,9 @@ def to_hosts(
         offered=np.array([bool(host.allocation_candidates) for host in hosts]),
         refused=np.array([n in refused for n in nodes]) if refused else None,
         placed=placed,
-        own=own,
+        empty_share=(empty + state.unseen.empty)
+        / (len(hosts) + state.unseen.hosts),
+        **whose,
         members=_members(hosts, spec) if spec.instance_group else None,
         remote=cell != source.encode() if source else None,
         failed_builds=np.array([host.failed_builds for host in hosts]),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Collection
 import json
+import math
 import threading
 import time
 
@@ -17,9 +18,10 @@ from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.nova_adapter import keystone
 from clr_scheduler.nova_adapter import throttle
 
-#: How long Keystone is left alone after it failed, and after it refused.
+#: How long Keystone is left alone after it failed.
 OUTAGE_SECONDS = 5
-NO_ACCESS_SECONDS = 60
+#: The same after it refused, or where a request can do without the answer.
+LONG_PAUSE_SECONDS = 60
 
 
 class Hierarchy:
@@ -37,7 +39,7 @@ class Hierarchy:
         self._version = self._shared.version
         self._sharing, self._asking = threading.Lock(), threading.Lock()
         self._failure: exception.ClrError | None = None
-        self._retry_at = 0.0
+        self._failed_at = -math.inf
         self._warn = throttle.ThrottledWarning(
             __name__,
             'Projects may not get the entries of their parents or domains '
@@ -54,20 +56,19 @@ class Hierarchy:
         project, policy = spec.project_id, policy.with_parents(self._parents)
         if not policy.may_inherit(project):
             return policy
-        failure = self._learn([project])
+        failure = self._learn([project], urgent=True)
         if not self._unknown([project]):
             return policy
-        # Without access, a cloud whose policy lists no domain works as it did.
-        sources = [*policy.domains.values()]
-        if isinstance(failure, keystone.Outage):
-            sources += policy.projects.values()
-        elif domain := _domain_in_token(spec):
+        if isinstance(failure, keystone.NoAccess) and (
+            domain := _domain_in_token(spec)
+        ):
             return policy.with_parents(
                 collections.ChainMap(self._parents, {project: domain})
             )
-        if failure and any(each.confines for each in sources):
+        if any(each.confines for each in _sources(policy, failure)):
+            reason = failure or 'Keystone has no such project. List its ID.'
             raise exception.Refused(
-                f'its project may inherit a label, but {failure}'
+                f'its project may inherit a label, but {reason}'
             )
         return policy
 
@@ -75,34 +76,66 @@ class Hierarchy:
         self, policy: label_policy.Policy, projects: Collection[str]
     ) -> set[str]:
         """Return those of the projects that are known to be trusted."""
-        entries = [*policy.projects.values(), *policy.domains.values()]
-        if any(each.trusted for each in entries):
-            heirs = {p for p in projects if p and policy.may_inherit(p)}
-            if not self._learn(heirs - self._deleted):
-                self._deleted |= set(self._unknown(heirs))
+        policy, _ = self.resolve(policy, projects)
         return {each for each in projects if policy.project(each).trusted}
 
-    def _learn(self, projects: Collection[str]) -> exception.ClrError | None:
+    def resolve(
+        self,
+        policy: label_policy.Policy,
+        projects: Collection[str],
+        by_domain: bool = False,
+        urgent: bool = False,
+    ) -> tuple[label_policy.Policy, set[str]]:
+        """Return the policy with the ancestors that bear on trust and shards.
+
+        The second result is the projects whose shard Keystone left in doubt.
+        ``urgent`` is for a request's own project, which is refused if so.
+        """
+        needed = {each for each in projects if each}
+        if not by_domain:
+            grants = any(e.trusted or e.dedicated for e in policy.kinds)
+            needed = {p for p in needed if grants and policy.may_inherit(p)}
+        failure, doubtful = self._learn(needed - self._deleted, urgent), set()
+        if not failure:
+            self._deleted |= set(self._unknown(needed))
+        elif by_domain:
+            doubtful = set(self._unknown(needed - self._deleted))
+        elif any(each.dedicated for each in _sources(policy, failure)):
+            doubtful = set(filter(policy.may_inherit, self._unknown(needed)))
+        return policy.with_parents(self._parents), doubtful
+
+    def _learn(
+        self, projects: Collection[str], urgent: bool
+    ) -> exception.ClrError | None:
         """Find the projects' ancestors. Return the failure, if that fails."""
-        # A known project never waits behind a call to Keystone.
         if not self._unknown(projects):
             return None
-        with self._asking:
+        # While Keystone fails, one request at a time waits to try it again.
+        if not self._asking.acquire(blocking=urgent or not self._failure):
+            return self._failure
+        try:
             if not (unknown := self._unknown(projects)):
                 return None
-            if time.monotonic() < self._retry_at:
-                return self._failure
-            try:
-                self._share(keystone.parents(self._conf, unknown))
-            except (keystone.NoAccess, keystone.Outage) as error:
-                down = isinstance(error, keystone.Outage)
-                pause = OUTAGE_SECONDS if down else NO_ACCESS_SECONDS
-                self._retry_at = time.monotonic() + pause
+            soon = urgent and isinstance(self._failure, keystone.Outage)
+            pause = OUTAGE_SECONDS if soon else LONG_PAUSE_SECONDS
+            if time.monotonic() - self._failed_at >= pause:
+                self._ask(unknown)
+            return self._failure
+        finally:
+            self._asking.release()
+
+    def _ask(self, projects: Collection[str]) -> None:
+        try:
+            self._share(keystone.parents(self._conf, projects))
+        except (keystone.NoAccess, keystone.Outage) as error:
+            self._warn(reason=str(error))
+            self._failed_at = time.monotonic()
+            # A scheduler that had no access loses nothing in an outage.
+            if not isinstance(self._failure, keystone.NoAccess):
                 # The original's traceback would keep the request alive.
                 self._failure = type(error)(str(error))
-                self._warn(reason=str(error))
-                return self._failure
-        return None
+        else:
+            self._failure, self._failed_at = None, -math.inf
 
     def _unknown(self, projects: Collection[str]) -> list[str]:
         if self._shared.version != self._version:
@@ -119,6 +152,16 @@ class Hierarchy:
                 self._shared.write(json.dumps(known).encode())
             self._parents.update(known)
             self._version = self._shared.version
+
+
+def _sources(
+    policy: label_policy.Policy, failure: exception.ClrError | None
+) -> Collection[label_policy.Project]:
+    """Return the entries that a project with unknown ancestors may inherit."""
+    # Without access, a cloud whose policy lists no domain must go on working.
+    if isinstance(failure, keystone.NoAccess):
+        return policy.domains.values()
+    return policy.kinds
 
 
 def _domain_in_token(spec: objects.RequestSpec) -> str | None:

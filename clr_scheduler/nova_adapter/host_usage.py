@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from collections.abc import Collection
-from collections.abc import Iterable
 from collections.abc import Sequence
 import dataclasses
 
@@ -70,7 +69,7 @@ class Reader:
         tenants = np.array([_tenants(claims.values(), trusted)])
         return dataclasses.replace(
             self.usage([host]),
-            used=lambda: np.array([_total(claims.values())]),
+            used=lambda: np.array([allocations.total(claims.values())]),
             untrusted=lambda: tenants[:, :3],
             instances=lambda: tenants[:, 3],
         )
@@ -120,7 +119,7 @@ class Reader:
         if new := [host for host in hosts if host not in self._tenants]:
             used = dict(zip(new, self._read_amounts(new)[:, 1], strict=True))
             shares = allocations.shares(
-                {h: used[h][1] for h in new if h.uuid in self.from_placement}
+                {h: used[h] for h in new if h.uuid in self.from_placement}
             )
             trusted = self._trusted(
                 {each.project for found in shares.values() for each in found}
@@ -144,7 +143,10 @@ def _tenants(
     shares: Collection[allocations.Share], trusted: Collection[str]
 ) -> list[float]:
     untrusted = (each for each in shares if each.project not in trusted)
-    return [*_total(untrusted), sum(each.instances for each in shares)]
+    return [
+        *allocations.total(untrusted),
+        sum(each.instances for each in shares),
+    ]
 
 
 def _reported_tenants(
@@ -156,12 +158,3 @@ def _reported_tenants(
         *(np.zeros_like(used) if clean else used),
         host.num_instances - usage.placed_by_batch(host),
     ]
-
-
-def _total(shares: Iterable[allocations.Share]) -> list[float]:
-    vcpus = memory_mb = disk_gb = 0.0
-    for each in shares:
-        vcpus += each.vcpus
-        memory_mb += each.memory_mb
-        disk_gb += each.disk_gb
-    return [vcpus, memory_mb, disk_gb]

@@ -10,13 +10,10 @@ from nova import objects
 from nova.compute import task_states
 from nova.db.api import models
 from nova.scheduler import utils
-from oslo_log import log as logging
 import sqlalchemy
 
 from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import databases
-
-LOG = logging.getLogger(__name__)
 
 ExtraSpecs = Mapping[str, str]
 
@@ -28,21 +25,13 @@ _MOVING = (
 )
 
 
-def project_has_others(project: str, instance: str) -> bool:
-    """Whether another of the project's instances has been scheduled."""
+def count(project: str) -> int:
+    """Return how many instances a project has, also those being built."""
     row = models.InstanceMapping
-    query = sqlalchemy.select(row.id).where(
-        row.project_id == project,
-        row.instance_uuid != instance,
-        row.cell_id.is_not(None),
-        row.queued_for_delete == sqlalchemy.false(),
+    query = sqlalchemy.select(sqlalchemy.func.count()).where(
+        row.project_id == project, row.queued_for_delete.is_not(True)
     )
-    try:
-        return bool(databases.api_rows(query.limit(1)))
-    except Exception as error:
-        # Without that database no launch gets far, and Nova says so itself.
-        LOG.debug('Could not look for instances of %s: %s', project, error)
-        return False
+    return int(databases.api_rows(query)[0][0])
 
 
 class Operation(NamedTuple):

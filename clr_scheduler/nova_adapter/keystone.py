@@ -45,7 +45,7 @@ def parents(conf: cfg.ConfigOpts, projects: Collection[str]) -> dict[str, str]:
     A domain is its own parent. A project that does not exist is left out.
     """
     try:
-        client = _connect(conf)
+        client = connect(conf)
         found = _listed(client) if len(projects) > _FEW_PROJECTS else {}
         for project in projects:
             while (missing := first_unknown(found, project)) and (
@@ -69,7 +69,8 @@ def first_unknown(known: Mapping[str, str], project: str) -> str | None:
     return None
 
 
-def _connect(conf: cfg.ConfigOpts) -> adapter.Adapter:
+def connect(conf: cfg.ConfigOpts) -> adapter.Adapter:
+    """Return a client, without a call yet. Raises NoCredentials."""
     # A new session each time shares no socket with a forked worker.
     auth = loading.load_auth_from_conf_options(conf, _GROUP)
     if not isinstance(auth, identity.BaseIdentityPlugin):

@@ -28,7 +28,7 @@ from clr_scheduler.nova_adapter import allocations
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import convert
 from clr_scheduler.nova_adapter import databases
-from clr_scheduler.nova_adapter import hierarchy
+from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import host_usage
 from clr_scheduler.nova_adapter import instances
 from clr_scheduler.nova_adapter import per_request
@@ -42,8 +42,6 @@ from clr_scheduler.nova_adapter import usage
 LOG = logging.getLogger(__name__)
 
 HostStates = list[host_manager.HostState]
-
-_REASONS_SHOWN = 8
 
 
 @dataclasses.dataclass
@@ -80,12 +78,7 @@ class State:
         # After a batch, Nova filters for its last instance again, only to pick
         # alternates.
         if self.refusal and self.admitted != spec.instance_uuid:
-            LOG.info(
-                'Refused instance=%s project=%s: %s',
-                spec.instance_uuid,
-                spec.project_id,
-                self.refusal,
-            )
+            decision_log.refusal(spec, self.refusal)
 
     def recheck(
         self, instance: str, providers: Collection[str]
@@ -129,8 +122,7 @@ class LabelFilter:
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         startup.check(conf)
-        self._watcher = policy_source.watch(conf)
-        self._hierarchy = hierarchy.Hierarchy(conf)
+        self._source = policy_source.for_labels(conf)
         self._turns = turns.Queue()
         self._candidates = candidate_limit.Watch(conf)
         self._warn_unreadable = throttle.ThrottledWarning(
@@ -159,7 +151,9 @@ class LabelFilter:
             state.admitted = spec.instance_uuid
             case.turn.offer(passed)
             if state.ruled_out and LOG.isEnabledFor(logging.DEBUG):
-                LOG.debug('Ruled out: %s', _summary(state.ruled_out))
+                LOG.debug(
+                    'Ruled out: %s', decision_log.summary(state.ruled_out)
+                )
         elif not state.in_pieces:
             state.log_refusal(spec)
             if state.case:
@@ -167,12 +161,7 @@ class LabelFilter:
         return passed
 
     def _open_case(self, spec: objects.RequestSpec) -> _Case:
-        try:
-            policy = self._hierarchy.policy_for(spec, self._watcher.current())
-        except (exception.InvalidPolicy, OSError) as error:
-            raise exception.Refused(
-                f'the policy in force could not be loaded: {error}'
-            ) from None
+        policy = self._source.hierarchy.policy_for(spec, self._source.policy())
         label = _instance_label(policy, spec)
         request = convert.to_request(spec, alternates=0)
         task = policy.task(
@@ -199,7 +188,7 @@ class LabelFilter:
 
         reader = host_usage.Reader(
             request.demand,
-            functools.partial(self._hierarchy.trusted, policy),
+            functools.partial(self._source.hierarchy.trusted, policy),
             get_summaries,
         )
         return _Case(
@@ -268,16 +257,5 @@ def _instance_label(
 def _no_host(case: _Case, ruled_out: Mapping[str, HostStates]) -> str:
     label = case.label.describe(case.policy.levels)
     tier = f' in tier {case.task.tier}' if case.task.tier else ''
-    return f'no host takes the label {label}{tier}: {_summary(ruled_out)}'
-
-
-def _summary(refusals: Mapping[str, HostStates]) -> str:
-    commonest = sorted(refusals.items(), key=lambda item: -len(item[1]))
-    parts = [
-        f'{reason} ({hosts[0].host}'
-        + (f' and {len(hosts) - 1} more)' if len(hosts) > 1 else ')')
-        for reason, hosts in commonest[:_REASONS_SHOWN]
-    ]
-    if len(commonest) > _REASONS_SHOWN:
-        parts.append(f'{len(commonest) - _REASONS_SHOWN} other reasons')
-    return '; '.join(parts)
+    reasons = decision_log.summary(ruled_out)
+    return f'no host takes the label {label}{tier}: {reasons}'

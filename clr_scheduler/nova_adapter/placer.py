@@ -1,129 +1,205 @@
-"""Run the placement core inside Nova's filter and weigher passes."""
+"""Run the placement core inside Nova's filter pass."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 
 from nova import objects
 from nova.scheduler import host_manager
+import numpy as np
 from oslo_config import cfg
-from oslo_log import log as logging
 
 from clr_scheduler import placement
-from clr_scheduler.conf import options
+from clr_scheduler.common import exception
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import candidate_limit
+from clr_scheduler.nova_adapter import census
 from clr_scheduler.nova_adapter import convert
-from clr_scheduler.nova_adapter import throttle
+from clr_scheduler.nova_adapter import databases
+from clr_scheduler.nova_adapter import decision_log
+from clr_scheduler.nova_adapter import fallbacks
+from clr_scheduler.nova_adapter import hoard
+from clr_scheduler.nova_adapter import occupancy as host_occupancy
+from clr_scheduler.nova_adapter import promises
 from clr_scheduler.nova_adapter import usage
-
-LOG = logging.getLogger(__name__)
+from clr_scheduler.placement import tenants
 
 HostStates = list[host_manager.HostState]
 
 
 class Placer:
-    """Makes and logs the decisions. It holds nothing of any one request.
-
-    The filter decides and the weigher repeats its ranking, because Nova skips
-    the weighers when one host is left.
-    """
+    """Makes the decisions. It holds nothing of any one request."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         startup.check(conf)
         self._conf = conf
-        self._settings = options.settings(conf)
-        self._candidates = candidate_limit.Watch(conf)
-        self._warn_few_hosts = throttle.ThrottledWarning(
-            __name__,
-            'Only %(count)d hosts were eligible for instance %(instance)s, '
-            'fewer than [clr_scheduler] open_hosts = %(wanted)d, so '
-            'co-location is easier than configured. Add hosts that suit such '
-            'requests, or lower open_hosts to what the cloud can give.',
+        self._census = census.Census(conf)
+        self._promises = (
+            promises.of_process()
+            if databases.configured()
+            else promises.Promises()
         )
+        self._candidates = candidate_limit.Watch(conf)
+        self._log = decision_log.DecisionLog(self._census.settings())
+
+    def begin(self, spec: objects.RequestSpec) -> batch.Batch:
+        """Return a request's batch, with its tenant looked up.
+
+        Raises Refused if that can't be done.
+        """
+        if (state := batch.OF[spec]) is None:
+            request = convert.to_request(
+                spec, alternates=self._conf.scheduler.max_attempts - 1
+            )
+            shards = census.Shards(self._census, request)
+            state = batch.OF[spec] = batch.Batch(
+                dataclasses.replace(request, shard=shards.own),
+                host_occupancy.Occupancy(
+                    shards, self._promises, request.project
+                ),
+            )
+        return state
 
     def shortlist(
         self, hosts: HostStates, spec: objects.RequestSpec
     ) -> HostStates:
-        """The hosts that the request may need, best first."""
+        """Return the hosts that the request may need, best first."""
         if not hosts or convert.is_rebuild(spec):
             return hosts
-        ranked = batch.OF[spec].unweighed = self._decide(hosts, spec)
-        return ranked
-
-    def places(
-        self, hosts: HostStates, spec: objects.RequestSpec
-    ) -> list[int]:
-        """Each host's place in the ranking, from 0."""
-        state = batch.OF[spec]
-        ranked, state.unweighed = state.unweighed, ()
-        if set(ranked) != set(hosts):
-            # A forced host skips the filters, yet may have several nodes.
-            ranked = self._decide(hosts, spec, narrow=False)
-        place = {host: number for number, host in enumerate(ranked)}
-        return [place[host] for host in hosts]
+        try:
+            state = self.begin(spec)
+            state.advance()
+            state.occupancy.add_hosts(hosts)
+            state.unweighed = self._decide(hosts, spec, state)
+        except exception.Refused as reason:
+            decision_log.refusal(spec, str(reason))
+            return []
+        return state.unweighed
 
     def _decide(
-        self, hosts: HostStates, spec: objects.RequestSpec, narrow: bool = True
+        self, hosts: HostStates, spec: objects.RequestSpec, state: batch.Batch
     ) -> HostStates:
-        state = batch.OF[spec]
-        state.advance()
-        if state.request is None:
-            request = convert.to_request(
-                spec, alternates=self._conf.scheduler.max_attempts - 1
-            )
-        else:
-            request = dataclasses.replace(state.request, follows=True)
-        columns = convert.to_hosts(hosts, spec, request)
-        ranking = placement.rank(columns, request, self._settings)
-
-        ranked = [hosts[row] for row in ranking.rows.tolist()]
-        if narrow and state.request is None:
-            self._candidates.observe(hosts)
-        # Each instance of a batch leaves one host fewer to keep in reserve.
-        if narrow and (state.request is None or state.narrowed):
-            kept = placement.needed(
-                columns, request, self._settings, ranking, state.taken.total()
-            )
-            needed = list(
-                itertools.compress(ranked, kept[ranking.rows].tolist())
-            )
-            if state.request is None:
-                state.narrowed = not kept.all() and usage.vectors_cover_offers(
-                    needed
-                )
-            if state.narrowed:
-                ranked = needed
-
         # After a batch, Nova ranks for its last instance again, only to pick
         # alternates.
-        if spec.instance_uuid != state.instance:
-            self._report(spec, ranking, ranked[0])
-        state.record(request, spec.instance_uuid, ranked)
+        claiming = spec.instance_uuid != state.instance
+        request = dataclasses.replace(
+            state.request,
+            is_hoarding=hoard.test(state, hosts, convert.group_size(spec)),
+        )
+        columns, ranking = _rank(hosts, spec, request, state, claiming)
+        if not len(ranking.rows):
+            if claiming:
+                decision_log.refusal(spec, decision_log.why(ranking, hosts))
+            return []
+        if state.instance is None:
+            self._candidates.observe(hosts)
+        rows = _narrow(hosts, columns, request, ranking, state)
+        ranked = [hosts[row] for row in rows]
+
+        log_spill = functools.partial(
+            self._log.spill, spec.instance_uuid, spec.project_id
+        )
+        if claiming:
+            self._log.draw(spec, ranking, ranked[0], state.unseen.hosts)
+            if (ranking.step(rows[0]) or 0) >= placement.Step.MIXED:
+                log_spill(ranked[0])
+        if state.occupancy.shards.matter and not request.directed:
+            steps = {hosts[row]: _step(ranking, columns, row) for row in rows}
+            ranked = fallbacks.Fallbacks(
+                steps, request, state.occupancy, claiming, log_spill
+            ).hosts()
+        state.record(spec.instance_uuid, ranked)
         return ranked
 
-    def _report(
-        self,
-        spec: objects.RequestSpec,
-        ranking: placement.Ranking,
-        chosen: host_manager.HostState,
-    ) -> None:
-        LOG.info(
-            'Drew host=%(host)s node=%(node)s for instance=%(instance)s '
-            'project=%(project)s draw=%(draw)s open=%(open)d',
-            {
-                'host': chosen.host,
-                'node': chosen.nodename,
-                'instance': spec.instance_uuid,
-                'project': spec.project_id,
-                'draw': self._settings.draw,
-                'open': len(ranking.open_rows),
-            },
-        )
-        count, wanted = ranking.order.eligible_count, self._settings.open_hosts
-        if count < wanted and not convert.is_directed(spec):
-            self._warn_few_hosts(
-                count=count, instance=spec.instance_uuid, wanted=wanted
-            )
+
+def places(
+    hosts: HostStates, spec: objects.RequestSpec, settings: placement.Settings
+) -> list[int]:
+    """Return each host's place in the filter's ranking, from 0.
+
+    The filter decides and the weigher repeats that, because Nova skips the
+    weighers when one host is left.
+    """
+    state = batch.OF[spec]
+    ranked = state.unweighed if state else ()
+    if set(ranked) != set(hosts):
+        ranked = _draw_among_nodes(hosts, spec, settings)
+    place = {host: number for number, host in enumerate(ranked)}
+    return [place[host] for host in hosts]
+
+
+def _draw_among_nodes(
+    hosts: HostStates, spec: objects.RequestSpec, settings: placement.Settings
+) -> HostStates:
+    """Rank the nodes of a forced host, for which Nova ran no filter."""
+    request = convert.to_request(spec, alternates=0)
+    columns = placement.Hosts(
+        node=np.array([host.uuid for host in hosts], dtype=np.bytes_),
+        vectors=lambda rows: usage.vectors(
+            [hosts[r] for r in rows], request.demand
+        ),
+        shard=np.full(len(hosts), tenants.EMPTY),
+        running=np.array([host.num_instances > 0 for host in hosts]),
+    )
+    uniform = dataclasses.replace(settings, draw=placement.Draw.UNIFORM)
+    return [
+        hosts[row] for row in placement.rank(columns, request, uniform).rows
+    ]
+
+
+def _rank(
+    hosts: HostStates,
+    spec: objects.RequestSpec,
+    request: placement.Request,
+    state: batch.Batch,
+    claiming: bool,
+) -> tuple[placement.Hosts, placement.Ranking]:
+    """Rank the hosts, and again whenever an empty first choice is not."""
+    occupancy = state.occupancy
+    while True:
+        columns = convert.to_hosts(hosts, spec, state)
+        ranking = placement.rank(columns, request, occupancy.shards.settings)
+        if not (claiming and occupancy.shards.matter and len(ranking.rows)):
+            return columns, ranking
+        first = ranking.rows[0]
+        if columns.shard[first] != tenants.EMPTY or occupancy.reserve(
+            hosts[first].uuid
+        ):
+            return columns, ranking
+
+
+def _narrow(
+    hosts: HostStates,
+    columns: placement.Hosts,
+    request: placement.Request,
+    ranking: placement.Ranking,
+    state: batch.Batch,
+) -> list[int]:
+    """Return the ranking's rows, without those that the batch can't need."""
+    rows: list[int] = ranking.rows.tolist()
+    # Each instance of a batch leaves one host fewer to keep in reserve.
+    if state.instance is not None and not state.narrowed:
+        return rows
+    kept = placement.needed(columns, request, ranking, state.taken.total())
+    needed = list(itertools.compress(rows, kept[ranking.rows].tolist()))
+    if state.instance is None:
+        state.narrowed = len(needed) < len(
+            rows
+        ) and usage.vectors_cover_offers(hosts[row] for row in needed)
+    if not state.narrowed:
+        return rows
+    state.leave_out(columns.shard[~kept])
+    return needed
+
+
+def _step(
+    ranking: placement.Ranking, columns: placement.Hosts, row: int
+) -> placement.Step:
+    # The uniform draw keeps only dedicated projects apart.
+    empty = columns.shard[row] == tenants.EMPTY
+    return ranking.step(row) or (
+        placement.Step.EMPTY if empty else placement.Step.HOME
+    )

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import pathlib
+import weakref
+
 from nova import context
 from nova import objects
 from oslo_config import cfg
@@ -10,18 +14,76 @@ from oslo_log import log as logging
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.conf import options
+from clr_scheduler.conf import startup
 from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.labels import watcher
+from clr_scheduler.nova_adapter import hierarchy
 
 LOG = logging.getLogger(__name__)
 
+_NO_POLICY = label_policy.Policy()
 
-def watch(conf: cfg.ConfigOpts) -> watcher.Watcher:
-    """Load the policy that nova.conf names, and follow its edits."""
+
+class Source:
+    """The policy in force, and the tree of projects that it applies to."""
+
+    def __init__(
+        self, conf: cfg.ConfigOpts, path: pathlib.Path | None
+    ) -> None:
+        self.hierarchy = hierarchy.Hierarchy(conf)
+        self._watcher = path and watcher.Watcher(
+            path, _warn_of_unmatched_names
+        )
+
+    def policy(self) -> label_policy.Policy:
+        """Return the policy. Raises Refused rather than give an older one."""
+        try:
+            return self._watcher.current() if self._watcher else _NO_POLICY
+        except (exception.InvalidPolicy, OSError) as error:
+            raise exception.Refused(
+                f'the policy in force could not be loaded: {error}'
+            ) from None
+
+
+#: Nova builds the label filter first, which leaves its Source here.
+_OF_LABEL_FILTER = weakref.WeakValueDictionary[int, Source]()
+
+
+def for_labels(conf: cfg.ConfigOpts) -> Source:
+    """Load the policy that nova.conf names, which must be there."""
+    source = _OF_LABEL_FILTER[id(conf)] = _load(conf)
+    if source.policy().dedicates and not startup.wants_placement(conf):
+        raise exception.InvalidConfiguration(
+            [
+                f'[filter_scheduler] enabled_filters lacks {startup.FILTER}, '
+                f'which "dedicated" in the policy needs. Add it and its '
+                f'weigher, or remove that key.'
+            ]
+        )
+    return source
+
+
+def for_placement(conf: cfg.ConfigOpts) -> Source:
+    """Share the label filter's policy, or else load one if there is a file."""
+    if startup.LABEL_FILTER in conf.filter_scheduler.enabled_filters:
+        return _OF_LABEL_FILTER.get(id(conf)) or _load(conf)
+    if not (name := conf.find_file(conf.clr_scheduler.policy_file)):
+        return Source(conf, None)
+    try:
+        return _load(conf)
+    except exception.InvalidConfiguration as error:
+        # A file left over from the label filter must not stop a scheduler.
+        with contextlib.suppress(OSError):
+            if b'dedicated' not in pathlib.Path(name).read_bytes().lower():
+                LOG.warning('Running without a policy. %s', *error.problems)
+                return Source(conf, None)
+        raise
+
+
+def _load(conf: cfg.ConfigOpts) -> Source:
     path = conf.clr_scheduler.policy_file
     try:
-        path = options.policy_path(conf)
-        return watcher.Watcher(path, on_load=_warn_of_unmatched_names)
+        return Source(conf, path := options.policy_path(conf))
     except exception.InvalidPolicy as error:
         raise exception.InvalidConfiguration(
             [f'[clr_scheduler] policy_file is {path}, but {error}']

@@ -63,8 +63,8 @@ class Summaries:
             if summary['parent_provider_uuid'] is None
         ]
 
-    def hosts(self, nodes: Sequence[str]) -> placement.Hosts:
-        """All that is known of these nodes without their HostStates."""
+    def hosts(self, nodes: Sequence[str], **columns: Any) -> placement.Hosts:
+        """Lay out these nodes for placement, without their HostStates."""
         return placement.Hosts(
             node=np.array(nodes, dtype=np.bytes_),
             vectors=lambda rows: self.vectors(
@@ -72,6 +72,7 @@ class Summaries:
             ),
             running=self.running(nodes),
             offered=np.ones(len(nodes), dtype=bool),
+            **columns,
         )
 
 

@@ -24,7 +24,7 @@ LOG = logging.getLogger(__name__)
 #: A request that makes no progress for this long holds up no others.
 PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.01
-_COLLECT_SECONDS = 2
+_COLLECT_SECONDS = 0.25
 
 
 class Turn:
@@ -36,6 +36,7 @@ class Turn:
         self._thread = threading.get_ident()
         self._hosts: set[host_manager.HostState] = set()
         self._progress = time.monotonic()
+        self._collect_after = _COLLECT_SECONDS
         self._ended = False
 
     def offer(self, hosts: Iterable[host_manager.HostState]) -> None:
@@ -56,7 +57,12 @@ class Turn:
             or sum(map(usage.placed_by_batch, self._hosts)) >= self._count
         ):
             return True
-        if stuck := time.monotonic() - self._progress > PATIENCE_SECONDS:
+        idle = time.monotonic() - self._progress
+        if self._hosts and idle > self._collect_after:
+            # The traceback of a failure can hold the RequestSpec in a cycle.
+            gc.collect()
+            self._collect_after = 2 * (time.monotonic() - self._progress)
+        if stuck := idle > PATIENCE_SECONDS:
             LOG.warning(
                 'A request made no claim in %d seconds, and the next goes '
                 'ahead. Together they may pass a limit of a task filter.',
@@ -75,13 +81,7 @@ class Queue:
     def take(self, turn: Turn) -> None:
         """Wait until the turn before is over, and begin this one."""
         with self._lock:
-            collect_at = time.monotonic() + _COLLECT_SECONDS
             while self._last and not self._last.is_over():
                 time.sleep(_POLL_SECONDS)
-                if time.monotonic() > collect_at:
-                    # The traceback of a failure can hold its RequestSpec in a
-                    # reference cycle.
-                    gc.collect()
-                    collect_at = time.monotonic() + _COLLECT_SECONDS
             turn.offer(())
             self._last = turn

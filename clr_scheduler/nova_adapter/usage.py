@@ -1,6 +1,7 @@
 """Read a host's capacity and usage from its HostState."""
 
 from collections.abc import Iterable
+from collections.abc import Mapping
 from collections.abc import Sequence
 
 from nova.scheduler import host_manager
@@ -10,6 +11,7 @@ from clr_scheduler import placement
 from clr_scheduler.placement import model
 
 _COUNTED = frozenset(placement.RESOURCES)
+_PROJECT = 'num_proj_'
 DISK = placement.RESOURCES.index('DISK_GB')
 
 Known = dict[host_manager.HostState, tuple[float, ...]]
@@ -58,23 +60,18 @@ def _read(host: host_manager.HostState, disk: float) -> tuple[float, ...]:
     )
 
 
-def have_project(
-    hosts: Iterable[host_manager.HostState], project: str
-) -> model.Mask:
-    """Which hosts last reported an instance of the project."""
-    key = f'num_proj_{project}'
-    return np.array(
-        [int(getattr(host, 'stats', {}).get(key, 0)) > 0 for host in hosts]
-    )
+def projects(host: host_manager.HostState) -> dict[str, int]:
+    """Return how many instances of each project the host last reported."""
+    return counts(getattr(host, 'stats', {}))
 
 
-def projects(host: host_manager.HostState) -> list[str]:
-    """Return the projects that the host last reported an instance of."""
-    return [
-        key.removeprefix('num_proj_')
-        for key, count in getattr(host, 'stats', {}).items()
-        if key.startswith('num_proj_') and int(count) > 0
-    ]
+def counts(stats: Mapping[str, str]) -> dict[str, int]:
+    """Return the number of instances by project in a compute node's stats."""
+    return {
+        key[len(_PROJECT) :]: number
+        for key, count in stats.items()
+        if key.startswith(_PROJECT) and (number := int(count)) > 0
+    }
 
 
 def placed_by_batch(host: host_manager.HostState) -> int:

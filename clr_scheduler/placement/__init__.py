@@ -12,11 +12,18 @@ from clr_scheduler.placement.model import GroupPolicy
 from clr_scheduler.placement.model import Hosts
 from clr_scheduler.placement.model import Request
 from clr_scheduler.placement.model import Settings
+from clr_scheduler.placement.model import Spill
+from clr_scheduler.placement.model import Step
+from clr_scheduler.placement.model import TenantKind
 from clr_scheduler.placement.model import merge_cpus
 from clr_scheduler.placement.model import vector
 from clr_scheduler.placement.ranking import Ranking
+from clr_scheduler.placement.ranking import order
 from clr_scheduler.placement.ranking import rank
 from clr_scheduler.placement.reserve import needed
+from clr_scheduler.placement.tenants import Tenant
+from clr_scheduler.placement.tenants import shard_of
+from clr_scheduler.placement.tenants import shard_of_host
 
 __all__ = [
     'GROUP_QUOTA',
@@ -28,8 +35,15 @@ __all__ = [
     'Ranking',
     'Request',
     'Settings',
+    'Spill',
+    'Step',
+    'Tenant',
+    'TenantKind',
     'merge_cpus',
     'needed',
+    'order',
     'rank',
+    'shard_of',
+    'shard_of_host',
     'vector',
 ]

@@ -8,7 +8,7 @@ from clr_scheduler.placement import model
 def room(
     hosts: model.Hosts, demand: model.Amounts, rows: model.Indexes
 ) -> model.Amounts:
-    """How many more instances these hosts take, as far as can be told."""
+    """Return how many more instances these hosts take, as far as is known."""
     placed = 0 if hosts.placed is None else hosts.placed[rows]
     asked = demand > 0
     counted: model.Amounts
@@ -32,7 +32,7 @@ def room(
 
 
 def fits(hosts: model.Hosts, demand: model.Amounts) -> model.Mask:
-    """Which hosts have room for one, reading as few vectors as it can."""
+    """Return which hosts have room for one, reading few vectors."""
     known = np.zeros(len(hosts), dtype=bool)
     if hosts.offered is not None:
         known |= hosts.offered
@@ -44,22 +44,26 @@ def fits(hosts: model.Hosts, demand: model.Amounts) -> model.Mask:
     return known
 
 
-def free_part(
-    hosts: model.Hosts, demand: model.Amounts, rows: model.Indexes
-) -> model.Amounts:
-    """How much of each host is free, in the scarcest resource asked for."""
+def crowded(
+    hosts: model.Hosts,
+    demand: model.Amounts,
+    settings: model.Settings,
+    rows: model.Indexes,
+    headroom: float,
+) -> model.Mask:
+    """Return which hosts are closed, or would be left too little headroom."""
     capacity, used = hosts.vectors(rows)
-    asked = demand > 0
-    taken = used[:, asked] / np.maximum(capacity[:, asked], 1)
-    free: model.Amounts = 1 - taken.max(axis=1, initial=0)
-    # Never 0: Placement may offer a host that the vector shows as full.
-    return np.maximum(free, 0.01)
+    tight = (demand > 0) & (used + demand > (1 - headroom) * capacity)
+    found = np.asarray(tight.any(axis=1))
+    if settings.largest_flavor is not None:
+        found |= closed(hosts, settings.largest_flavor, rows)
+    return found
 
 
 def closed(
     hosts: model.Hosts, largest_flavor: model.Amounts, rows: model.Indexes
 ) -> model.Mask:
-    """Step 3(c) of Figure 1: which hosts the largest flavor no longer fits."""
+    """Return which hosts the largest flavor no longer fits: Figure 1, 3(c)."""
     capacity, used = hosts.vectors(rows)
     # A host with shared CPUs alone must not close for lack of dedicated ones.
     counted = (largest_flavor > 0) & (capacity > 0)

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import dataclasses
 import enum
 from typing import Any
-from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+
+from clr_scheduler.placement import hashing
 
 Amounts = npt.NDArray[np.float64]
 Indexes = npt.NDArray[np.intp]
@@ -33,11 +34,45 @@ def merge_cpus(amounts: Amounts) -> Amounts:
 
 
 class Draw(enum.StrEnum):
+    """The values of ``draw``."""
+
     SHARDED = 'sharded'
     UNIFORM = 'uniform'
 
 
+class Spill(enum.StrEnum):
+    """The values of ``spill``."""
+
+    ALLOW = 'allow'
+    REFUSE = 'refuse'
+
+
+class TenantKind(enum.StrEnum):
+    """The values of ``tenant``."""
+
+    PROJECT = 'project'
+    DOMAIN = 'domain'
+
+
+class Step(enum.IntEnum):
+    """What a host is to a shard. The sharded draw tries them in this order."""
+
+    #: A home host that holds only this shard.
+    HOME = 1
+    EMPTY_HOME = 2
+    #: A host of another home that holds only this shard.
+    BORROWED = 3
+    #: An empty host of another home.
+    EMPTY = 4
+    #: It holds several shards already. This and the next are a spill.
+    MIXED = 5
+    #: It holds one other shard.
+    FOREIGN = 6
+
+
 class GroupPolicy(enum.StrEnum):
+    """The policies of Nova's server groups."""
+
     AFFINITY = 'affinity'
     ANTI_AFFINITY = 'anti-affinity'
     SOFT_AFFINITY = 'soft-affinity'
@@ -53,10 +88,14 @@ class GroupPolicy(enum.StrEnum):
 TOGETHER = GroupPolicy.AFFINITY, GroupPolicy.SOFT_AFFINITY
 #: Nova's default quota on the members of a server group.
 GROUP_QUOTA = 10
+#: Why a tenant that hoards is kept off a host.
+HOARDING = 'its tenant is alone on many hosts that are under half full'
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options of ``[clr_scheduler]`` that placement uses."""
+
     #: λ
     open_hosts: int = 32
     draw: Draw = Draw.SHARDED
@@ -65,28 +104,35 @@ class Settings:
     secret: bytes = dataclasses.field(default=b'', repr=False)
     #: The paper's unit vector. A host closes once it no longer fits.
     largest_flavor: Amounts | None = None
+    spill: Spill = Spill.ALLOW
+    tenant: TenantKind = TenantKind.PROJECT
+    #: 0 turns probation off.
+    probation_days: float = 7
 
     @property
-    def max_open_hosts(self) -> int:
-        """The largest size that the open set can take."""
-        # The cap lets the hosts behind it drain when load falls.
-        return self.open_hosts * (3 if self.draw is Draw.SHARDED else 1)
+    def shards(self) -> int:
+        """S: how many shards the established tenants are in."""
+        return max(self.open_hosts // self.hosts_per_project, 1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Request:
+    """The instance that is being placed."""
+
     project: str
+    #: Its tenant's, from ``tenants.shard_of``.
+    shard: int = 0
     #: What one instance takes.
     demand: Amounts
     #: How many instances the batch holds.
     count: int = 1
     group: GroupPolicy | None = None
     group_id: str = ''
-    #: Other instances of the batch or the server group already have hosts.
-    follows: bool = False
-    #: Whether the project has another instance on any host, even a full one.
-    #: It may be slow, so it is asked only when the answer matters.
-    has_instances: Callable[[], bool] = lambda: False
+    #: An administrator has named the host, so nothing forbids it.
+    directed: bool = False
+    #: Whether its tenant has reached ``hoarding.limit``. That takes hosts that
+    #: the request does not fit, so it can't be told from the Hosts.
+    is_hoarding: Callable[[], bool] = lambda: False
     #: How many hosts a failed build may go on to.
     alternates: int = 0
 
@@ -114,15 +160,23 @@ class Hosts:
     #: applied and this batch included. Reading them is most of the cost of a
     #: decision, and few rows need it.
     vectors: Callable[[Indexes], tuple[Amounts, Amounts]]
+    #: Whose each host is, from ``tenants.shard_of_host``, this batch included.
+    shard: Column
     running: Mask
+    #: ``hashing.of_nodes``, if the caller has kept it.
+    node_hash: hashing.Hashes | None = None
+    #: It looks empty, but was lately drawn for another shard.
+    promised: Mask | None = None
+    #: The part of the pool that is empty, if these are only some of its hosts.
+    empty_share: float | None = None
     #: Placement had room for one instance before the batch began.
     offered: Mask | None = None
     #: Placement has since turned down a claim by this batch.
     refused: Mask | None = None
     #: How many instances of this batch the host has taken.
     placed: Column | None = None
-    #: It holds an instance of the request's project, this batch included.
-    own: Mask | None = None
+    #: How many of the project's instances it holds, this batch included.
+    own: Column | None = None
     #: How many other members of the request's server group it holds.
     members: Column | None = None
     #: How many members the task filters would let it take.
@@ -142,11 +196,11 @@ class Hosts:
 
     @property
     def rows(self) -> Indexes:
+        """The index of every row."""
         return np.arange(len(self))
 
-
-class Offer(NamedTuple):
-    #: The hosts to draw from, and then those to fall back on.
-    rows: Indexes
-    #: One for each of the first rows, which are drawn in proportion to them.
-    weights: Amounts
+    def hashes(self, secret: bytes) -> hashing.Hashes:
+        """Return each node's keyed hash."""
+        if self.node_hash is None:
+            return hashing.of_nodes(secret, self.node)
+        return self.node_hash

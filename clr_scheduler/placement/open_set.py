@@ -3,7 +3,7 @@
 Two kinds of key make up the order. *Class* keys come first, and only the best
 class is ever open: a launch must not go to a host that lacks room, or that
 breaks a soft group, just to make up the number. *Preference* keys order the
-hosts inside a class, and never shrink the open set below λ.
+hosts inside a class.
 """
 
 import dataclasses
@@ -16,72 +16,94 @@ from clr_scheduler.placement import model
 
 @dataclasses.dataclass(frozen=True)
 class Order:
+    """The hosts in order, before anything is left to chance."""
+
     #: Every host's row, best first. The open set is the head of it.
     rows: model.Indexes
     #: The class at each place in ``rows``: 0 for the best, and rising.
     classes: model.Indexes
-    open_count: int
-    #: How many hosts with room the best class has.
+    #: How many hosts have room and suit the request best, spills aside.
     eligible_count: int
-    #: The host just behind the open set is as good as the last in it.
-    has_spare: bool
+    open_count: int = 0
+    #: Under the sharded draw, each row's model.Step.
+    steps: model.Column | None = None
+
+    @property
+    def best(self) -> int:
+        """How many hosts the best class has."""
+        return int(np.searchsorted(self.classes, 1))
+
+    @property
+    def open_rows(self) -> model.Indexes:
+        """The rows of the open set."""
+        return self.rows[: self.open_count]
 
 
-def order(
+def uniform(
     hosts: model.Hosts, request: model.Request, settings: model.Settings
 ) -> Order:
-    fits = capacity.fits(hosts, request.demand)
-    class_keys = _class_keys(hosts, fits, request)
-    preference_keys = [] if hosts.score is None else [-hosts.score]
-    keys = [*class_keys, *preference_keys, ~hosts.running, hosts.node]
-    rows = np.lexsort(keys[::-1])
+    """Order the hosts as Figure 1 does. The first λ of them are open."""
+    found = sort(hosts, request, [~hosts.running, hosts.node])
+    rows = found.rows
     if settings.largest_flavor is not None:
-        wanted = settings.max_open_hosts + request.count
+        wanted = settings.open_hosts + request.count
         closed = _closed(hosts, rows, settings.largest_flavor, wanted)
-        preference_keys.insert(0, closed)
-        rows = rows[
-            np.lexsort([key[rows] for key in [*class_keys, closed][::-1]])
-        ]
-    classes = _runs(class_keys, rows)
-
-    best_class = int(np.searchsorted(classes, 1))
-    open_count = min(settings.open_hosts, best_class)
-    # These hosts are powered anyway, so a wider open set costs nothing.
-    reach = rows[open_count - 1 : min(settings.max_open_hosts + 1, best_class)]
-    as_good = reach[_runs(preference_keys, reach) == 0][1:]
-    running = int(np.count_nonzero(hosts.running[as_good]))
-    wider = min(running, settings.max_open_hosts - open_count)
-    return Order(
-        rows,
-        classes,
-        open_count + wider,
-        eligible_count=best_class if fits[rows[0]] else 0,
-        has_spare=wider < len(as_good),
+        rows = rows[np.lexsort((closed[rows], found.classes))]
+    return dataclasses.replace(
+        found,
+        rows=rows,
+        open_count=min(settings.open_hosts, found.best),
     )
 
 
-def _class_keys(
-    hosts: model.Hosts, fits: model.Mask, request: model.Request
-) -> list[model.Column]:
+def sort(
+    hosts: model.Hosts,
+    request: model.Request,
+    preferences: list[model.Column],
+    spill: model.Column | None = None,
+) -> Order:
+    """Sort the hosts by class, then by score, and then by these keys.
+
+    ``spill`` outranks all that a tenant can wish for, but not his tier.
+    """
+    fits = capacity.fits(hosts, request.demand)
     musts: list[model.Column | None] = [hosts.refused, ~fits]
     wishes: list[model.Column | None] = [hosts.remote, hosts.fallback]
-    members = np.zeros(len(hosts)) if hosts.members is None else hosts.members
+    if spill is not None:
+        wishes = [hosts.fallback, spill, hosts.remote]
     if request.group is model.GroupPolicy.SOFT_ANTI_AFFINITY:
         # While some host has no member, this class is exactly what the hard
         # policy's filter would leave.
-        wishes.append(members)
+        wishes.append(hosts.members)
     elif request.group in model.TOGETHER:
-        # The first member picks the host for all that follow it.
-        room = capacity.room(hosts, request.demand, hosts.rows)
-        if hosts.allowance is not None:
-            room = np.minimum(room, hosts.allowance)
-        headroom = np.where(
-            members > 0, np.inf, np.minimum(room, request.headroom)
-        )
+        members, headroom = _headroom(hosts, request)
         if request.group is model.GroupPolicy.AFFINITY:
             musts.append(headroom < request.count)
         wishes += [-members, -headroom]
-    return [key for key in musts + wishes if key is not None]
+
+    class_keys = [key for key in musts + wishes if key is not None]
+    scores = [] if hosts.score is None else [-hosts.score]
+    rows = np.lexsort([*class_keys, *scores, *preferences][::-1])
+    eligible = fits.copy()
+    for key in class_keys:
+        if key is not spill:
+            eligible &= key == key[rows[0]]
+    return Order(
+        rows, _runs(class_keys, rows), int(np.count_nonzero(eligible))
+    )
+
+
+def _headroom(
+    hosts: model.Hosts, request: model.Request
+) -> tuple[model.Column, model.Amounts]:
+    """Return each host's members of the group, and its room for more."""
+    members = np.zeros(len(hosts)) if hosts.members is None else hosts.members
+    # The first member picks the host for all that follow it.
+    room = capacity.room(hosts, request.demand, hosts.rows)
+    if hosts.allowance is not None:
+        room = np.minimum(room, hosts.allowance)
+    room = np.minimum(room, request.headroom)
+    return members, np.where(members > 0, np.inf, room)
 
 
 def _closed(
@@ -90,7 +112,7 @@ def _closed(
     largest_flavor: model.Amounts,
     wanted: int,
 ) -> model.Mask:
-    """Look down ``rows`` until enough hosts are not closed.
+    """Return which hosts are closed, looking down ``rows`` for enough others.
 
     The request can't get as far as the rest, so they count as closed unread.
     """

@@ -1,58 +1,150 @@
 """One placement decision: order, open set, draw, alternates."""
 
+from collections.abc import Callable
 import dataclasses
 import os
 
 import numpy as np
 
-from clr_scheduler.placement import draws
+from clr_scheduler.placement import hashing
 from clr_scheduler.placement import model
 from clr_scheduler.placement import open_set
+from clr_scheduler.placement import shards
+from clr_scheduler.placement import tenants
+from clr_scheduler.placement.model import Step
+
+#: Returns that many random bytes.
+Entropy = Callable[[int], bytes]
+
+#: How each draw orders the hosts, and how many it opens.
+ORDERS = {
+    model.Draw.SHARDED: shards.order,
+    model.Draw.UNIFORM: open_set.uniform,
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Ranking:
-    #: Every host's row: the drawn host, then claim retries and alternates.
+    """The hosts to try for one instance, and how they came to be."""
+
+    #: The drawn row, then those for claim retries and alternates. Forbidden
+    #: rows are left out, so there may be none.
     rows: model.Indexes
     #: The order before the draw, which depends on host state alone.
     order: open_set.Order
-    offer: model.Offer
+    #: The open rows that had a chance. They all had the same.
+    drawn_from: model.Indexes
+    #: For each reason to forbid hosts, the rows that it holds for.
+    forbidden: dict[str, model.Mask]
 
     @property
     def open_rows(self) -> model.Indexes:
-        return self.order.rows[: self.order.open_count]
+        """The rows of the open set."""
+        return self.order.open_rows
 
     @property
     def chances(self) -> dict[int, float]:
         """How likely each row was to be drawn, if it had a chance."""
-        shares = self.offer.weights / self.offer.weights.sum()
-        return dict(
-            zip(self.offer.rows.tolist(), shares.tolist(), strict=False)
-        )
+        rows = self.drawn_from.tolist()
+        return {row: 1 / len(rows) for row in rows}
+
+    def step(self, row: int) -> Step | None:
+        """Return the step that leads to a row. None without shards."""
+        steps = self.order.steps
+        return None if steps is None else Step(steps[row])
+
+
+def order(
+    hosts: model.Hosts, request: model.Request, settings: model.Settings
+) -> open_set.Order:
+    """Order one or more hosts, whether they are forbidden or not."""
+    # A bare-metal node is never shared, so it needs no shard.
+    draw = settings.draw if request.demand.any() else model.Draw.UNIFORM
+    return ORDERS[draw](hosts, request, settings)
 
 
 def rank(
     hosts: model.Hosts,
     request: model.Request,
     settings: model.Settings,
-    entropy: draws.Entropy = os.urandom,
+    entropy: Entropy = os.urandom,
 ) -> Ranking:
     """Rank one or more hosts for the next instance of a request.
 
     Only a simulation passes ``entropy``. The default has no state that
     forked workers could inherit or a tenant could learn.
     """
-    order = open_set.order(hosts, request, settings)
+    found = order(hosts, request, settings)
+    if forbidden := _forbidden(hosts, request, settings, found):
+        found = _without(found, np.any(list(forbidden.values()), axis=0))
+    rows, opened = found.rows.copy(), found.open_rows
+    if not len(rows):
+        return Ranking(rows, found, rows, forbidden)
 
-    rows = order.rows.copy()
-    offer = draws.offer(hosts, order, request, settings)
-    drawn = draws.shuffled(offer, entropy)
-    rows[: len(drawn)] = drawn
+    keys = _draw_keys(hosts, request, settings, found)
+    luck = np.frombuffer(entropy(8 * len(opened)), dtype='<u8')
+    rows[: len(opened)] = opened[np.lexsort((luck, keys))]
     if hosts.failed_builds is not None:
         # A tenant can fail builds at will. If that moved the first choice, he
         # could herd the whole cloud onto the hosts that he spared.
         rest = rows[1:]
         rest[:] = rest[
-            np.lexsort((hosts.failed_builds[rest], order.classes[1:]))
+            np.lexsort((hosts.failed_builds[rest], found.classes[1:]))
         ]
-    return Ranking(rows, order, offer)
+    return Ranking(rows, found, opened[keys == keys.min()], forbidden)
+
+
+def _draw_keys(
+    hosts: model.Hosts,
+    request: model.Request,
+    settings: model.Settings,
+    found: open_set.Order,
+) -> model.Column:
+    """Return a key for each open host. Chance decides among the lowest."""
+    opened = found.open_rows
+    if request.group in model.TOGETHER and request.group_id:
+        # Members that launch at once must get one host. Nova made the group's
+        # UUID at random, so over groups the draw is still uniform.
+        hashes = hashing.of_nodes(settings.secret, hosts.node[opened])
+        name = f'{request.project} {request.group_id}'
+        return hashing.shuffled(hashes, settings.secret, name)
+    if found.steps is not None and hosts.own is not None:
+        # Keep the project level over its hosts.
+        return np.asarray(hosts.own[opened])
+    return np.zeros(len(opened))
+
+
+def _forbidden(
+    hosts: model.Hosts,
+    request: model.Request,
+    settings: model.Settings,
+    found: open_set.Order,
+) -> dict[str, model.Mask]:
+    if request.directed or not request.demand.any():
+        return {}
+    empty = hosts.shard == tenants.EMPTY
+    others = ~empty & (hosts.shard != request.shard)
+    rules = {}
+    if request.shard >= tenants.FIRST_DEDICATED:
+        rules['its project is dedicated, and the host holds others'] = others
+    else:
+        rules['the host holds a dedicated project'] = tenants.is_dedicated(
+            hosts.shard
+        )
+    if found.steps is not None:
+        if settings.spill is model.Spill.REFUSE:
+            rules['the host holds another shard, and spill = refuse'] = others
+        # Finding out may be slow, so ask only if it matters.
+        if (empty | others)[found.open_rows].any() and request.is_hoarding():
+            rules[model.HOARDING] = empty | others
+    return {reason: rows for reason, rows in rules.items() if rows.any()}
+
+
+def _without(found: open_set.Order, out: model.Mask) -> open_set.Order:
+    kept = ~out[found.rows]
+    classes = found.classes[kept]
+    if len(classes):
+        classes = classes - classes[0]
+    left = dataclasses.replace(found, rows=found.rows[kept], classes=classes)
+    count = min(found.open_count, left.best)
+    return dataclasses.replace(left, open_count=count)

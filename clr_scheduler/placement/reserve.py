@@ -1,4 +1,4 @@
-"""Which hosts a request may yet need, so that the rest can be dropped.
+"""Tell which hosts a request may yet need, so that the rest can be dropped.
 
 Nova asks Placement once for a whole batch, and never gets back a host that a
 filter dropped. Dropping is only for speed: it spares every later filter and
@@ -21,7 +21,6 @@ RACE_CLAIMS = 512
 def needed(
     hosts: model.Hosts,
     request: model.Request,
-    settings: model.Settings,
     ranked: ranking.Ranking,
     done: int = 0,
 ) -> model.Mask:
@@ -33,7 +32,7 @@ def needed(
     # An instance closes at most one host, so the open set moves at most one
     # place down the order for each. Placement vouches for one instance on
     # each host, so these hold the batch even if the vectors are wrong.
-    head = max(settings.max_open_hosts, RACE_HOSTS) + count
+    head = max(ranked.order.open_count, RACE_HOSTS) + count
     order = ranked.order.rows
     end, claims = 0, 0.0
     while end < len(order) and claims < RACE_CLAIMS + count:

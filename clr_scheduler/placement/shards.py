@@ -1,100 +1,103 @@
-"""The sharded draw: each project keeps to a few hosts of its own.
+"""The sharded draw: Figure 1 in each shard, on hosts that no other shard has.
 
-A keyed hash gives each pair of a project and a node a fixed *lot* between 0
-and 1. A project goes to the hosts with its lowest lots, so launching again
-leads it back to the same ones.
+Hosts lie on a ring, by a keyed hash. Each shard's home is one arc of it.
 """
 
-import functools
-import hmac
+import dataclasses
 
 import numpy as np
-import numpy.typing as npt
 
 from clr_scheduler.placement import capacity
+from clr_scheduler.placement import hashing
 from clr_scheduler.placement import model
+from clr_scheduler.placement import open_set
+from clr_scheduler.placement import tenants
+from clr_scheduler.placement.model import Step
 
-#: A host with this part free holds few instances worth reaching, and takes
-#: many launches to fill.
-ROOMY = 0.75
-
-_OWN, _IN_SHARD, _ROOMY, _SPARE, _OTHER = range(5)
-
-
-def lots(
-    nodes: npt.NDArray[np.bytes_], key: str, secret: bytes
-) -> model.Amounts:
-    """Rendezvous hashing: a node's lot does not depend on the other nodes."""
-    known = _lots_of(key, secret)
-    return np.array([known[node] for node in nodes.tolist()])
+#: The part of the ring that is home to the shards on probation.
+PROBATION_SHARE = 0.25
+#: A host is crowded once less than this part of it would stay free.
+HEADROOM = 1 / 16
+#: How much all projects lean to the start of a home, so that its end drains.
+#: More would save hosts, but tell an attacker where in a shard to wait.
+LEAN = 0.5
+#: Empty hosts are scarce once they are less than this part of a pool.
+SCARCE = 0.25
 
 
-def offer(
-    hosts: model.Hosts,
-    rows: model.Indexes,
-    open_count: int,
-    request: model.Request,
-    settings: model.Settings,
-) -> model.Offer:
-    """Order the open rows, and the spare one behind them if there is one."""
-    k = settings.hosts_per_project
-    lot = lots(hosts.node[rows], request.project, settings.secret)
-    free = capacity.free_part(hosts, request.demand, rows)
-    # A project needs few roomy hosts, and makes them less likely for others.
-    weight = np.minimum(free, ROOMY) ** 3
-    wait = exponential(lot)
+def order(
+    hosts: model.Hosts, request: model.Request, settings: model.Settings
+) -> open_set.Order:
+    """Order the hosts for a request. The first k of them are open."""
+    hashes = hosts.hashes(settings.secret)
+    home, depth, distance = _homes(hashes, request.shard, settings)
+    steps = _steps(hosts.shard, home, request.shard)
+    empty, spill = hosts.shard == tenants.EMPTY, steps >= Step.MIXED
+    share = empty.mean() if hosts.empty_share is None else hosts.empty_share
+    scarce = share < SCARCE
 
-    # The shard is a fixed part of all hosts. A project leaves it only for
-    # hosts that few others use, so filling its own gains it little.
-    in_shard = lot < (k + 1) / settings.open_hosts
-    kind = np.where(in_shard, _IN_SHARD, _OTHER)
-    kind[~in_shard & (free >= ROOMY)] = _ROOMY
-    own = np.zeros(len(rows), bool) if hosts.own is None else hosts.own[rows]
-    kind[own] = _OWN
-    kind[open_count:] = _SPARE
-    # Further hosts lean to the fuller ones, where first launches seldom go.
-    ranked = np.lexsort(
-        (np.where(kind == _IN_SHARD, wait * np.sqrt(free), wait), kind)
+    # A crowded host waits behind the empty ones, but never uses them up.
+    turn = steps.astype(float)
+    rows = np.flatnonzero(~empty & ~spill)
+    crowded = capacity.crowded(hosts, request.demand, settings, rows, HEADROOM)
+    turn[rows[crowded]] = Step.EMPTY + (-0.5 if scarce else 0.5)
+
+    # Inside a step, each project has its own order of its shard's hosts. All
+    # of a shard open empty hosts in one order, and so share them.
+    place = hashing.shuffled(hashes, settings.secret, request.project)
+    place += LEAN * depth
+    if hosts.own is not None:
+        place -= (1 + LEAN) * (hosts.own > 0)
+    borrowing = hashing.shuffled(hashes, settings.secret, str(request.shard))
+    place = np.where(empty, depth, place)
+    # The first half of a home is what its shard opens next.
+    place = np.where(steps == Step.EMPTY, borrowing + (depth < 0.5), place)
+    if hosts.promised is not None:
+        turn[empty & hosts.promised] = Step.EMPTY + 0.75
+    # A spill keeps probation apart from the rest while it can.
+    probation = settings.shards <= request.shard < tenants.FIRST_DEDICATED
+    other_kind = tenants.on_probation(hosts.shard, settings) != probation
+    place = np.where(spill, distance + other_kind, place)
+
+    found = open_set.sort(
+        hosts, request, [turn, place], spill=np.where(spill, steps, 0)
     )
-
-    if (owned := np.count_nonzero(own[:open_count])) >= k:
-        return model.Offer(rows[ranked], weight[ranked[:k]])
-    if not (owned or request.follows):
-        fair = _capped(weight[:open_count], settings.open_hosts)
-        pool = np.argsort(wait[:open_count] / fair)[:k]
-        # A project that has filled its hosts looks like a new one from here.
-        if _OTHER not in kind[pool] or not request.has_instances():
-            rest = np.ones(len(rows), dtype=bool)
-            rest[pool] = False
-            ranked = np.concatenate([pool, ranked[rest[ranked]]])
-            return model.Offer(rows[ranked], np.ones(len(pool)))
-    # One more host, and only then those that the project has.
-    ranked[: owned + 1] = np.roll(ranked[: owned + 1], 1)
-    return model.Offer(rows[ranked], np.ones(1))
+    first = steps[found.rows[: min(settings.hosts_per_project, found.best)]]
+    # No host is mixed, nor a scarce one borrowed, just to have k open.
+    costly = (first == Step.FOREIGN) | (scarce & (first == Step.EMPTY))
+    count = 1 + int(np.argmax([*costly[1:], True]))
+    return dataclasses.replace(found, open_count=count, steps=steps)
 
 
-def exponential(uniform: model.Amounts) -> model.Amounts:
-    """Divided by weights, the least of these falls on each in proportion."""
-    return -np.log1p(-uniform)
+def _steps(shard: model.Column, home: model.Mask, own: int) -> model.Column:
+    steps = np.where(shard < 0, Step.MIXED.value, Step.FOREIGN.value)
+    steps[shard == own] = Step.BORROWED
+    steps[shard == tenants.EMPTY] = Step.EMPTY
+    # Step.HOME and Step.EMPTY_HOME are two ahead of those.
+    steps[home & (steps < Step.MIXED)] -= 2
+    return steps
 
 
-def _capped(weights: model.Amounts, open_hosts: int) -> model.Amounts:
-    """Cut the largest weights until none is above 1/λ of their sum."""
-    shares = min(open_hosts, len(weights))
-    sums = np.cumsum(np.sort(weights))[-shares:]
-    cap = float((sums / np.arange(1, shares + 1)).min())
-    return np.minimum(weights, cap)
+def _homes(
+    hashes: hashing.Hashes, shard: int, settings: model.Settings
+) -> tuple[model.Mask, model.Amounts, model.Amounts]:
+    """Return which hosts are the shard's home, and two numbers for each.
 
-
-class _Lots(dict[bytes, float]):
-    def __init__(self, key: str, secret: bytes) -> None:
-        self._key = hmac.digest(secret, key.encode(), 'sha256')
-
-    def __missing__(self, node: bytes) -> float:
-        digest = hmac.digest(self._key, node, 'sha256')
-        lot = self[node] = int.from_bytes(digest[:6]) / 2**48
-        return lot
-
-
-#: A batch asks for the same lots once for each instance.
-_lots_of = functools.lru_cache(maxsize=256)(_Lots)
+    They are how far into its own home a host lies, from 0 to 1, and how far
+    round the ring it is from the shard's.
+    """
+    count, angle = settings.shards, hashing.fraction(hashes)
+    if settings.probation_days:
+        where = np.interp(
+            angle, [0, 1 - PROBATION_SHARE, 1], [0, count, 2 * count]
+        )
+        count *= 2
+    else:
+        where = angle * count
+    number = np.floor(where)
+    away = np.abs(where - (shard % count + 0.5))
+    return (
+        number == shard,
+        where - number,
+        np.minimum(away, count - away) / count,
+    )

@@ -17,6 +17,7 @@ projects:
 #    label: {level: internal, compartments: [research], tier: preferred}
 #    clearance: {level: secret, compartments: [research, hr]}
 #    trusted: true
+#    dedicated: false
 
 # The folder "policies" has some to start from.
 task_filters:

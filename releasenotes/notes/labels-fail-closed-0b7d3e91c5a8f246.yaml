@@ -21,6 +21,11 @@ upgrade:
     reserve much, the first is lower and the second higher than before. Review
     limits on them, and on ``host.free_*``, which now follow Placement.
   - |
+    Task filters' expressions ignore case, so review any that tell hosts apart
+    by it. A ``matches`` pattern is refused if it has the flag ``-i``, or if it
+    is put together from parts of which one has an escape such as ``\S``.
+    ``clr doctor`` finds those before you upgrade.
+  - |
     Snapshots have version 2. Version 1 still opens.
   - |
     Install this release on MapReduce workers too, and finish running jobs

@@ -21,10 +21,10 @@ from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.nova_adapter.fast import records
-from tests import base as common
+from tests import base as test_base
 from tests import fleet
 from tests.functional import base
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 PROJECTS = {
     'plain': {},
@@ -58,7 +58,7 @@ class FleetTestCase(base.TestCase):
         """Each instance's node, or None. The claims are given back."""
         admin = context.get_admin_context()
         instances = instances or [
-            nova.new_uuid() for _ in range(spec.num_instances)
+            nova_objects.new_uuid() for _ in range(spec.num_instances)
         ]
         try:
             chosen = scheduler.select_destinations(
@@ -172,13 +172,16 @@ class DifferentialTest(FleetTestCase):
         return schedulers
 
     def random_request(self, rng):
-        instances = [nova.new_uuid() for _ in range(rng.choice([1, 1, 4]))]
+        instances = [
+            nova_objects.new_uuid() for _ in range(rng.choice([1, 1, 4]))
+        ]
         policy = rng.choice([None] * 4 + list(placement.GroupPolicy))
         spec = fleet.request(
             len(instances),
             (rng.choice([1, 4, 40]), 512, 1),
             project=rng.choices(list(PROJECTS), [4, 2, 2, 1])[0],
-            instance_group=policy and nova.group(policy.value, instances),
+            instance_group=policy
+            and nova_objects.group(policy.value, instances),
         )
         if policy == 'soft-anti-affinity':
             spec.instance_group.members += self.residents[::2]
@@ -216,7 +219,9 @@ class FastTest(FleetTestCase):
 
     def test_a_soft_group_looks_only_as_far_as_hosts_without_members(self):
         self.start_fleet(200, open_hosts=2)
-        members = {host.name: nova.new_uuid() for host in self.hosts[:30]}
+        members = {
+            host.name: nova_objects.new_uuid() for host in self.hosts[:30]
+        }
         hosts = self.manager.host_manager
         hosts._instance_info = {
             name: {'instances': {member: None}, 'updated': True}
@@ -227,7 +232,7 @@ class FastTest(FleetTestCase):
                 hosts, 'host_state_cls', wraps=hosts.host_state_cls
             )
         ).mock
-        group = nova.group('soft-anti-affinity', members.values())
+        group = nova_objects.group('soft-anti-affinity', members.values())
         (node,) = self.select(
             self.manager, fleet.request(instance_group=group)
         )
@@ -275,7 +280,7 @@ class FastTest(FleetTestCase):
         )
 
     def test_fifty_launches_on_many_schedulers_stay_under_the_cap(self):
-        rules = common.ROOT / 'etc/nova/policies/cap-untrusted.yaml'
+        rules = test_base.ROOT / 'etc/nova/policies/cap-untrusted.yaml'
         self.start_fleet(6, policy=rules.read_text())
         # Schedulers on different machines share no lock.
         self.patch(
@@ -289,7 +294,7 @@ class FastTest(FleetTestCase):
                 ((chosen,),) = self.manager.select_destinations(
                     context.get_admin_context(),
                     spec_obj=fleet.request(),
-                    instance_uuids=[nova.new_uuid()],
+                    instance_uuids=[nova_objects.new_uuid()],
                     return_objects=True,
                 )
                 return chosen.nodename
@@ -316,9 +321,9 @@ class FastTest(FleetTestCase):
                 for h in self.hosts[2:-1]
             ]
         )
-        members = [nova.new_uuid() for _ in range(3)]
+        members = [nova_objects.new_uuid() for _ in range(3)]
         spec = fleet.request(
-            3, instance_group=nova.group('anti-affinity', members)
+            3, instance_group=nova_objects.group('anti-affinity', members)
         )
         self.assertEqual(
             {self.hosts[n].name for n in (0, 1, -1)},
@@ -402,6 +407,6 @@ class FastTest(FleetTestCase):
         error = self.assertRaises(
             exception.InvalidConfiguration,
             self.cloud.restart_scheduler,
-            self.nova_conf(common.LABELS_ALONE),
+            self.nova_conf(test_base.LABELS_ALONE),
         )
         self.assertIn('or run nova-scheduler', str(error))

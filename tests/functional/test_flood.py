@@ -6,10 +6,10 @@ import threading
 
 from oslo_config import cfg
 
-from tests import base as common
+from tests import base as test_base
 from tests.functional import base
 
-POLICY = (common.ROOT / 'etc/nova/policies/cap-untrusted.yaml').read_text()
+POLICY = (test_base.ROOT / 'etc/nova/policies/cap-untrusted.yaml').read_text()
 TRUSTED = '0f3c2b6a9d7e4c1f8a5b3d2e1c0f9a8b'
 
 
@@ -58,6 +58,12 @@ class FloodTest(base.TestCase):
         self.assertEqual(['host0'], self.launch('three'))
         self.assertNoValidHost('large')
 
+    def test_a_flavor_that_overrides_its_size_counts_in_full(self):
+        self.start_cloud(hosts=1)
+        self.admin.create_flavor('two', 1, 512, 1, {'resources:VCPU': '2'})
+        self.launch('two')
+        self.assertNoValidHost('two')
+
     def test_a_rebuild_is_not_charged_again(self):
         self.start_cloud(hosts=1)
         server, *_ = self.tenant.launch('small', 3)
@@ -84,7 +90,7 @@ class FloodTest(base.TestCase):
 
     def test_batches_at_once_with_the_label_filter_alone(self):
         self.FAST = False
-        self.start(2, common.LABELS_ALONE, policy=POLICY, slots=40)
+        self.start(2, test_base.LABELS_ALONE, policy=POLICY, slots=40)
         load = self.launch_at_once([self.tenant] * 3, count=3)
         self.assertEqual(dict.fromkeys(self.order, 3), load)
 
@@ -121,7 +127,7 @@ class FloodTest(base.TestCase):
         self.assertNotIn('made no claim', self.cloud.log)
 
     def test_reserved_memory_is_no_load(self):
-        rules = common.ROOT / 'etc/nova/policies/load-limit.yaml'
+        rules = test_base.ROOT / 'etc/nova/policies/load-limit.yaml'
         self.start(0, policy=rules.read_text())
         cfg.CONF.set_override('reserved_host_memory_mb', 30208)
         # Instances may have 2,560 MiB, so the fifth of 512 would find 80%.

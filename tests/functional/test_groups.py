@@ -1,6 +1,6 @@
 """Server groups of all four kinds."""
 
-from tests import base as common
+from tests import base as test_base
 from tests.functional import base
 
 
@@ -44,7 +44,7 @@ class GroupTest(base.TestCase):
         self.assertNoValidHost(hints=group)
 
     def test_soft_anti_affinity_doubles_up_only_when_it_must(self):
-        self.start(4, common.FEW_WEIGHERS, open_hosts=2)
+        self.start(4, test_base.FEW_WEIGHERS, open_hosts=2)
         group = self.group('soft-anti-affinity')
         self.assertEqual(sorted(self.order), self.launch(count=4, hints=group))
         self.assertEqual(sorted(self.order), self.launch(count=4, hints=group))

@@ -6,7 +6,6 @@ import fixtures
 from nova.scheduler import utils as scheduler_utils
 from oslo_utils.fixture import uuidsentinel
 
-from clr_scheduler.nova_adapter import instances
 from tests.functional import base
 
 
@@ -263,23 +262,3 @@ class LargeCloudTest(base.TestCase):
 
         self.before_filters(rivals)
         self.assertLessEqual(set(self.launch(count=3)), set(self.order[60:62]))
-
-
-class OtherInstancesTest(base.TestCase):
-    def test_only_scheduled_instances_of_the_project_count(self):
-        self.start(2)
-        seen = []
-        self.before_filters(
-            lambda spec: seen.append(
-                instances.project_has_others(
-                    spec.project_id, spec.instance_uuid
-                )
-            )
-        )
-        first, second = self.tenant.launch('small', 2)
-        (third,) = self.tenant.launch('small')
-        self.launch(tenant=self.cloud.tenant('other'))
-        for each in first, second:
-            self.tenant.delete(each)
-        self.migrate(third)
-        self.assertEqual([False, True, False, False], seen)

@@ -6,10 +6,10 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 
 import fixtures
 
+from clr_scheduler.common import polling
 from tests import base
 
 BIN = pathlib.Path(sys.executable).parent
@@ -17,6 +17,12 @@ BIN = pathlib.Path(sys.executable).parent
 
 def run(*command):
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def catches(process, number):
+    """Whether a signal has its handler. No log line tells when that is."""
+    status = pathlib.Path(f'/proc/{process.pid}/status').read_text()
+    return int(re.search(r'SigCgt:\s(\w+)', status)[1], 16) >> number - 1 & 1
 
 
 class ProcessTest(base.TestCase):
@@ -85,8 +91,9 @@ class ProcessTest(base.TestCase):
             ('join new ServiceGroup member|Caught SIGHUP', signal.SIGTERM),
         ):
             self.assertTrue(any(re.search(words, x) for x in scheduler.stdout))
-            # Nothing is logged when the signal handlers are back in place.
-            time.sleep(3)
+            self.assertTrue(
+                any(catches(scheduler, then) for _ in polling.polls(60))
+            )
             scheduler.send_signal(then)
         scheduler.communicate()
         self.assertEqual(0, scheduler.returncode)

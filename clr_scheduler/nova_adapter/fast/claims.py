@@ -1,7 +1,7 @@
-"""Check the task filters again after each claim, and give back a bad one.
+"""Check a host again after each claim, and give back a bad one.
 
-Of two claims that pass a limit together, the later one sees the earlier. So
-the limit holds among any number of workers, with no lock between them.
+Of two claims that clash, the later one sees the earlier. So task filters'
+limits and shards hold among any number of workers, with no lock between them.
 """
 
 from __future__ import annotations
@@ -16,25 +16,25 @@ import weakref
 from nova import context as nova_context
 from oslo_concurrency import lockutils
 
-#: Given an instance and the providers of its claim, gives None if the hosts'
-#: usage does not matter, or else a test of whether the claim is admitted now.
+#: Given an instance and the providers of its claim, gives None if other
+#: claims do not matter, or else a test of whether the claim is admitted now.
 Recheck = Callable[[str, Collection[str]], Callable[[], bool] | None]
 
 _ATTEMPTS = 8
 _PAUSE_SECONDS = 0.1
 
-_RECHECKS: weakref.WeakKeyDictionary[nova_context.RequestContext, Recheck] = (
-    weakref.WeakKeyDictionary()
-)
+_RECHECKS: weakref.WeakKeyDictionary[
+    nova_context.RequestContext, tuple[Recheck, ...]
+] = weakref.WeakKeyDictionary()
 
 
-def check(context: nova_context.RequestContext, recheck: Recheck) -> None:
+def check(context: nova_context.RequestContext, *rechecks: Recheck) -> None:
     """Have every claim that is made with this context checked."""
-    _RECHECKS[context] = recheck
+    _RECHECKS[context] = rechecks
 
 
 class CheckingClient:
-    """Nova's Placement client, with claims that obey the task filters."""
+    """Nova's Placement client, with claims that are checked."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -59,9 +59,18 @@ class CheckingClient:
                 )
             )
 
-        wanted, recheck = request['allocations'], _RECHECKS.get(context)
-        if not (admitted := recheck and recheck(instance, wanted)):
+        wanted = request['allocations']
+        tests = [
+            test
+            for recheck in _RECHECKS.get(context, ())
+            if (test := recheck(instance, wanted))
+        ]
+        if not tests:
             return claim()
+
+        def admitted() -> bool:
+            return all(test() for test in tests)
+
         # The lock only spares this worker's own requests from colliding.
         with lockutils.lock(f'clr-claim-{min(wanted)}', do_log=False):
             for attempt in range(1, _ATTEMPTS + 1):

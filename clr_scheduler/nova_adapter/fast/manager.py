@@ -22,12 +22,13 @@ from nova.scheduler import manager
 from oslo_config import cfg
 
 from clr_scheduler.common import exception
-from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import convert
+from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import label_filter
 from clr_scheduler.nova_adapter import per_request
 from clr_scheduler.nova_adapter import preferences
+from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import host_state
@@ -96,7 +97,6 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         # The limit only bounds the HostStates, and it would cut the order.
         CONF.set_override('max_placement_results', None, 'scheduler')
         super().__init__(*args, **kwargs)
-        self._settings = options.settings(CONF)
         self.host_manager._get_computes_for_cells = records.computes_for_cells
         self.host_manager.host_state_cls = host_state.LazyHostState
         *others, self._open_filter = self.host_manager.enabled_filters
@@ -153,13 +153,19 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         known = summaries.OF[spec_obj] = summaries.Summaries(
             provider_summaries
         )
-        hosts = _SEARCH[spec_obj] = search.Search(
-            known,
-            convert.to_request(spec_obj, CONF.scheduler.max_attempts - 1),
-            self._settings,
-        )
+        try:
+            state = self._open_filter.placer.begin(spec_obj)
+            if state.occupancy.shards.matter:
+                cells = self.host_manager.cells.values()
+                state.occupancy.add(residents.nodes(context, cells))
+        except exception.Refused as reason:
+            decision_log.refusal(spec_obj, str(reason))
+            return []
+        hosts = _SEARCH[spec_obj] = search.Search(known, state)
         # Nova makes the request's claims with this very context.
-        claims.check(context, label_filter.OF[spec_obj].recheck)
+        claims.check(
+            context, label_filter.OF[spec_obj].recheck, state.occupancy.recheck
+        )
         return hosts.host_states(build)
 
     def _get_sorted_hosts(
@@ -197,7 +203,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
                 break
             shortfall = order.shortfall(best)
             if not (shortfall or exhaustive or liked.expected):
-                order.stopped_early = True
+                order.stop()
                 break
             # Guess that as many will fail again, and double after a blank.
             size = (

@@ -5,22 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection
 from collections.abc import Iterable
 from typing import Any
-import weakref
 
 from nova import context as nova_context
 from nova import objects
 from nova.db.main import api as db
 from nova.db.main import models
 from nova.objects import base
-from oslo_log import log as logging
 import sqlalchemy
 
-LOG = logging.getLogger(__name__)
-
-#: A request loads nodes in several pages, and waits for a hung cell only once.
-_FAILED_CELLS: weakref.WeakKeyDictionary[
-    nova_context.RequestContext, set[str]
-] = weakref.WeakKeyDictionary()
+from clr_scheduler.nova_adapter import databases
 
 
 def computes_for_cells(
@@ -29,21 +22,11 @@ def computes_for_cells(
     compute_uuids: Collection[str] | None,
 ) -> tuple[dict[str, Any], dict[str, objects.Service]]:
     """Takes the place of ``HostManager._get_computes_for_cells``."""
-    failed = _FAILED_CELLS.setdefault(context, set())
-    cells = [cell for cell in cells if cell.uuid not in failed]
-    results = nova_context.scatter_gather_cells(
-        context, cells, nova_context.CELL_TIMEOUT, _load, compute_uuids
+    results = databases.in_each_cell(context, cells, _load, compute_uuids)
+    return (
+        {cell: nodes for cell, (nodes, _) in results.items()},
+        {s.host: s for _, services in results.values() for s in services},
     )
-    nodes = {}
-    services: dict[str, objects.Service] = {}
-    for cell, result in results.items():
-        if nova_context.is_cell_failure_sentinel(result):
-            failed.add(cell)
-            LOG.warning('Cell %s did not give its compute nodes', cell)
-        else:
-            nodes[cell] = result[0]
-            services |= {service.host: service for service in result[1]}
-    return nodes, services
 
 
 def _load(

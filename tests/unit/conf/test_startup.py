@@ -12,14 +12,14 @@ from clr_scheduler import placement
 from clr_scheduler.common import exception
 from clr_scheduler.conf import options
 from tests import base
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 
 def filters(names):
     return f'[filter_scheduler]\nenabled_filters = {names}'
 
 
-class RefusalTest(nova.TestCase):
+class RefusalTest(nova_objects.TestCase):
     def assertRefused(self, extra, *words):
         error = self.assertRaises(
             exception.InvalidConfiguration, self.scheduler, extra
@@ -108,8 +108,8 @@ class RefusalTest(nova.TestCase):
         self.scheduler()
         folder = self.useFixture(fixtures.TempDir()).path
         pathlib.Path(folder, '50.conf').write_text('[clr_scheduler]\ndrew = x')
-        nova.CONF(['--config-dir', folder], default_config_files=[])
-        (problem,) = options.problems(nova.CONF)
+        nova_objects.CONF(['--config-dir', folder], default_config_files=[])
+        (problem,) = options.problems(nova_objects.CONF)
         self.assertIn('50.conf', problem)
 
     def test_no_error_shows_the_secret(self):
@@ -134,15 +134,19 @@ class RefusalTest(nova.TestCase):
         self.assertEqual(3, len(error.problems))
 
 
-class OptionsTest(nova.TestCase):
+class OptionsTest(nova_objects.TestCase):
     def test_shipped_fragment_works_and_states_the_defaults(self):
-        scheduler = nova.Scheduler(base.FRAGMENT)
-        self.assertEqual(placement.Settings(), options.settings(nova.CONF))
-        self.assertEqual([0], scheduler.rank([nova.host(0)], nova.spec()))
+        scheduler = nova_objects.Scheduler(base.FRAGMENT)
+        self.assertEqual(
+            placement.Settings(), options.settings(nova_objects.CONF)
+        )
+        self.assertEqual(
+            [0], scheduler.rank([nova_objects.host(0)], nova_objects.spec())
+        )
 
     def test_the_section_is_optional(self):
-        nova.Scheduler(base.FRAGMENT.partition('[clr_scheduler]')[0])
-        settings = options.settings(nova.CONF)
+        nova_objects.Scheduler(base.FRAGMENT.partition('[clr_scheduler]')[0])
+        settings = options.settings(nova_objects.CONF)
         self.assertEqual(
             (32, 'sharded', 2),
             (settings.open_hosts, settings.draw, settings.hosts_per_project),
@@ -150,7 +154,7 @@ class OptionsTest(nova.TestCase):
 
     def test_case_and_spaces_in_values(self):
         self.scheduler(draw='Uniform', largest_flavor='vcpu: 8, Disk_GB: 20')
-        settings = options.settings(nova.CONF)
+        settings = options.settings(nova_objects.CONF)
         self.assertIs(placement.Draw.UNIFORM, settings.draw)
         self.assertEqual([8, 0, 20, 0], settings.largest_flavor.tolist())
 

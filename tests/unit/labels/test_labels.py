@@ -3,7 +3,7 @@
 import random
 
 from tests import base
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 LEVELS = ['public', 'internal', 'confidential', 'secret']
 COMPARTMENTS = ['a', 'b', 'c']
@@ -19,8 +19,8 @@ CLEARED = {
 
 
 def host(number, *metadata, **kwargs):
-    return nova.host(
-        number, aggregates=map(nova.aggregate, metadata), **kwargs
+    return nova_objects.host(
+        number, aggregates=map(nova_objects.aggregate, metadata), **kwargs
     )
 
 
@@ -111,7 +111,7 @@ class Cases(random.Random):
         return keys
 
 
-class PropertyTest(nova.TestCase):
+class PropertyTest(nova_objects.TestCase):
     def test_the_filter_admits_exactly_what_the_rules_allow(self):
         rng = Cases(1995)
         projects = {f'p{n}': rng.project() for n in range(100)}
@@ -123,11 +123,15 @@ class PropertyTest(nova.TestCase):
             'clearance': {'level': 'public', 'compartments': []},
         }
         pool = [rng.aggregate() for _ in range(120)]
-        pool = [(plain, nova.aggregate(rng.keys(plain))) for plain in pool]
+        pool = [
+            (plain, nova_objects.aggregate(rng.keys(plain))) for plain in pool
+        ]
         fleet = {}
         for number in range(300):
             chosen = rng.sample(pool, rng.randint(0, 3))
-            state = nova.host(number, aggregates=[real for _, real in chosen])
+            state = nova_objects.host(
+                number, aggregates=[real for _, real in chosen]
+            )
             fleet[state] = [plain for plain, _ in chosen]
 
         admitted = 0
@@ -137,7 +141,7 @@ class PropertyTest(nova.TestCase):
             hints = {key: [value] for key, value in rng.keys(hint).items()}
             if rng.random() < 0.2:
                 hints['_nova_check_type'] = ['rebuild']
-            request = nova.spec(
+            request = nova_objects.spec(
                 project=name,
                 extra_specs=rng.keys(flavor),
                 scheduler_hints=hints,
@@ -155,9 +159,9 @@ class PropertyTest(nova.TestCase):
         self.assertTrue(5_000 < admitted < 50_000, admitted)
 
 
-class LabelTest(nova.TestCase):
+class LabelTest(nova_objects.TestCase):
     def test_lambda_is_kept_inside_a_label_class(self):
-        hosts = [nova.running(n) for n in range(8)]
+        hosts = [nova_objects.running(n) for n in range(8)]
         hosts += [host(n, {'clr:level': 'secret'}) for n in range(8, 14)]
         firsts = self.firsts_of_projects(
             {'label': {'level': 'secret'}}, hosts, open_hosts=4
@@ -165,7 +169,7 @@ class LabelTest(nova.TestCase):
         self.assertUniform(range(8, 12), firsts)
 
     def test_lambda_is_kept_inside_a_tier(self):
-        hosts = [nova.running(n) for n in range(200)]
+        hosts = [nova_objects.running(n) for n in range(200)]
         hosts += [host(n, {'clr:tiers': 'gold'}) for n in range(200, 206)]
         firsts = self.firsts_of_projects(
             {'label': {'tier': 'gold'}}, hosts, open_hosts=4
@@ -173,17 +177,20 @@ class LabelTest(nova.TestCase):
         self.assertUniform(range(200, 204), firsts)
 
     def firsts_of_projects(self, entry, hosts, **options):
-        projects = {nova.new_uuid(): entry for _ in range(400)}
-        scheduler = self.labelled({'projects': projects}, **options)
+        projects = {nova_objects.new_uuid(): entry for _ in range(400)}
+        scheduler = self.labelled(
+            {'projects': projects}, draw='uniform', **options
+        )
         return [
-            scheduler.choose(hosts, nova.spec(project=p)) for p in projects
+            scheduler.choose(hosts, nova_objects.spec(project=p))
+            for p in projects
         ]
 
     def test_a_tier_falls_back_only_once_its_hosts_are_full(self):
-        hosts = [nova.running(0), host(1, {'clr:tiers': 'silver'})]
+        hosts = [nova_objects.running(0), host(1, {'clr:tiers': 'silver'})]
         hosts.append(host(2, {'clr:tiers': 'silver,gold'}, size=(3, 9999, 99)))
         placed = self.labelled(CLEARED).place(
-            hosts, nova.spec(project='gold', num_instances=5)
+            hosts, nova_objects.spec(project='gold', num_instances=5)
         )
         self.assertEqual([2, 2, 2, 0, 0], [each[0] for each in placed])
         self.assertEqual(1, len(self.lines('Only 1 hosts were eligible')))
@@ -200,22 +207,23 @@ class LabelTest(nova.TestCase):
         }
         scheduler = self.labelled(CLEARED)
         self.assertEqual(
-            [1], scheduler.rank(hosts, nova.spec(scheduler_hints=hints))
+            [1],
+            scheduler.rank(hosts, nova_objects.spec(scheduler_hints=hints)),
         )
-        empty = nova.spec(scheduler_hints={'clr:level': []})
+        empty = nova_objects.spec(scheduler_hints={'clr:level': []})
         self.assertEqual([], scheduler.rank([host(0)], empty))
 
     def test_an_inverted_range_takes_nothing_and_warns_once(self):
         hosts = [host(0, {'clr:level': 'secret', 'clr:max_level': 'public'})]
         scheduler = self.labelled(CLEARED)
         for level in LEVELS:
-            request = nova.spec(extra_specs={'clr:level': level})
+            request = nova_objects.spec(extra_specs={'clr:level': level})
             self.assertEqual([], scheduler.rank(hosts, request))
         (line,) = self.lines('Host 0 takes no instances')
         self.assertIn("aggregate 'aggregate', clr:max_level is below", line)
 
     def test_a_move_is_refused_if_its_flavor_cannot_be_read(self):
-        request = nova.spec(requested_destination=nova.move())
+        request = nova_objects.spec(requested_destination=nova_objects.move())
         self.assertEqual([], self.labelled(CLEARED).rank([host(0)], request))
         self.assertEqual(
             1, len(self.lines('current flavor could not be read'))
@@ -233,13 +241,13 @@ class LabelTest(nova.TestCase):
         ]
         asked = {'clr:level': 'internal', 'clr:compartments': 'b'}
         self.assertEqual(
-            [0], scheduler.rank(hosts, nova.spec(extra_specs=asked))
+            [0], scheduler.rank(hosts, nova_objects.spec(extra_specs=asked))
         )
 
 
-class ReasonTest(nova.TestCase):
+class ReasonTest(nova_objects.TestCase):
     def reason(self, hosts, **kwargs):
-        request = nova.spec(**kwargs)
+        request = nova_objects.spec(**kwargs)
         self.assertEqual([], self.labelled(CLEARED).rank(hosts, request))
         (line,) = self.lines(request.instance_uuid)
         return line.split(': ', 1)[1]

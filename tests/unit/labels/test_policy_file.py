@@ -7,7 +7,7 @@ from clr_scheduler.labels import lattice
 from clr_scheduler.labels import policy
 from clr_scheduler.labels import policy_file
 from tests import base
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 ID = '0f3c2b6a9d7e4c1f8a5b3d2e1c0f9a8b'
 EXAMPLE = f"""\
@@ -191,7 +191,7 @@ class FormatTest(base.TestCase):
             self.assertRaises(exception.InvalidPolicy, parse, content)
 
 
-class StartTest(nova.TestCase):
+class StartTest(nova_objects.TestCase):
     def refusal(self, *args, **kwargs):
         error = self.assertRaises(
             exception.InvalidConfiguration, *args, **kwargs

@@ -8,7 +8,7 @@ from stevedore import extension
 
 from clr_scheduler.common import exception
 from tests import base
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 TRUSTED = '0f3c2b6a9d7e4c1f8a5b3d2e1c0f9a8b'
 
@@ -26,18 +26,18 @@ def policy(*expressions, **fields):
     }
 
 
-class ExpressionTest(nova.TestCase):
+class ExpressionTest(nova_objects.TestCase):
     def test_every_field_of_both_vectors(self):
-        host = nova.host(
+        host = nova_objects.host(
             7,
             (8, 1000, 100),
             (6, 600, 10),
             (2.0, 1.0, 1.0),
-            topology=nova.numa(8, 4, pinned=2),
+            topology=nova_objects.numa(8, 4, pinned=2),
             stats={'num_instances': 3},
             aggregates=[
-                nova.aggregate({'Dept': 'Sales, HR'}, 'Rack 1'),
-                nova.aggregate(
+                nova_objects.aggregate({'Dept': 'Sales, HR'}, 'Rack 1'),
+                nova_objects.aggregate(
                     {
                         'dept': 'ops',
                         'clr:max_level': 'secret',
@@ -70,7 +70,7 @@ class ExpressionTest(nova.TestCase):
             }
         }
         ranked = self.labelled(rules).rank(
-            [host], nova.spec((2, 100, 5), num_instances=4)
+            [host], nova_objects.spec((2, 100, 5), num_instances=4)
         )
         self.assertEqual([7], ranked, self.log.output)
 
@@ -86,18 +86,23 @@ class ExpressionTest(nova.TestCase):
             ('1.0 / host.load', 'failed with inf'),
             (f'{ten}.all(x, ' * 9 + 'true' + ')' * 9, 'budget exceeded'),
         ):
-            request = nova.spec()
+            request = nova_objects.spec()
             scheduler = self.labelled(policy('5', text))
-            self.assertEqual([], scheduler.rank([nova.host(0)], request), text)
+            self.assertEqual(
+                [], scheduler.rank([nova_objects.host(0)], request), text
+            )
             (line,) = self.lines(request.instance_uuid)
             self.assertIn('task filter f1', line)
             self.assertIn(word, line)
 
     def test_case_never_voids_a_comparison(self):
-        quarantine = nova.aggregate(
+        quarantine = nova_objects.aggregate(
             {'State': 'Quarantine', 'Owner': 'CORP\\Ops'}, 'Quarantine'
         )
-        hosts = [nova.host(0), nova.host(1, aggregates=[quarantine])]
+        hosts = [
+            nova_objects.host(0),
+            nova_objects.host(1, aggregates=[quarantine]),
+        ]
         hosts[1].host = 'Cmp-1'
         for test in (
             '"Quarantine" in host.aggregates',
@@ -125,63 +130,83 @@ class ExpressionTest(nova.TestCase):
                 self.assertEqual(
                     hosts[:1],
                     scheduler.host_manager.get_filtered_hosts(
-                        hosts, nova.spec()
+                        hosts, nova_objects.spec()
                     ),
                     test,
                 )
         self.assertEqual([], self.lines('failed'))
 
-    def test_a_computed_pattern_that_lower_case_would_change_is_refused(self):
-        error = self.assertRaises(
-            exception.InvalidConfiguration,
-            self.labelled,
-            policy('host.name.matches("^" + r"\\D")'),
-        )
-        self.assertIn('Give matches() its pattern as one string', str(error))
+    def test_a_pattern_that_cannot_ignore_case_is_refused(self):
+        for pattern, words in (
+            ('"^" + r"\\D"', 'Give matches() its pattern as one string'),
+            ('"(?-i)Cmp"', 'Remove the flag -i'),
+        ):
+            error = self.assertRaises(
+                exception.InvalidConfiguration,
+                self.labelled,
+                policy(f'host.name.matches({pattern})'),
+            )
+            self.assertIn(words, str(error))
 
     def test_scores_add_up_and_choose_the_open_set_but_not_the_draw(self):
         scheduler = self.labelled(
             policy('int(host.name) % 2 == 1 ? 10 : 1', 'int(host.name) + 1'),
             open_hosts=4,
+            draw='uniform',
         )
-        hosts = [nova.running(0), *(nova.host(n) for n in range(1, 7))]
+        hosts = [
+            nova_objects.running(0),
+            *(nova_objects.host(n) for n in range(1, 7)),
+        ]
         self.assertUniform({5, 3, 1, 6}, self.firsts(scheduler, hosts))
 
     def test_a_departments_filter_rules_only_its_hosts_and_attracts_nobody(
         self,
     ):
-        sales = nova.aggregate({}, 'Sales')
-        hosts = [nova.host(n, aggregates=[sales] * (n > 1)) for n in range(5)]
+        sales = nova_objects.aggregate({}, 'Sales')
+        hosts = [
+            nova_objects.host(n, aggregates=[sales] * (n > 1))
+            for n in range(5)
+        ]
         scheduler = self.labelled(
-            policy('task.vcpus < 4', aggregate='sales'), open_hosts=3
+            policy('task.vcpus < 4', aggregate='sales'),
+            open_hosts=3,
+            draw='uniform',
         )
         self.assertUniform(range(3), self.firsts(scheduler, hosts))
         self.assertEqual(
-            {0, 1}, set(scheduler.rank(hosts, nova.spec((4, 1, 1))))
+            {0, 1}, set(scheduler.rank(hosts, nova_objects.spec((4, 1, 1))))
         )
 
     def test_vetoes_hold_without_the_placement_pair(self):
         scheduler = self.labelled(
             policy('host.name != "1"'), base.LABELS_ALONE
         )
-        hosts = [nova.host(n) for n in range(3)]
-        self.assertEqual({0, 2}, set(scheduler.rank(hosts, nova.spec())))
+        hosts = [nova_objects.host(n) for n in range(3)]
+        self.assertEqual(
+            {0, 2}, set(scheduler.rank(hosts, nova_objects.spec()))
+        )
 
     def test_a_forged_rebuild_hint_skips_no_filter(self):
-        request = nova.spec(scheduler_hints={'_nova_check_type': ['rebuild']})
+        request = nova_objects.spec(
+            scheduler_hints={'_nova_check_type': ['rebuild']}
+        )
         self.assertEqual(
-            [], self.labelled(policy('false')).rank([nova.host(0)], request)
+            [],
+            self.labelled(policy('false')).rank(
+                [nova_objects.host(0)], request
+            ),
         )
 
     def test_a_forked_worker_evaluates_and_sees_edits(self):
         scheduler = self.labelled(policy('host.name == "0"'))
-        hosts = [nova.host(0), nova.host(1)]
+        hosts = [nova_objects.host(0), nova_objects.host(1)]
         context = multiprocessing.get_context('fork')
         ours, theirs = context.Pipe()
 
         def serve():
             while theirs.recv():
-                theirs.send(scheduler.rank(hosts, nova.spec()))
+                theirs.send(scheduler.rank(hosts, nova_objects.spec()))
 
         worker = context.Process(target=serve, daemon=True)
         worker.start()
@@ -192,13 +217,15 @@ class ExpressionTest(nova.TestCase):
             ours.send(True)
             self.assertTrue(ours.poll(60))
             self.assertEqual([name], ours.recv())
-            self.assertEqual([name], scheduler.rank(hosts, nova.spec()))
+            self.assertEqual(
+                [name], scheduler.rank(hosts, nova_objects.spec())
+            )
 
 
-class ShippedPolicyTest(nova.TestCase):
+class ShippedPolicyTest(nova_objects.TestCase):
     def fill(self, name, count, project='stranger'):
-        hosts = [nova.host(n, (100, 10**6, 1000)) for n in range(3)]
-        request = nova.spec(project=project, num_instances=count)
+        hosts = [nova_objects.host(n, (100, 10**6, 1000)) for n in range(3)]
+        request = nova_objects.spec(project=project, num_instances=count)
         return self.labelled(shipped(name)).place(hosts, request)
 
     def assertHolds(self, name, count, **kwargs):
@@ -212,9 +239,11 @@ class ShippedPolicyTest(nova.TestCase):
         self.assertHolds('load-limit', 3 * 80)
 
     def test_what_an_empty_host_reserves_is_no_load(self):
-        host = nova.host(0, used=(0, 60000, 0), stats={'num_instances': 0})
+        host = nova_objects.host(
+            0, used=(0, 60000, 0), stats={'num_instances': 0}
+        )
         scheduler = self.labelled(shipped('load-limit'))
-        self.assertEqual([0], scheduler.rank([host], nova.spec()))
+        self.assertEqual([0], scheduler.rank([host], nova_objects.spec()))
 
     def test_trusted_only(self):
         self.assertRaises(
@@ -229,16 +258,21 @@ class ShippedPolicyTest(nova.TestCase):
     def test_one_large_instance_cannot_leap_the_cap(self):
         scheduler = self.labelled(shipped('cap-untrusted'))
         self.assertEqual(
-            [], scheduler.rank([nova.host(0)], nova.spec((32, 1, 1)))
+            [],
+            scheduler.rank(
+                [nova_objects.host(0)], nova_objects.spec((32, 1, 1))
+            ),
         )
 
     def test_without_the_database_all_load_counts_as_untrusted(self):
         hosts = [
-            nova.host(n, used=(32, 1, 1), stats={f'num_proj_{project}': 1})
+            nova_objects.host(
+                n, used=(32, 1, 1), stats={f'num_proj_{project}': 1}
+            )
             for n, project in enumerate([TRUSTED, 'stranger'])
         ]
         scheduler = self.labelled(shipped('cap-untrusted'))
-        self.assertEqual([0], scheduler.rank(hosts, nova.spec()))
+        self.assertEqual([0], scheduler.rank(hosts, nova_objects.spec()))
 
 
 PLUGIN = """
@@ -251,7 +285,7 @@ def most_instances(limit):
 """
 
 
-class PluginTest(nova.TestCase):
+class PluginTest(nova_objects.TestCase):
     def setUp(self):
         super().setUp()
         site = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
@@ -270,13 +304,15 @@ class PluginTest(nova.TestCase):
         return self.labelled({'task_filters': [entry]})
 
     def test_a_plugin_gets_its_options_and_both_vectors(self):
-        hosts = [nova.host(0), nova.running(1)]
-        self.assertEqual([0], self.plugin(limit=1).rank(hosts, nova.spec()))
+        hosts = [nova_objects.host(0), nova_objects.running(1)]
+        self.assertEqual(
+            [0], self.plugin(limit=1).rank(hosts, nova_objects.spec())
+        )
 
     def test_an_exception_or_a_missing_result_vetoes(self):
         for vcpus, word in (13, "KeyError('unlucky')"), (14, 'with None'):
             ranked = self.plugin(limit=1).rank(
-                [nova.host(0)], nova.spec((vcpus, 1, 1))
+                [nova_objects.host(0)], nova_objects.spec((vcpus, 1, 1))
             )
             self.assertEqual([], ranked)
             self.assertIn(word, self.lines('Refused')[-1])

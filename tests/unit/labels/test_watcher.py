@@ -90,6 +90,22 @@ class InPlaceTest(WatcherTestCase):
         self.assertIs(self.first, self.watcher.current())
         self.assertIn('it is cut off', self.log.output)
 
+    def test_the_markers_do_not_vouch_for_what_follows_them(self):
+        whole = (
+            truncation.marked(WITHOUT_FILTERS)
+            + EXAMPLE[len(WITHOUT_FILTERS) :]
+        )
+        self.write(whole)
+        in_force = self.watcher.current()
+        self.write(whole[:-2])
+        self.assertIs(in_force, self.watcher.current())
+
+    def test_markers_count_with_any_line_end(self):
+        for end, word in ('\r', 'no'), ('\r\n', 'yes'):
+            content = truncation.marked(WITHOUT_FILTERS.replace('true', word))
+            self.write(content.replace('\n', end))
+            self.assertEqual(word == 'yes', self.trusted())
+
 
 class RenamedTest(InPlaceTest):
     def write(self, content):

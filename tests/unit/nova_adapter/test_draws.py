@@ -4,7 +4,7 @@ from concurrent import futures
 import multiprocessing
 import random
 
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 
 class FigureOne:
@@ -28,7 +28,7 @@ class FigureOne:
             self.open.add(self.empty.pop(0))
 
 
-class UniformTest(nova.TestCase):
+class UniformTest(nova_objects.TestCase):
     def test_open_set_is_that_of_figure_one(self):
         unit = (4, 4096, 40)
         for seed in range(8):
@@ -44,93 +44,48 @@ class UniformTest(nova.TestCase):
                 for _ in range(25)
             ]
             paper = FigureOne(sizes, count, unit)
-            hosts = [nova.host(n, size) for n, size in enumerate(sizes)]
+            hosts = [
+                nova_objects.host(n, size) for n, size in enumerate(sizes)
+            ]
             while paper.empty:
                 vm = tuple(rng.randint(1, each) for each in unit)
                 rng.shuffle(hosts)
-                ranked = scheduler.rank(hosts, nova.spec(vm))
+                ranked = scheduler.rank(hosts, nova_objects.spec(vm))
                 self.assertEqual(paper.open, set(ranked[:count]))
                 drawn = ranked[0]
                 paper.assign(drawn, vm)
-                hosts.pop(nova.numbers(hosts).index(drawn))
-                hosts.append(nova.host(drawn, sizes[drawn], paper.load[drawn]))
+                hosts.pop(nova_objects.numbers(hosts).index(drawn))
+                hosts.append(
+                    nova_objects.host(drawn, sizes[drawn], paper.load[drawn])
+                )
 
     def test_draw_is_uniform_beside_novas_weighers(self):
         hosts = [
-            nova.running(n, size=(16 * (n + 1), 8192 * (n + 1), 100))
+            nova_objects.running(n, size=(16 * (n + 1), 8192 * (n + 1), 100))
             for n in range(12)
         ]
         scheduler = self.scheduler(draw='uniform', open_hosts=4)
         self.assertUniform(
             range(4),
-            [scheduler.choose(hosts, nova.spec()) for _ in range(1200)],
+            [
+                scheduler.choose(hosts, nova_objects.spec())
+                for _ in range(1200)
+            ],
         )
 
     def test_closed_hosts_make_up_lambda_at_the_end(self):
-        hosts = [nova.host(n, used=(60, 1, 1)) for n in range(5)]
-        hosts.append(nova.host(5))
+        hosts = [nova_objects.host(n, used=(60, 1, 1)) for n in range(5)]
+        hosts.append(nova_objects.host(5))
         scheduler = self.scheduler(
             draw='uniform', open_hosts=3, largest_flavor='vcpu:8'
         )
         self.assertUniform({5, 0, 1}, self.firsts(scheduler, hosts))
 
 
-class ShardedTest(nova.TestCase):
-    def setUp(self):
-        super().setUp()
-        self.hosts = [nova.host(n) for n in range(12)]
-
-    def test_a_project_keeps_to_k_hosts(self):
-        scheduler = self.scheduler(open_hosts=10)
-        shard = scheduler.rank(self.hosts, nova.spec())[:2]
-        self.assertUniform(
-            shard,
-            [scheduler.choose(self.hosts, nova.spec()) for _ in range(400)],
-        )
-
-    def test_projects_share_the_open_hosts_evenly(self):
-        scheduler = self.scheduler(open_hosts=6)
-        self.assertUniform(range(6), self.firsts(scheduler, self.hosts, 900))
-
-    def test_running_hosts_widen_the_open_set_to_three_lambda(self):
-        scheduler = self.scheduler(open_hosts=2)
-        hosts = [nova.running(n) for n in range(9)]
-        self.assertUniform(range(6), self.firsts(scheduler, hosts, 600))
-
-    def test_lambda_holds_among_the_hosts_that_a_flavor_fits(self):
-        hosts = [nova.running(n, size=(4, 4096, 10)) for n in range(8)]
-        hosts += [nova.host(n) for n in range(8, 14)]
-        firsts = self.firsts(
-            self.scheduler(open_hosts=4), hosts, size=(8, 1, 1)
-        )
-        self.assertUniform(range(8, 12), firsts)
-
-    def test_lambda_holds_among_the_hosts_that_an_image_suits(self):
-        for host in self.hosts[6:]:
-            host.supported_instances = [['aarch64', 'qemu', 'hvm']]
-        image = nova.spec().image
-        image.properties.hw_architecture = 'aarch64'
-        scheduler = self.scheduler(open_hosts=4)
-        self.assertUniform(
-            range(6, 10), self.firsts(scheduler, self.hosts, image=image)
-        )
-
-    def test_secret_changes_the_shards_and_a_restart_does_not(self):
-        def shards(secret):
-            scheduler = self.scheduler(secret=secret)
-            return [
-                set(scheduler.rank(self.hosts, nova.spec(project=name))[:2])
-                for name in 'abcdef'
-            ]
-
-        self.assertEqual(shards('one'), shards('one'))
-        self.assertNotEqual(shards('one'), shards('two'))
-
-
-class OtherWeighersTest(nova.TestCase):
+class OtherWeighersTest(nova_objects.TestCase):
     def test_no_multiplier_picks_the_host(self):
-        favoured = nova.aggregate({'ram_weight_multiplier': '1e100'})
-        hosts = [nova.host(n) for n in range(6)]
+        favoured = nova_objects.aggregate({'ram_weight_multiplier': '1e100'})
+        hosts = [nova_objects.host(n) for n in range(6)]
         hosts[2].aggregates = hosts[5].aggregates = [favoured]
         scheduler = self.scheduler(
             '[filter_scheduler]\ncpu_weight_multiplier = -1e30\n'
@@ -138,43 +93,51 @@ class OtherWeighersTest(nova.TestCase):
             'weight_classes = clr_scheduler.weights.OpenServerWeigher,'
             'nova.scheduler.weights.all_weighers',
             open_hosts=4,
+            draw='uniform',
         )
         self.assertUniform(range(4), self.firsts(scheduler, hosts))
 
     def test_failed_builds_do_not_move_the_first_choice(self):
-        hosts = [nova.host(n, stats={'failed_builds': n}) for n in range(6)]
-        scheduler = self.scheduler(open_hosts=4)
+        hosts = [
+            nova_objects.host(n, stats={'failed_builds': n}) for n in range(6)
+        ]
+        scheduler = self.scheduler(draw='uniform', open_hosts=4)
         self.assertUniform(range(4), self.firsts(scheduler, hosts))
 
     def test_failed_builds_order_the_alternates(self):
         hosts = [
-            nova.host(n, stats={'failed_builds': int(n < 3)}) for n in range(6)
+            nova_objects.host(n, stats={'failed_builds': int(n < 3)})
+            for n in range(6)
         ]
-        first, *alternates = self.scheduler(open_hosts=3).place(
-            hosts, nova.spec()
-        )[0]
+        first, *alternates = self.scheduler(
+            draw='uniform', open_hosts=3
+        ).place(hosts, nova_objects.spec())[0]
         self.assertIn(first, range(3))
         self.assertEqual([3, 4], alternates)
 
     def test_a_request_leaves_nothing_for_the_next(self):
-        scheduler = self.scheduler(open_hosts=2)
+        scheduler = self.scheduler(draw='uniform', open_hosts=2)
         scheduler.place(
-            [nova.host(n) for n in range(50)], nova.spec(num_instances=5)
+            [nova_objects.host(n) for n in range(50)],
+            nova_objects.spec(num_instances=5),
         )
-        hosts = [nova.host(n) for n in range(3)]
+        hosts = [nova_objects.host(n) for n in range(3)]
         self.assertUniform(range(2), self.firsts(scheduler, hosts))
 
 
-class WorkersTest(nova.TestCase):
+class WorkersTest(nova_objects.TestCase):
     def setUp(self):
         super().setUp()
         self.worker = self.scheduler(draw='uniform', open_hosts=4)
-        self.hosts = [nova.host(n) for n in range(8)]
+        self.hosts = [nova_objects.host(n) for n in range(8)]
         # Whatever state a generator had is then there to be inherited.
-        self.worker.rank(self.hosts, nova.spec())
+        self.worker.rank(self.hosts, nova_objects.spec())
 
     def rankings(self, _=None):
-        return [self.worker.rank(self.hosts, nova.spec()) for _ in range(800)]
+        return [
+            self.worker.rank(self.hosts, nova_objects.spec())
+            for _ in range(800)
+        ]
 
     def assertIndependent(self, first, second):
         for ranked in first + second:
@@ -202,7 +165,7 @@ class WorkersTest(nova.TestCase):
 
     def test_interleaved_requests_keep_their_own_rankings(self):
         manager = self.worker.host_manager
-        requests = [nova.spec() for _ in range(20)]
+        requests = [nova_objects.spec() for _ in range(20)]
         filtered = [
             manager.get_filtered_hosts(self.hosts, r) for r in requests
         ]

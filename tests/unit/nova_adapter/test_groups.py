@@ -1,19 +1,19 @@
 """Server groups, on hosts where packing alone would do the wrong thing."""
 
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 
 def with_room(number, room, **kwargs):
-    return nova.host(number, used=(64 - room, 1, 1), **kwargs)
+    return nova_objects.host(number, used=(64 - room, 1, 1), **kwargs)
 
 
-class AffinityTest(nova.TestCase):
+class AffinityTest(nova_objects.TestCase):
     def first_members(self, hosts, policy='affinity', **kwargs):
         return self.firsts(
             self.scheduler(draw='uniform', open_hosts=3),
             hosts,
             200,
-            instance_group=nova.group(policy),
+            instance_group=nova_objects.group(policy),
             **kwargs,
         )
 
@@ -37,14 +37,16 @@ class AffinityTest(nova.TestCase):
         self.assertEqual(1, len(self.lines('Only 1 hosts were eligible')))
 
     def test_members_launched_at_once_draw_alike_but_groups_differ(self):
-        hosts = [nova.host(n) for n in range(3)]
+        hosts = [nova_objects.host(n) for n in range(3)]
         for draw in 'uniform', 'sharded':
             scheduler = self.scheduler(draw=draw, hosts_per_project=3)
             chosen = []
             for policy in ['affinity', 'soft-affinity'] * 100:
-                group = nova.group(policy)
+                group = nova_objects.group(policy)
                 (both,) = {
-                    scheduler.choose(hosts, nova.spec(instance_group=group))
+                    scheduler.choose(
+                        hosts, nova_objects.spec(instance_group=group)
+                    )
                     for _ in range(2)
                 }
                 chosen.append(both)
@@ -58,14 +60,14 @@ class AffinityTest(nova.TestCase):
             with_room(0, 14),
             with_room(1, 14),
             with_room(2, 18),
-            nova.host(3),
+            nova_objects.host(3),
         ]
         for among, count, expected in (hosts, 1, 3), (hosts[:3], 4, 2):
             firsts = self.firsts(
                 scheduler,
                 among,
                 40,
-                instance_group=nova.group('affinity'),
+                instance_group=nova_objects.group('affinity'),
                 num_instances=count,
             )
             self.assertEqual({expected}, set(firsts))
@@ -74,58 +76,61 @@ class AffinityTest(nova.TestCase):
         scheduler = self.labelled(
             {'projects': {'project': {'label': {'tier': 'gold'}}}}
         )
-        gold = nova.aggregate({'clr:tiers': 'gold'})
-        hosts = [with_room(0, 2, aggregates=[gold]), nova.host(1)]
+        gold = nova_objects.aggregate({'clr:tiers': 'gold'})
+        hosts = [with_room(0, 2, aggregates=[gold]), nova_objects.host(1)]
         for count, expected in (2, 0), (3, 1):
-            request = nova.spec(
-                instance_group=nova.group('affinity'), num_instances=count
+            request = nova_objects.spec(
+                instance_group=nova_objects.group('affinity'),
+                num_instances=count,
             )
             self.assertEqual(expected, scheduler.choose(hosts, request))
 
     def test_a_group_without_a_policy_is_no_group(self):
-        group = nova.group('none')
+        group = nova_objects.group('none')
         group.policy = None
         ranked = self.scheduler().rank(
-            [nova.host(0)], nova.spec(instance_group=group)
+            [nova_objects.host(0)], nova_objects.spec(instance_group=group)
         )
         self.assertEqual([0], ranked)
 
     def test_soft_affinity_follows_its_members_out_of_the_open_set(self):
-        members = [nova.new_uuid() for _ in range(3)]
-        hosts = [nova.running(n) for n in range(200)]
-        hosts[0] = nova.running(0, instances=members[:1])
+        members = [nova_objects.new_uuid() for _ in range(3)]
+        hosts = [nova_objects.running(n) for n in range(200)]
+        hosts[0] = nova_objects.running(0, instances=members[:1])
         hosts[190] = with_room(190, 1, instances=members[1:])
-        instances = [nova.new_uuid() for _ in range(3)]
-        request = nova.spec(
+        instances = [nova_objects.new_uuid() for _ in range(3)]
+        request = nova_objects.spec(
             num_instances=3,
-            instance_group=nova.group('soft-affinity', members + instances),
+            instance_group=nova_objects.group(
+                'soft-affinity', members + instances
+            ),
         )
         placed = self.scheduler().place(hosts, request, instances)
         self.assertEqual([190, 0, 0], [each[0] for each in placed])
 
     def test_a_moving_member_does_not_count_itself(self):
-        mover, other = nova.new_uuid(), nova.new_uuid()
+        mover, other = nova_objects.new_uuid(), nova_objects.new_uuid()
         hosts = [
-            nova.running(0, instances=[mover]),
-            nova.running(1, instances=[other]),
+            nova_objects.running(0, instances=[mover]),
+            nova_objects.running(1, instances=[other]),
         ]
         firsts = self.firsts(
             self.scheduler(),
             hosts,
             50,
             instance_uuid=mover,
-            instance_group=nova.group('soft-affinity', [mover, other]),
-            requested_destination=nova.move(),
+            instance_group=nova_objects.group('soft-affinity', [mover, other]),
+            requested_destination=nova_objects.move(),
         )
         self.assertEqual({1}, set(firsts))
 
 
-class AntiAffinityTest(nova.TestCase):
+class AntiAffinityTest(nova_objects.TestCase):
     def test_soft_reaches_exactly_the_hosts_that_hard_does(self):
-        members = [nova.new_uuid() for _ in range(2)]
-        hosts = [nova.running(n) for n in range(20)]
-        hosts[1] = nova.running(1, instances=members[:1])
-        hosts[4] = nova.running(4, instances=members[1:])
+        members = [nova_objects.new_uuid() for _ in range(2)]
+        hosts = [nova_objects.running(n) for n in range(20)]
+        hosts[1] = nova_objects.running(1, instances=members[:1])
+        hosts[4] = nova_objects.running(4, instances=members[1:])
         for draw in 'uniform', 'sharded':
             scheduler = self.scheduler(
                 draw=draw, open_hosts=3, hosts_per_project=3
@@ -134,7 +139,9 @@ class AntiAffinityTest(nova.TestCase):
                 {
                     scheduler.choose(
                         hosts,
-                        nova.spec(instance_group=nova.group(policy, members)),
+                        nova_objects.spec(
+                            instance_group=nova_objects.group(policy, members)
+                        ),
                     )
                     for _ in range(100)
                 }
@@ -144,13 +151,13 @@ class AntiAffinityTest(nova.TestCase):
             self.assertEqual(hard, soft)
 
     def test_soft_doubles_up_only_when_it_must(self):
-        instances = [nova.new_uuid() for _ in range(12)]
-        request = nova.spec(
+        instances = [nova_objects.new_uuid() for _ in range(12)]
+        request = nova_objects.spec(
             num_instances=12,
-            instance_group=nova.group('soft-anti-affinity', instances),
+            instance_group=nova_objects.group('soft-anti-affinity', instances),
         )
         placed = self.scheduler(open_hosts=2).place(
-            [nova.host(n) for n in range(6)], request, instances
+            [nova_objects.host(n) for n in range(6)], request, instances
         )
         chosen = [each[0] for each in placed]
         self.assertEqual([*range(6)], sorted(chosen[:6]))

@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import threading
 
+from keystoneauth1 import loading
 from nova import context
 
 from clr_scheduler.nova_adapter import hierarchy
@@ -46,17 +47,27 @@ class Keystone(server.BaseHTTPRequestHandler):
 
 
 class HierarchyTest(nova_objects.TestCase):
-    def start(self, policy=POLICY):
+    def start(self, policy=POLICY, **options):
         self.keystone = server.HTTPServer(('127.0.0.1', 0), Keystone)
         self.keystone.url = f'http://127.0.0.1:{self.keystone.server_port}'
         self.keystone.asked, self.keystone.status = [], 200
         threading.Thread(target=self.keystone.serve_forever).start()
         self.addCleanup(self.keystone.server_close)
         self.addCleanup(self.keystone.shutdown)
+        # They are required, and would stay so for later tests.
+        self.addCleanup(self.unregister_credentials)
         self.running = self.labelled(
             policy,
             f'[placement]\nauth_type = v3password\nuser_id = nova\n'
             f'password = x\nauth_url = {self.keystone.url}/v3',
+            **options,
+        )
+
+    def unregister_credentials(self):
+        nova_objects.CONF.clear()
+        required = loading.get_auth_plugin_conf_options('v3password')
+        nova_objects.CONF.unregister_opts(
+            [each for each in required if each.required], 'placement'
         )
 
     def hosts_of(self, project, **fields):
@@ -141,9 +152,46 @@ class HierarchyTest(nova_objects.TestCase):
             )
             self.assertEqual(hosts, self.hosts_of('leaf', context=token))
 
-    def test_a_project_that_keystone_lacks_is_asked_about_again(self):
+    def test_without_access_an_outage_stops_no_one(self):
         self.start()
-        self.assertEqual(PUBLIC, self.hosts_of('late'))
+        self.patch(hierarchy, 'LONG_PAUSE_SECONDS', 0)
+        for self.keystone.status in 403, 503:
+            self.assertEqual(PUBLIC, self.hosts_of('other'))
+
+    def test_an_outage_is_not_tried_again_soon_for_a_hosts_other_tenants(self):
+        self.start({'projects': {'top': {'trusted': True}}})
+        self.patch(hierarchy, 'OUTAGE_SECONDS', 0)
+        self.keystone.status = 503
+        for _ in range(3):
+            self.assertEqual([0], self.beside('other', 'top'))
+        self.assertEqual(['other'], self.keystone.asked)
+
+    def test_a_project_that_keystone_lacks_is_refused_and_asked_again(self):
+        self.start()
+        self.assertEqual([], self.hosts_of('late'))
+        self.assertEqual(1, len(self.lines('no such project. List its ID')))
         self.addCleanup(PARENTS.pop, 'late')
         PARENTS['late'] = 'top'
         self.assertEqual(SECRET, self.hosts_of('late'))
+
+    def test_a_domain_can_be_the_tenant(self):
+        self.start(
+            {'projects': {}}, tenant='domain', spill='refuse', open_hosts=10**6
+        )
+        for resident, hosts in ('other', [0]), ('gone', []):
+            self.assertEqual(hosts, self.beside(resident, 'leaf'))
+        self.keystone.status = 503
+        self.assertEqual([0], self.beside('child', 'other'))
+        self.assertEqual([], self.beside('child', 'unknown'))
+
+    def test_a_sub_project_of_a_dedicated_one_is_dedicated_by_itself(self):
+        self.start({'projects': {'top': {'dedicated': True}}})
+        self.assertEqual([], self.beside('child', 'other'))
+        self.assertEqual([], self.beside('child', 'top'))
+        self.assertEqual([0], self.beside('child', 'child'))
+        self.keystone.status = 503
+        self.assertEqual([], self.beside('leaf', 'other'))
+
+    def beside(self, resident, project):
+        host = nova_objects.running(0, stats={f'num_proj_{resident}': 1})
+        return self.running.rank([host], nova_objects.spec(project=project))

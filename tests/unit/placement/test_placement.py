@@ -1,5 +1,6 @@
 """The placement core, against plain statements of its rules."""
 
+import dataclasses
 import uuid
 
 import numpy as np
@@ -24,7 +25,8 @@ def random_hosts(rng, count):
         node=nodes(rng, count),
         vectors=lambda rows: (capacity[rows], used[rows]),
         running=running,
-        own=running & (rng.random(count) < rng.random() / 4),
+        shard=np.where(running, rng.integers(0, 3, count), -1),
+        own=running * rng.integers(0, 3, count),
         score=rng.integers(1, rng.integers(2, 5), count),
         failed_builds=rng.integers(0, 2, count),
         cell=rng.integers(0, 3, count),
@@ -56,14 +58,7 @@ def plain_open_set(hosts, settings):
         fitting or rows,
         key=lambda r: (merit[r], not hosts.running[r], hosts.node[r]),
     )
-    opened = order[: settings.open_hosts]
-    if settings.draw == 'sharded':
-        for row in order[settings.open_hosts : 3 * settings.open_hosts]:
-            if hosts.running[row] and merit[row] == merit[opened[-1]]:
-                opened.append(row)
-            else:
-                break
-    return opened
+    return order[: settings.open_hosts]
 
 
 class RankTest(base.TestCase):
@@ -79,17 +74,15 @@ class RankTest(base.TestCase):
             )
             yield rng, hosts, request, random_settings(rng)
 
-    def test_open_set_follows_the_plain_rule(self):
+    def test_the_uniform_open_set_follows_the_plain_rule(self):
         for _, hosts, request, settings in self.cases(2000, 50):
+            settings = dataclasses.replace(
+                settings, draw=placement.Draw.UNIFORM
+            )
             ranking = placement.rank(hosts, request, settings)
             expected = plain_open_set(hosts, settings)
             self.assertEqual(expected, ranking.open_rows.tolist())
-            if ranking.rows[0] not in expected:
-                # Only a project's later host may be the next in the order.
-                self.assertEqual(
-                    ranking.order.rows[len(expected)], ranking.rows[0]
-                )
-                self.assertTrue(hosts.own[expected].any())
+            self.assertIn(ranking.rows[0], expected)
             self.assertEqual(list(range(len(hosts))), sorted(ranking.rows))
 
     def test_order_of_the_input_does_not_matter(self):
@@ -117,7 +110,7 @@ class RankTest(base.TestCase):
         dropped = 0
         for _, hosts, request, settings in self.cases(60, 600):
             ranking = placement.rank(hosts, request, settings)
-            kept = placement.needed(hosts, request, settings, ranking)
+            kept = placement.needed(hosts, request, ranking)
             # A slice gives a view, through which the test adds load.
             _, used = hosts.vectors(slice(None))
             dropped += np.count_nonzero(~kept)
@@ -126,6 +119,7 @@ class RankTest(base.TestCase):
                 self.assertTrue(kept[ranking.open_rows].all())
                 used[ranking.rows[0]] += DEMAND
                 hosts.running[ranking.rows[0]] = True
+                hosts.shard[ranking.rows[0]] = request.shard
         self.assertGreater(dropped, 1000)
 
 

@@ -1,0 +1,87 @@
+"""Find out whether a request's tenant hoards hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from collections.abc import Sequence
+import functools
+
+from nova import context
+from nova import objects
+from nova.scheduler import host_manager
+
+from clr_scheduler import placement
+from clr_scheduler.nova_adapter import allocations
+from clr_scheduler.nova_adapter import batch
+from clr_scheduler.nova_adapter import databases
+from clr_scheduler.nova_adapter import instances
+from clr_scheduler.nova_adapter import occupancy as host_occupancy
+from clr_scheduler.nova_adapter import residents
+from clr_scheduler.nova_adapter import usage
+from clr_scheduler.placement import hoarding
+from clr_scheduler.placement import model
+
+HostStates = Sequence[host_manager.HostState]
+
+
+def test(
+    state: batch.Batch, hosts: HostStates, group_size: int
+) -> Callable[[], bool]:
+    """Return a function that finds out, at most once for a request."""
+    request, occupancy = state.request, state.occupancy
+    shards = occupancy.shards
+    if (
+        not shards.matter
+        or shards.settings.draw is not placement.Draw.SHARDED
+        or shards.policy.project(request.project).trusted
+    ):
+        return lambda: False
+    limit = hoarding.limit(group_size, shards.settings)
+
+    @functools.cache
+    def is_hoarding() -> bool:
+        if state.lone_hosts is None:
+            state.lone_hosts = _lone_hosts(occupancy, request, hosts, limit)
+        has_room = any(occupancy.shard(h.uuid) == shards.own for h in hosts)
+        return hoarding.applies(
+            *state.lone_hosts, request.demand, limit, has_room
+        )
+
+    return is_hoarding
+
+
+def _lone_hosts(
+    occupancy: host_occupancy.Occupancy,
+    request: placement.Request,
+    hosts: HostStates,
+    limit: int,
+) -> tuple[model.Amounts, model.Amounts]:
+    """Return the capacity and usage of the hosts that the tenant has alone.
+
+    Fewer than ``limit`` may come back as none. Placement offers no host that
+    the request does not fit, so ``hosts`` do only without a database.
+    """
+    shards, none = occupancy.shards, usage.vectors([], request.demand)
+    if databases.configured():
+        # A resize that is not confirmed holds two hosts.
+        if shards.settings.tenant is placement.TenantKind.PROJECT and (
+            2 * instances.count(request.project) < limit
+        ):
+            return none
+        admin = context.get_admin_context()
+        cells = objects.CellMappingList.get_all(admin)
+        occupancy.add(residents.nodes(admin, cells))
+
+    tenant = shards.tenants[request.project]
+    alone = {
+        node
+        for node, projects in occupancy.projects.items()
+        if projects and all(shards.tenants[p] == tenant for p in projects)
+    }
+    if len(alone) < limit:
+        return none
+    if not databases.configured():
+        own = [host for host in hosts if host.uuid in alone]
+        return usage.vectors(own, request.demand)
+    known = allocations.summaries_with_room()
+    return known.vectors([node for node in alone if known.resources(node)])
