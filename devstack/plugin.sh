@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# DevStack sources this file with a mode and a phase. See docs/devstack.md.
+# DevStack sources this file with a mode and a phase. See docs/operator/devstack.md.
 
 CLR_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 CLR_INSTALLED_POLICY=$NOVA_CONF_DIR/clr-policy.yaml
@@ -65,6 +65,9 @@ function clr_configure_options {
     iniset "$NOVA_CONF" clr_scheduler open_hosts "$CLR_OPEN_HOSTS"
     iniset "$NOVA_CONF" clr_scheduler draw "$CLR_DRAW"
     iniset "$NOVA_CONF" clr_scheduler hosts_per_project "$CLR_HOSTS_PER_PROJECT"
+    iniset "$NOVA_CONF" clr_scheduler spill "$CLR_SPILL"
+    iniset "$NOVA_CONF" clr_scheduler tenant "$CLR_TENANT"
+    iniset "$NOVA_CONF" clr_scheduler probation_days "$CLR_PROBATION_DAYS"
     iniset "$NOVA_CONF" clr_scheduler policy_file "$CLR_INSTALLED_POLICY"
 }
 
@@ -75,6 +78,16 @@ function clr_check_settings {
         die $LINENO "Set CLR_HOSTS_PER_PROJECT to a whole number, 1 or more."
     elif ! [[ ${CLR_DRAW,,} =~ ^(sharded|uniform)$ ]]; then
         die $LINENO "Set CLR_DRAW to sharded or uniform."
+    elif ! [[ ${CLR_SPILL,,} =~ ^(allow|refuse)$ ]]; then
+        die $LINENO "Set CLR_SPILL to allow or refuse."
+    elif ! [[ ${CLR_TENANT,,} =~ ^(project|domain)$ ]]; then
+        die $LINENO "Set CLR_TENANT to project or domain."
+    elif ! [[ $CLR_PROBATION_DAYS =~ ^[0-9]{1,4}(\.[0-9]+)?$ ]] ||
+        awk "BEGIN { exit $CLR_PROBATION_DAYS <= 3650 }"; then
+        die $LINENO "Set CLR_PROBATION_DAYS to a number from 0 to 3650."
+    elif [[ ${CLR_DRAW,,} == uniform &&
+        "${CLR_SPILL,,} ${CLR_TENANT,,}" != "allow project" ]]; then
+        die $LINENO "CLR_SPILL and CLR_TENANT need CLR_DRAW=sharded."
     elif [[ -n $CLR_POLICY_FILE && ! -r $CLR_POLICY_FILE ]]; then
         die $LINENO "CLR_POLICY_FILE is $CLR_POLICY_FILE, which can't be read."
     fi
@@ -111,7 +124,8 @@ function clr_clean {
         return
     fi
     local clr_available clr_enabled clr_weighers option
-    for option in open_hosts draw hosts_per_project policy_file; do
+    for option in open_hosts draw hosts_per_project spill tenant \
+        probation_days policy_file; do
         inidelete "$NOVA_CONF" clr_scheduler "$option"
     done
     if is_service_enabled n-sch; then

@@ -5,6 +5,7 @@ import uuid
 
 from clr_scheduler.cloud import state
 
+NOW = 1798761600
 SMALL = {'VCPU': 1, 'MEMORY_MB': 512, 'DISK_GB': 1}
 HOST = {'VCPU': 64, 'MEMORY_MB': 65536, 'DISK_GB': 1000}
 
@@ -38,7 +39,7 @@ def cloud(hosts, servers=(), labels=(), size=HOST, down=(), **fields):
             used.get(each.host, dict(size))[name] += amount
     owners = {project(1), project(2), *(each.project for each in servers)}
     defaults = {
-        'taken': 1798761600,
+        'taken': NOW,
         'nodes': [
             state.Node(
                 str(uuid.UUID(int=n + 1)),
@@ -65,6 +66,9 @@ def cloud(hosts, servers=(), labels=(), size=HOST, down=(), **fields):
         'groups': [],
         'projects': {each: f'p{int(each, 16)}' for each in owners},
         'group_members': 10,
+        # Everyone is established.
+        'first_launches': dict.fromkeys(owners, 0),
+        'history_days': 7,
     }
     return state.Cloud(**defaults | fields)
 

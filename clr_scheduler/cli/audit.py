@@ -1,6 +1,7 @@
-"""``clr audit``"""
+"""``clr audit``: find misplaced instances, mixed hosts and neighbours."""
 
 import argparse
+import dataclasses
 
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import findings
@@ -8,14 +9,16 @@ from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
 from clr_scheduler.cloud import view as cloud_view
-from clr_scheduler.conf import startup
 from clr_scheduler.operations import audit
 from clr_scheduler.operations import exposure
 from clr_scheduler.operations import metrics
 from clr_scheduler.operations import page
+from clr_scheduler.operations import report as audit_report
+from clr_scheduler.operations.doctor import finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the verb's options."""
     source.add_cloud(parser)
     source.add_settings(parser)
     source.add_limit(parser)
@@ -31,53 +34,73 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Audit the cloud, and return the exit status."""
     try:
         deployment = source.deployment(args)
-        view = cloud_view.View(source.cloud(args), deployment.policy)
+        tenancy = source.tenancy(args, deployment)
     except Exception:
         if args.prometheus:
             metrics.save_failure(args.prometheus)
         raise
-    found, exposures = audit.findings(view), exposure.by_project(view)
-    notes = list(deployment.notes)
-    if not audit.sees_hints(view.cloud):
-        notes.append(audit.NO_HINTS)
-    if found and deployment.lacks(startup.LABEL_FILTER):
-        notes.append(f'{startup.LABEL_FILTER} is off, so more may follow.')
+    report = audit_report.make(tenancy, deployment)
     if args.prometheus:
-        metrics.save(args.prometheus, view, found, exposures)
+        metrics.save(args.prometheus, report)
     if args.html:
-        page.save(args.html, view, found, exposures, notes)
-
+        page.save(args.html, report)
     if args.project:
-        names = {each.project: each.name for each in exposures}
-        project = cloud_view.find(
-            'project', args.project, view.cloud.projects | names
-        )
-        found = [each for each in found if each.server.project == project]
-        exposures = [each for each in exposures if each.project == project]
+        report = report.of_project(args.project)
     if args.json:
-        output.show_json(
-            {
-                'taken': source.time_of(view.cloud),
-                'hosts': len(view.nodes),
-                'instances': len(view.cloud.servers),
-                'hints_visible': audit.sees_hints(view.cloud),
-                'notes': notes,
-                'findings': [findings.as_json(view, each) for each in found],
-                'exposure': list(map(vars, exposures)),
-            }
-        )
+        _show_json(report)
     else:
-        _show_exposure(view, exposures, args)
-        if found:
-            findings.show('Findings', view, found, args.limit)
-        output.say(
-            *notes,
-            f'At {source.time_of(view.cloud)}: hosts {len(view.nodes)}, '
-            f'instances {len(view.cloud.servers)}, findings {len(found)}.',
+        _show(report, args)
+    return main.FINDINGS if report.findings else main.FINE
+
+
+def _show_json(report: audit_report.Report) -> None:
+    view, mixed = report.view, report.mixed
+    output.show_json(
+        {
+            'taken': source.time_of(view.cloud),
+            'hosts': len(view.nodes),
+            'instances': len(view.cloud.servers),
+            'hints_visible': audit.sees_hints(view.cloud),
+            'notes': report.notes,
+            'findings': [findings.as_json(view, f) for f in report.findings],
+            'mixed_hosts': None
+            if mixed is None
+            else list(map(dataclasses.asdict, mixed)),
+            'exposure': list(map(vars, report.exposures)),
+        }
+    )
+
+
+def _show(report: audit_report.Report, args: argparse.Namespace) -> None:
+    view = report.view
+    _show_exposure(view, report.exposures, args)
+    if report.mixed:
+        output.show_table(
+            'Mixed hosts',
+            ['Host', 'Node', 'Shards', 'Projects'],
+            (
+                [
+                    each.host,
+                    each.node,
+                    each.shards,
+                    finding.listed(map(view.project_name, each.projects)),
+                ]
+                for each in report.mixed
+            ),
+            args.limit,
         )
-    return main.FINDINGS if found else main.FINE
+    if report.findings:
+        findings.show('Findings', view, report.findings, args.limit)
+    mixed = '' if report.mixed is None else f'mixed {len(report.mixed)}, '
+    output.say(
+        *report.notes,
+        f'At {source.time_of(view.cloud)}: hosts {len(view.nodes)}, {mixed}'
+        f'instances {len(view.cloud.servers)}, '
+        f'findings {len(report.findings)}.',
+    )
 
 
 def _show_exposure(

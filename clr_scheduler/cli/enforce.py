@@ -1,25 +1,22 @@
-"""``clr enforce``"""
+"""``clr enforce``: live-migrate misplaced instances."""
 
 import argparse
 import collections
-from collections.abc import Callable
-import itertools
+import functools
 
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import findings
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
-from clr_scheduler.cloud import state
-from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
 from clr_scheduler.conf import startup
-from clr_scheduler.operations import audit
 from clr_scheduler.operations import enforce
 from clr_scheduler.operations import mover
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the verb's options."""
     source.add_cloud(parser)
     source.add_settings(parser)
     source.add_limit(parser)
@@ -43,11 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(
             f'--{name}',
             action='append',
+            default=[],
             help=f'only this {name}; may be repeated',
         )
 
 
 def run(args: argparse.Namespace) -> int:
+    """Plan or make the moves, and return the exit status."""
     deployment = source.deployment(args)
     notes = list(deployment.notes)
     if deployment.lacks(startup.LABEL_FILTER):
@@ -58,35 +57,35 @@ def run(args: argparse.Namespace) -> int:
         if args.apply:
             raise exception.ClrError(notes[-1])
     api = source.connect(args) if args.apply else None
-    cloud = source.look(api) if api else source.cloud(args)
-    view = cloud_view.View(cloud, deployment.policy)
-    chosen = _chosen(view, args)
-    if not audit.sees_hints(cloud):
-        notes.append(audit.NO_HINTS)
+    if api:
+        tenancy = source.read_tenancy(api, deployment)
+    else:
+        tenancy = source.tenancy(args, deployment)
+    view = tenancy.view
+    chosen = enforce.selection(view, args.server, args.project, args.host)
+    notes += enforce.notes(tenancy)
 
     if api:
-        looks = itertools.chain(
-            [view],
-            iter(lambda: cloud_view.View(source.look(api), view.policy), None),
-        )
         worker = mover.Mover(
             api,
-            looks.__next__,
+            deployment,
+            functools.partial(source.read_tenancy, api, deployment),
             chosen,
             args.max_in_flight,
             args.timeout,
             _tell,
         )
         try:
-            steps = worker.run()
+            steps = worker.run(tenancy)
         except (KeyboardInterrupt, exception.ClrError):
             output.warn(
                 'Moves under way go on. Run this again to follow them.'
             )
             raise
-        notes += [worker.halted] if worker.halted else []
+        if worker.halted:
+            notes.append(worker.halted)
     else:
-        steps = enforce.plan(view, chosen)
+        steps = enforce.plan(tenancy, deployment, chosen)
         if any(step.action is enforce.Action.MOVE for step in steps):
             notes.append('Nothing was changed. --apply makes these moves.')
 
@@ -103,31 +102,6 @@ def run(args: argparse.Namespace) -> int:
         _show(steps, notes, args)
     done = all(step.action is enforce.Action.MOVED for step in steps)
     return main.FINE if done else main.FINDINGS
-
-
-def _chosen(
-    view: cloud_view.View, args: argparse.Namespace
-) -> Callable[[state.Server], bool]:
-    servers = view.cloud.servers
-    owners = {
-        each.project: view.project_name(each.project) for each in servers
-    }
-    wanted = {
-        field: {cloud_view.find(kind, each, names) for each in texts}
-        for field, kind, texts, names in (
-            ('id', 'server', args.server, {s.id: s.name for s in servers}),
-            ('project', 'project', args.project, view.cloud.projects | owners),
-            ('host', 'hypervisor', args.host, {h: h for h in view.hosts}),
-        )
-        if texts
-    }
-    known = {
-        each.id
-        for each in servers
-        if all(getattr(each, field) in wanted[field] for field in wanted)
-    }
-    # By ID, so that one which has left a chosen host is still checked.
-    return lambda server: not wanted or server.id in known
 
 
 def _tell(step: enforce.Step) -> None:

@@ -8,6 +8,7 @@ from clr_scheduler.operations import audit
 
 
 def as_json(view: cloud_view.View, finding: audit.Finding) -> dict[str, str]:
+    """Return a finding as a JSON object."""
     server = finding.server
     return {
         'server': server.id,
@@ -27,6 +28,7 @@ def show(
     found: Iterable[audit.Finding],
     limit: int,
 ) -> None:
+    """Print findings as a table."""
     output.show_table(
         title,
         ['Instance', 'Name', 'Project', 'Host', 'Kind', 'Reason'],

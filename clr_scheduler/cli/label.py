@@ -1,4 +1,4 @@
-"""``clr label``"""
+"""``clr label``: list, set or clear hosts' labels."""
 
 import argparse
 
@@ -16,6 +16,7 @@ from clr_scheduler.operations import relabel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the verb's options."""
     add = parser.add_argument
     add('action', nargs='?', choices=['list', 'set', 'clear'], default='list')
     add('hosts', nargs='*', metavar='HOST')
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """List or change labels, and return the exit status."""
     asked = [
         (key, value)
         for key, values in (

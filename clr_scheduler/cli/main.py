@@ -43,6 +43,7 @@ VERBS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a verb, and return the exit status."""
     parser = argparse.ArgumentParser(
         prog='clr',
         description='Tools for co-location-resistant placement.',

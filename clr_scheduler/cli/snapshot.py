@@ -1,21 +1,37 @@
-"""``clr snapshot``"""
+"""``clr snapshot``: save the cloud's state to a file."""
 
 import argparse
 
+from clr_scheduler import placement
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
+from clr_scheduler.cloud import history
 from clr_scheduler.cloud import snapshot
+from clr_scheduler.cloud import survey
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the verb's options."""
     parser.add_argument('file', type=arguments.new_file, metavar='FILE')
     source.add_cloud(parser, offline=False)
+    parser.add_argument(
+        '--probation-days',
+        type=arguments.whole(0, 3650),
+        default=placement.Settings().probation_days,
+        metavar='N',
+        help="the scheduler's, rounded up: deleted instances are looked up "
+        'for projects that seem younger (default: %(default)s)',
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    cloud = source.look(source.connect(args))
+    """Save a snapshot, and return the exit status."""
+    api = source.connect(args)
+    with output.progress() as tell:
+        cloud = survey.survey(api, tell)
+        cloud = history.with_deleted(api, cloud, args.probation_days, tell)
     snapshot.save(cloud, args.file)
     summary = {
         'file': str(args.file),

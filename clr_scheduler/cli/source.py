@@ -12,9 +12,11 @@ from clr_scheduler.cloud import snapshot
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
+from clr_scheduler.operations import tenancy as cloud_tenancy
 
 
 def add_cloud(parser: argparse.ArgumentParser, offline: bool = True) -> None:
+    """Add --os-cloud and, if ``offline``, --snapshot."""
     add = parser.add_mutually_exclusive_group().add_argument
     add(
         '--os-cloud',
@@ -31,6 +33,7 @@ def add_cloud(parser: argparse.ArgumentParser, offline: bool = True) -> None:
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
+    """Add the options that name nova.conf and the policy."""
     add = parser.add_argument
     add(
         '--config-file',
@@ -50,6 +53,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def add_limit(parser: argparse.ArgumentParser) -> None:
+    """Add --limit."""
     parser.add_argument(
         '--limit',
         type=arguments.whole(1, 10**7),
@@ -60,18 +64,21 @@ def add_limit(parser: argparse.ArgumentParser) -> None:
 
 
 def deployment(args: argparse.Namespace) -> cloud_deployment.Deployment:
+    """Read the nova.conf and the policy that the options name."""
     return cloud_deployment.load(
         args.config_file, args.config_dir, args.policy_file
     )
 
 
 def names_a_cloud(args: argparse.Namespace) -> bool:
+    """Return whether an option or the environment names a live cloud."""
     return any(
         [args.os_cloud, *map(os.environ.get, ['OS_CLOUD', 'OS_AUTH_URL'])]
     )
 
 
 def connect(args: argparse.Namespace) -> cloud_api.Api:
+    """Connect to the live cloud that the options name."""
     if getattr(args, 'snapshot', None):
         raise exception.ClrError(
             'A snapshot cannot be changed. Give --os-cloud in its place.'
@@ -85,15 +92,41 @@ def connect(args: argparse.Namespace) -> cloud_api.Api:
 
 
 def look(api: cloud_api.Api) -> state.Cloud:
+    """Read a live cloud's state, and show the progress."""
     with output.progress() as tell:
         return survey.survey(api, tell)
 
 
 def cloud(args: argparse.Namespace) -> state.Cloud:
+    """Read the snapshot or the live cloud that the options name."""
     return (
         snapshot.load(args.snapshot) if args.snapshot else look(connect(args))
     )
 
 
+def tenancy(
+    args: argparse.Namespace,
+    settings: cloud_deployment.Deployment,
+    project: str | None = None,
+) -> cloud_tenancy.Tenancy:
+    """Read the cloud that the options name, with its tenants and shards."""
+    if args.snapshot:
+        return cloud_tenancy.of_snapshot(
+            snapshot.load(args.snapshot), settings
+        )
+    return read_tenancy(connect(args), settings, project)
+
+
+def read_tenancy(
+    api: cloud_api.Api,
+    settings: cloud_deployment.Deployment,
+    project: str | None = None,
+) -> cloud_tenancy.Tenancy:
+    """Read a live cloud's tenants and shards, and show the progress."""
+    with output.progress() as tell:
+        return cloud_tenancy.read(api, settings, tell, project)
+
+
 def time_of(cloud: state.Cloud) -> str:
+    """Return when the cloud was read, in ISO 8601."""
     return output.utc(cloud.taken)

@@ -24,16 +24,20 @@ TIMEOUT_SECONDS = 180
 
 
 class ApiError(exception.ClrError):
+    """A call failed. ``status`` is the HTTP status, if there was one."""
+
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
 
 
 def connect(cloud: str | None) -> 'Api':
+    """Return the APIs of an entry of clouds.yaml."""
     return Api(connection(cloud))
 
 
 def connection(cloud: str | None) -> Any:
+    """Return openstacksdk's connection to an entry of clouds.yaml."""
     # They would log what the errors here say better.
     for name in 'keystoneauth', 'openstack':
         logging.getLogger(name).addHandler(logging.NullHandler())
@@ -53,6 +57,8 @@ def connection(cloud: str | None) -> Any:
 
 
 class Api:
+    """Calls a cloud's services, and raises ApiError if that fails."""
+
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
@@ -80,6 +86,7 @@ class Api:
         version: int | None = None,
         **query: object,
     ) -> Json:
+        """Call the compute API: by default GET, or POST with a body."""
         return self._call(
             'compute',
             method or ('GET' if body is None else 'POST'),
@@ -92,29 +99,35 @@ class Api:
     def listing(
         self, path: str, key: str, version: int | None = None, **query: object
     ) -> Iterator[Json]:
-        """Every page, up to an empty one."""
+        """Yield the items of every page of a compute listing."""
         # Nova may drop rows from a page, and then gives no link to the next.
         while page := self.compute(path, None, None, version, **query)[key]:
             yield from page
-            query['marker'] = page[-1]['id']
+            # A migration has a number for its ID, and is marked by its UUID.
+            query['marker'] = page[-1].get('uuid') or page[-1]['id']
 
     @property
     def project_id(self) -> str:
+        """The project that the credentials log in to."""
         session = self._connection.session
         return str(self._reach('identity', session.get_project_id))
 
     def has_service(self, kind: str) -> bool:
+        """Return whether the catalog has a service of this type."""
         return bool(
             self._reach(kind, lambda: self._connection.has_service(kind))
         )
 
     def placement(self, path: str, version: str | None = None) -> Json:
+        """GET a path from Placement."""
         return self._call('placement', 'GET', path, microversion=version)
 
     def image(self, path: str, **query: object) -> Json:
+        """GET a path from Glance."""
         return self._call('image', 'GET', path, params=query)
 
     def identity(self, path: str) -> Json:
+        """GET a path from Keystone."""
         return self._call('identity', 'GET', path)
 
     def _call(

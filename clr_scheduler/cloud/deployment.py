@@ -47,6 +47,8 @@ NOVA_OPTS: dict[str, list[cfg.Opt]] = {
 
 @dataclasses.dataclass(frozen=True)
 class Deployment:
+    """The scheduler's settings, policy and filters."""
+
     settings: placement.Settings
     policy: label_policy.Policy
     #: None if there is no nova.conf to tell.
@@ -55,6 +57,7 @@ class Deployment:
     notes: Sequence[str] = ()
 
     def lacks(self, name: str) -> bool:
+        """Return whether a filter is known to be off."""
         return self.filters is not None and name not in self.filters
 
 
@@ -102,13 +105,14 @@ def read_conf(files: Sequence[str], folders: Sequence[str]) -> cfg.ConfigOpts:
 
 
 def found_files(conf: cfg.ConfigOpts) -> bool:
+    """Return whether any nova.conf was read."""
     return bool(conf.config_file or conf.config_dirs)
 
 
 def read_policy(
     conf: cfg.ConfigOpts, path: pathlib.Path | None
 ) -> label_policy.Policy | None:
-    """None if no policy is given, needed or lying ready."""
+    """Read the policy. Return None if none is given, needed or found."""
     name = path or conf.clr_scheduler.policy_file
     needed = startup.LABEL_FILTER in conf.filter_scheduler.enabled_filters
     if not (
@@ -129,6 +133,7 @@ def load(
     folders: Sequence[str],
     policy_path: pathlib.Path | None,
 ) -> Deployment:
+    """Read nova.conf and the policy. Raises ClrError if either is faulty."""
     try:
         conf = read_conf(files, folders)
         if problems := list(options.problems(conf)):

@@ -20,11 +20,13 @@ class _Envelope(msgspec.Struct):
 
 
 def save(cloud: state.Cloud, path: pathlib.Path) -> None:
+    """Write a snapshot that only its owner can read."""
     document = {'format': FORMAT, 'version': VERSION, 'cloud': cloud}
     output_file.write(path, msgspec.json.encode(document) + b'\n')
 
 
 def load(path: pathlib.Path) -> state.Cloud:
+    """Read a snapshot of this version or an earlier one."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise exception.ClrError(
@@ -43,7 +45,7 @@ def load(path: pathlib.Path) -> state.Cloud:
                 f'this clr reads up to version {VERSION}. Upgrade '
                 f'clr-scheduler.'
             )
-        # Version 1 lacks only the projects' parents, which have a default.
+        # Version 1 lacks only fields that have a default.
         return msgspec.json.decode(envelope.cloud, type=state.Cloud)
     except OSError as error:
         raise exception.ClrError(

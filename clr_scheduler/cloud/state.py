@@ -5,16 +5,21 @@ gets in. A change to them needs a new version in ``snapshot``.
 """
 
 from collections.abc import Mapping
+import datetime
 import math
 from typing import Annotated
 
 import msgspec
 
 Amount = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+#: Seconds since 1970.
+Time = Annotated[int, msgspec.Meta(ge=0, le=2**34)]
 Uuid = Annotated[str, msgspec.Meta(pattern='^[0-9a-fA-F-]{32,36}$')]
 
 
 class Inventory(msgspec.Struct, frozen=True):
+    """How much a node has and uses of one resource class."""
+
     total: Amount
     reserved: Amount
     allocation_ratio: Annotated[float, msgspec.Meta(ge=0, le=1e12)]
@@ -23,10 +28,13 @@ class Inventory(msgspec.Struct, frozen=True):
 
     @property
     def capacity(self) -> int:
+        """How much Placement lets instances take."""
         return int((self.total - self.reserved) * self.allocation_ratio)
 
 
 class Node(msgspec.Struct, frozen=True):
+    """A compute node."""
+
     uuid: Uuid
     host: str
     name: str
@@ -38,10 +46,13 @@ class Node(msgspec.Struct, frozen=True):
 
     @property
     def works(self) -> bool:
+        """Whether its service is enabled and up."""
         return self.enabled and self.up
 
 
 class Aggregate(msgspec.Struct, frozen=True):
+    """A host aggregate, without its UUID, which may be the shards' key."""
+
     id: int
     name: str
     hosts: list[str]
@@ -49,6 +60,8 @@ class Aggregate(msgspec.Struct, frozen=True):
 
 
 class Flavor(msgspec.Struct, frozen=True):
+    """A flavor, with the resources that it asks of Placement."""
+
     id: str
     name: str
     resources: dict[str, Amount]
@@ -80,15 +93,26 @@ class Server(msgspec.Struct, frozen=True):
 
 
 class Group(msgspec.Struct, frozen=True):
+    """A server group that has members."""
+
     id: str
     policy: str
     members: list[str]
     per_host: Amount = 1
 
 
+class Migration(msgspec.Struct, frozen=True):
+    """A move that has not ended, such as a resize that is not confirmed."""
+
+    project: str
+    #: The host and node of its source and, once chosen, of its destination.
+    nodes: list[tuple[str, str]]
+
+
 class Cloud(msgspec.Struct, frozen=True):
-    #: Seconds since 1970.
-    taken: Annotated[int, msgspec.Meta(ge=0, le=2**34)]
+    """The state of a whole cloud."""
+
+    taken: Time
     nodes: list[Node]
     aggregates: list[Aggregate]
     flavors: list[Flavor]
@@ -100,6 +124,16 @@ class Cloud(msgspec.Struct, frozen=True):
     group_members: int
     #: Each project's parent. That of a top one is its domain.
     parents: dict[str, str] = {}
+    migrations: list[Migration] = []
+    #: When each project's oldest known instance was created.
+    first_launches: dict[str, Time] = {}
+    #: Deleted instances count there for projects with none older than this.
+    history_days: Annotated[float, msgspec.Meta(ge=0)] = 0
+
+
+def seconds(timestamp: str) -> int:
+    """Turn one of the compute API's times into seconds since 1970."""
+    return int(datetime.datetime.fromisoformat(timestamp).timestamp())
 
 
 def flavor_resources(
@@ -109,7 +143,7 @@ def flavor_resources(
     swap_mb: int,
     extra_specs: Mapping[str, str],
 ) -> dict[str, int]:
-    """What Nova asks of Placement for a flavor, whatever the image."""
+    """Return what Nova asks of Placement for a flavor, whatever the image."""
     pinned = extra_specs.get('hw:cpu_policy') == 'dedicated'
     asked = {
         key.removeprefix('resources:'): int(value)

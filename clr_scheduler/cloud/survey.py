@@ -14,6 +14,7 @@ import msgspec
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
+from clr_scheduler.conf import options
 from clr_scheduler.labels import keys
 
 #: Is told what is being done, and which part of it is done.
@@ -23,12 +24,26 @@ _HOST = 'OS-EXT-SRV-ATTR:host'
 _THREADS = 8
 #: So many may start or move between the listing and Placement's answers.
 _MOST_LATECOMERS = 500
+#: The API filters migrations by one status, and keeps those that have ended.
+_UNFINISHED = (
+    'accepted',
+    'queued',
+    'preparing',
+    'pre-migrating',
+    'migrating',
+    'running',
+    'post-migrating',
+    'finished',
+    'confirming',
+    'reverting',
+)
 
 _T = TypeVar('_T')
 _U = TypeVar('_U')
 
 
 def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
+    """Read a cloud's whole state, but for its deleted instances."""
     progress('Listing hosts', 0)
     outline = hosts_alone(api)
     providers = _providers(api)
@@ -40,11 +55,15 @@ def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
         (n.host, n.name): allocations.get(n.uuid, {}) for n in outline.nodes
     }
     consumers = {uuid for each in allocations.values() for uuid in each}
-    servers = [
-        _server(each, held)
-        for each in _servers(api, consumers, progress)
-        if each[_HOST]
-    ]
+    servers = []
+    first_launches: dict[str, int] = {}
+    for each in _servers(api, consumers, progress):
+        owner, created = each['tenant_id'], state.seconds(each['created'])
+        first_launches[owner] = min(
+            created, first_launches.get(owner, created)
+        )
+        if each[_HOST]:
+            servers.append(_server(each, held))
     progress('Listing flavors and projects', 0)
     projects = _projects(api)
     cloud = msgspec.structs.replace(
@@ -60,6 +79,8 @@ def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
         ],
         flavors=list(_flavors(api)),
         servers=servers,
+        migrations=list(_migrations(api, servers)),
+        first_launches=first_launches,
         groups=list(_groups(api)),
         projects={key: each['name'] for key, each in projects.items()},
         parents={
@@ -76,7 +97,7 @@ def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
 
 
 def hosts_alone(api: cloud_api.Api) -> state.Cloud:
-    """Nodes and aggregates, which take a few calls however large the cloud."""
+    """Read only nodes and aggregates, which takes a few calls at any size."""
     taken, services = int(time.time()), _services(api)
     nodes = [
         state.Node(
@@ -95,7 +116,7 @@ def hosts_alone(api: cloud_api.Api) -> state.Cloud:
 
 
 def capacities(api: cloud_api.Api, progress: Progress) -> state.Cloud:
-    """Nodes with what they have and use, but no instances."""
+    """Read the nodes with what they have and use, but no instances."""
     outline = hosts_alone(api)
     # One call tells of every host that has any room.
     summaries = api.placement(
@@ -144,6 +165,7 @@ def each_of(
 
 
 def aggregates(api: cloud_api.Api) -> list[state.Aggregate]:
+    """List the host aggregates."""
     return [
         state.Aggregate(
             each['id'],
@@ -155,7 +177,16 @@ def aggregates(api: cloud_api.Api) -> list[state.Aggregate]:
     ]
 
 
+def key(api: cloud_api.Api) -> bytes:
+    """Return the key that a scheduler made for its shards, or else b''."""
+    for each in api.compute('os-aggregates')['aggregates']:
+        if each['name'] == options.KEY_AGGREGATE:
+            return str(each['uuid']).encode()
+    return b''
+
+
 def find_server(api: cloud_api.Api, uuid: str) -> cloud_api.Json | None:
+    """Return an instance as the API shows it, or None if it is gone."""
     try:
         server: cloud_api.Json = api.compute(f'servers/{uuid}')['server']
     except cloud_api.ApiError as error:
@@ -274,6 +305,20 @@ def _server(
     )
 
 
+def _migrations(
+    api: cloud_api.Api, servers: Iterable[state.Server]
+) -> Iterator[state.Migration]:
+    owners = {each.id: each.project for each in servers}
+    for status in _UNFINISHED:
+        for each in api.listing('os-migrations', 'migrations', status=status):
+            if project := owners.get(each['instance_uuid']):
+                ends = [
+                    (each[f'{end}_compute'], each[f'{end}_node'])
+                    for end in ('source', 'dest')
+                ]
+                yield state.Migration(project, list(filter(all, ends)))
+
+
 def _inventories(
     inventories: cloud_api.Json, allocations: cloud_api.Json
 ) -> dict[str, state.Inventory]:
@@ -310,7 +355,7 @@ def _resources(
     return state.flavor_resources(
         flavor['vcpus'],
         flavor['ram'],
-        flavor['disk'] * local_root + ephemeral_gb,
+        (flavor['disk'] if local_root else 0) + ephemeral_gb,
         flavor['swap'] or 0,
         flavor['extra_specs'],
     )
@@ -353,10 +398,10 @@ def _projects(api: cloud_api.Api) -> dict[str, cloud_api.Json]:
 
 
 def _storable(text: str) -> str:
-    """JSON can carry half a surrogate pair, and UTF-8 can't."""
+    """Escape half a surrogate pair, which JSON can carry and UTF-8 can't."""
     return text.encode(errors='backslashreplace').decode()
 
 
 def _ours(items: Iterable[tuple[str, _T]]) -> dict[str, _T]:
-    """Keys stay as they were typed, so that two spellings stay two."""
+    """Keep the ``clr:`` keys as typed, so that two spellings stay two."""
     return {key: value for key, value in items if keys.is_ours(key)}

@@ -4,9 +4,11 @@ import collections
 from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
+import contextlib
 import functools
 
 import numpy as np
+import numpy.typing as npt
 
 from clr_scheduler import placement
 from clr_scheduler.cloud import state
@@ -63,6 +65,28 @@ class View:
     def on(self, node: state.Node) -> list[state.Server]:
         """Return the instances on a node, oldest first."""
         return self.guests[node.host, node.name]
+
+    @functools.cached_property
+    def uuids(self) -> npt.NDArray[np.bytes_]:
+        """Each node's UUID, as ASCII bytes."""
+        return np.array([node.uuid for node in self.nodes], dtype=np.bytes_)
+
+    @functools.cached_property
+    def first_launches(self) -> dict[str, int]:
+        """When each project's oldest known instance was created."""
+        if self.cloud.first_launches:
+            return self.cloud.first_launches
+        # A snapshot of version 1 has only the instances that are on hosts.
+        found: dict[str, int] = {}
+        for server in sorted(self.cloud.servers, key=lambda s: s.created):
+            with contextlib.suppress(ValueError):
+                found.setdefault(server.project, state.seconds(server.created))
+        return found
+
+    @functools.cached_property
+    def vectors(self) -> tuple[model.Amounts, model.Amounts]:
+        """Capacity and usage as Placement has them."""
+        return self._table('capacity'), self._table('used')
 
     @functools.cached_property
     def reported(self) -> tuple[model.Amounts, model.Amounts]:
@@ -139,6 +163,12 @@ class View:
         if isinstance(reading, str):
             return 'unreadable'
         return reading.describe(self.policy.levels)
+
+    def server(self, typed: str) -> state.Server:
+        """Return the instance that a user means by an ID or a name."""
+        servers = {each.id: each for each in self.cloud.servers}
+        names = {key: each.name for key, each in servers.items()}
+        return servers[find('server', typed, names)]
 
     def project_name(self, project: str) -> str:
         """Return a project's name, or its ID if Keystone has none."""

@@ -7,7 +7,7 @@ from clr_scheduler.common import exception
 
 
 def write(path: pathlib.Path, content: bytes, mode: int = 0o600) -> None:
-    """By default for its owner alone, as it tells where instances are."""
+    """Write a file whole or not at all, by default for its owner alone."""
     try:
         if path.exists() and not path.is_file():
             # A pipe or a device must not be replaced.

@@ -1,4 +1,4 @@
-"""Look again and again for something that takes a while."""
+"""Poll for something, with growing pauses and a timeout."""
 
 from collections.abc import Iterator
 import time

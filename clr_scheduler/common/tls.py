@@ -64,7 +64,7 @@ def create(key_path: pathlib.Path) -> pathlib.Path:
 
 
 def read_certificate(path: pathlib.Path) -> bytes:
-    """In DER. Raises ValueError."""
+    """Read a PEM certificate, and return it in DER. Raises ValueError."""
     try:
         certificate = x509.load_pem_x509_certificate(path.read_bytes())
     except OSError as error:
@@ -81,10 +81,12 @@ def read_certificate(path: pathlib.Path) -> bytes:
 
 
 def fingerprint(certificate: bytes) -> str:
+    """Return a certificate's SHA-256, in hex."""
     return hashlib.sha256(certificate).hexdigest()
 
 
 def secret(key_path: pathlib.Path) -> bytes:
+    """Check a key file, and return a secret that is derived from it."""
     context(key_path, [], server=False)
     return hashlib.sha256(key_path.read_bytes()).digest()
 
@@ -92,7 +94,10 @@ def secret(key_path: pathlib.Path) -> bytes:
 def context(
     key_path: pathlib.Path, trusted: Iterable[bytes], server: bool
 ) -> ssl.SSLContext:
-    """The caller must still compare the certificate with those it trusts."""
+    """Return a TLS context that presents the key and asks for a certificate.
+
+    The caller must still compare that with those it trusts.
+    """
     made = ssl.SSLContext(
         ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT
     )
@@ -115,7 +120,7 @@ def context(
 
 
 def address(text: str) -> tuple[str, int]:
-    """Raises ValueError."""
+    """Split ADDRESS:PORT. Raises ValueError."""
     match = re.fullmatch(
         r'(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})', text
     )
@@ -127,6 +132,7 @@ def address(text: str) -> tuple[str, int]:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Return a listening TCP socket."""
     family = socket.AF_INET6 if ':' in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)

@@ -28,13 +28,14 @@ _T = TypeVar('_T')
 
 
 def error(at: Any, message: str) -> exception.InvalidPolicy:
-    """An error at a node or an event."""
+    """Return an error that names the line of a node or an event."""
     return exception.InvalidPolicy(
         f'at line {at.start_mark.line + 1}, {message}'
     )
 
 
 def load(path: pathlib.Path, read: Callable[[yaml.Node], _T]) -> _T:
+    """Parse a file, and return what ``read`` makes of its root node."""
     try:
         with path.open('rb') as file:
             content = file.read(MAX_BYTES + 1)
@@ -56,6 +57,7 @@ def load(path: pathlib.Path, read: Callable[[yaml.Node], _T]) -> _T:
 
 
 def compose(content: bytes) -> yaml.Node | None:
+    """Parse YAML into nodes. Return None if there is no document."""
     try:
         _screen(content)
         root: yaml.Node | None = yaml.compose(content, _Loader)
@@ -92,6 +94,7 @@ def _screen(content: bytes) -> None:
 
 
 def is_blank(node: yaml.Node) -> bool:
+    """Return whether a node is empty or null."""
     return (
         isinstance(node, yaml.ScalarNode)
         and not node.style
@@ -100,6 +103,7 @@ def is_blank(node: yaml.Node) -> bool:
 
 
 def scalar(node: yaml.Node, convert: Callable[[str], _T]) -> _T:
+    """Return a single value, converted from its text."""
     if not isinstance(node, yaml.ScalarNode) or is_blank(node):
         raise error(node, 'a single value is needed here. Write one.')
     try:
@@ -109,12 +113,14 @@ def scalar(node: yaml.Node, convert: Callable[[str], _T]) -> _T:
 
 
 def boolean(node: yaml.Node) -> bool:
+    """Return a value such as true, yes or off as a bool."""
     return scalar(
         node, lambda typed: strutils.bool_from_string(typed, strict=True)
     )
 
 
 def sequence(node: yaml.Node) -> list[yaml.Node]:
+    """Return a list's items. A blank node has none."""
     if is_blank(node):
         return []
     if not isinstance(node, yaml.SequenceNode):
@@ -123,7 +129,7 @@ def sequence(node: yaml.Node) -> list[yaml.Node]:
 
 
 def names(node: yaml.Node) -> list[str]:
-    """A list of names, or a comma list as in aggregate metadata."""
+    """Return the names in a list, or in a comma list as aggregates have."""
     parts = node.value if isinstance(node, yaml.SequenceNode) else [node]
     for part in parts:
         if part.start_mark.line != part.end_mark.line:
@@ -138,6 +144,7 @@ def names(node: yaml.Node) -> list[str]:
 def mapping(
     node: yaml.Node, spell: Callable[[str], str] = str
 ) -> dict[str, yaml.Node]:
+    """Return a mapping's values, by keys that ``spell`` has normalized."""
     if not isinstance(node, yaml.MappingNode):
         raise error(
             node, '"key: value" pairs are needed here, or {} for none.'
@@ -153,7 +160,7 @@ def mapping(
 
 
 def record(node: yaml.Node, known: Collection[str]) -> dict[str, yaml.Node]:
-    """A mapping whose keys are among those known."""
+    """Return a mapping's values, and refuse a key that is not known."""
 
     def spell(typed: str) -> str:
         if (key := typed.casefold()) in known:
@@ -169,7 +176,10 @@ def record(node: yaml.Node, known: Collection[str]) -> dict[str, yaml.Node]:
 def fields(
     node: yaml.Node, needed: Collection[str], **readers: Reader
 ) -> dict[str, Any]:
-    """Read in the order of ``readers``, so that one may rest on another."""
+    """Read each value of a mapping with the reader for its key.
+
+    They are read in the order of ``readers``, so one may rest on another.
+    """
     given = record(node, readers)
     values = {
         key: read(given[key])

@@ -24,7 +24,8 @@ def introduction(scenario: demo_scenario.Scenario, source: str) -> text.Text:
         f'Other tenants launch {len(scenario.background)} instances, from '
         f'{source}. Then {scenario.rounds} victims and {scenario.rounds} '
         f'attackers take turns. A victim launches {scenario.victim_vms}, an '
-        f'attacker {scenario.attack_vms}.\n'
+        f'attacker {scenario.attack_vms}. All are established tenants, '
+        f'so probation protects no one.\n'
     )
 
 

@@ -37,6 +37,8 @@ def run(
         small = cloud.admin.create_flavor('small', 1, 1024)
         victims = [uuid.uuid4().hex for _ in range(scenario.rounds)]
         attackers = [uuid.uuid4().hex for _ in range(scenario.rounds)]
+        for project in victims + attackers:
+            cloud.establish(project)
         for victim, attacker in zip(victims, attackers, strict=True):
             cloud.tenant(victim).launch(small, scenario.victim_vms)
             cloud.tenant(attacker).launch(small, scenario.attack_vms)
@@ -77,6 +79,13 @@ def _replay(
         size: cloud.admin.create_flavor('{}x{}'.format(*size), *size)
         for size in {(each.vcpus, each.memory_mb) for each in launches}
     }
+    # A trace's tenant names need not be fit for an HTTP header.
+    projects = {
+        each.tenant: hashlib.sha256(each.tenant.encode()).hexdigest()[:32]
+        for each in launches
+    }
+    for project in projects.values():
+        cloud.establish(project)
     alive: list[tuple[float, client.Json]] = []
     unplaced = 0
     for (now, tenant, size), rows in itertools.groupby(
@@ -89,9 +98,9 @@ def _replay(
         alive = [(end, server) for end, server in alive if end > now]
 
         batch = list(rows)
-        # A trace's tenant names need not be fit for an HTTP header.
-        project = hashlib.sha256(tenant.encode()).hexdigest()[:32]
-        servers = cloud.tenant(project).launch(flavors[size], len(batch))
+        servers = cloud.tenant(projects[tenant]).launch(
+            flavors[size], len(batch)
+        )
         for row, server in zip(batch, servers, strict=True):
             unplaced += server['status'] != 'ACTIVE'
             alive.append((now + row.lifetime_s, server))

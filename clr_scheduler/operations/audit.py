@@ -5,11 +5,16 @@ import dataclasses
 import enum
 import functools
 
+import numpy as np
+
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
 from clr_scheduler.labels import lattice
+from clr_scheduler.operations import tenancy as cloud_tenancy
 from clr_scheduler.operations import vetoes
+from clr_scheduler.operations.doctor import finding
+from clr_scheduler.placement import tenants
 
 NO_HINTS = (
     'This cloud does not show scheduler hints, which takes compute '
@@ -23,24 +28,31 @@ _NO_NODE = (
 
 
 class Kind(enum.StrEnum):
+    """What is wrong with an instance."""
+
     #: Its label does not match its host's.
     LABEL = 'label'
     #: Its label is unreadable, or above its project's clearance.
     CLEARANCE = 'clearance'
     TASK_FILTER = 'task-filter'
+    #: Its project is dedicated, and its host holds another.
+    DEDICATED = 'dedicated'
     #: It depends on something that can't be seen.
     UNDETERMINED = 'undetermined'
 
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
+    """An instance that may not be where it is, and why."""
+
     server: state.Server
     kind: Kind
     reason: str
 
 
 def findings(view: cloud_view.View) -> list[Finding]:
-    judge = _Judge(view)
+    """Find the instances that labels or task filters forbid on their hosts."""
+    check = _LabelCheck(view)
     rows = {
         (n.host, n.name): row
         for row, n in enumerate(view.nodes)
@@ -49,7 +61,7 @@ def findings(view: cloud_view.View) -> list[Finding]:
     found, guests = [], []
     for place, servers in view.guests.items():
         for server in servers:
-            if isinstance(verdict := judge(server), Finding):
+            if isinstance(verdict := check(server), Finding):
                 found.append(verdict)
             elif place in rows:
                 guests.append(vetoes.Guest(rows[place], server, verdict))
@@ -60,12 +72,44 @@ def findings(view: cloud_view.View) -> list[Finding]:
     return sorted(found, key=lambda f: (f.server.host, f.server.id))
 
 
+def all_findings(tenancy: cloud_tenancy.Tenancy) -> list[Finding]:
+    """Find what labels, task filters or ``dedicated`` forbid.
+
+    An instance is listed once.
+    """
+    found = {each.server.id: each for each in findings(tenancy.view)}
+    for each in _shared_by_dedicated(tenancy):
+        other = found.get(each.server.id)
+        if other is None or other.kind is Kind.UNDETERMINED:
+            found[each.server.id] = each
+    return sorted(found.values(), key=lambda f: (f.server.host, f.server.id))
+
+
+def _shared_by_dedicated(tenancy: cloud_tenancy.Tenancy) -> Iterator[Finding]:
+    view = tenancy.view
+    for row in np.flatnonzero(tenancy.host_shards == tenants.MIXED_DEDICATED):
+        for server in view.on(view.nodes[row]):
+            tenant = tenancy.tenant(server.project)
+            if tenant.dedicated:
+                others = finding.listed(
+                    view.project_name(each)
+                    for each in tenancy.projects[row]
+                    if tenancy.tenant(each) != tenant
+                )
+                yield Finding(
+                    server,
+                    Kind.DEDICATED,
+                    f'its project is dedicated, and the host holds {others}',
+                )
+
+
 def sees_hints(cloud: state.Cloud) -> bool:
+    """Return whether every instance's scheduler hints are known."""
     return all(each.hints is not None for each in cloud.servers)
 
 
-class _Judge:
-    """Gives an instance's label if it matches its host, or else a finding."""
+class _LabelCheck:
+    """Returns an instance's label if its host matches, or else a finding."""
 
     def __init__(self, view: cloud_view.View) -> None:
         self._view = view

@@ -11,8 +11,12 @@ import numpy as np
 from clr_scheduler import placement
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.labels import admission
 from clr_scheduler.labels import lattice
+from clr_scheduler.operations import tenancy as cloud_tenancy
+from clr_scheduler.operations.doctor import finding
 from clr_scheduler.placement import model
 
 #: For some rows, why each is out.
@@ -32,6 +36,34 @@ class Query:
     server: state.Server | None = None
 
     @classmethod
+    def to_launch(
+        cls,
+        cloud: state.Cloud,
+        project: str,
+        flavor: str,
+        hints: Sequence[tuple[str, str]] = (),
+        zone: str | None = None,
+    ) -> 'Query':
+        """Return the query for a launch, given names or IDs."""
+        project = cloud_view.find('project', project, cloud.projects)
+        flavors = {each.id: each for each in cloud.flavors}
+        names = {key: each.name for key, each in flavors.items()}
+        found = flavors[cloud_view.find('flavor', flavor, names)]
+        if found.projects is not None and project not in found.projects:
+            raise exception.ClrError(
+                f'The flavor {text.quote(found.name)} is private, and this '
+                f'project has no access. Give it with "openstack flavor set '
+                f'--project".'
+            )
+        zones = {node.zone for node in cloud.nodes}
+        if zone and zone not in zones:
+            raise exception.ClrError(
+                f'No host is in the zone {text.quote(zone)}. Use one of '
+                f'{finding.listed(zones, 20)}.'
+            )
+        return cls(project, found.resources, found.extra_specs, hints, zone)
+
+    @classmethod
     def to_move(cls, server: state.Server) -> 'Query':
         """Return the query for migrating an instance."""
         return cls(
@@ -45,10 +77,11 @@ class Query:
 
 
 class Checks:
-    """Rules out nodes as Nova and the label filter would."""
+    """Rules out and ranks nodes as Nova and the plugin would."""
 
-    def __init__(self, view: cloud_view.View) -> None:
-        self._view = view
+    def __init__(self, tenancy: cloud_tenancy.Tenancy) -> None:
+        view = tenancy.view
+        self._view, self._tenancy = view, tenancy
         self._classes = {name for n in view.nodes for name in n.resources}
         self._free: dict[str, model.Amounts] = {}
 
@@ -95,15 +128,45 @@ class Checks:
         group = self.group_of(query)
         return placement.Request(
             project=query.project,
+            shard=self._tenancy.shard(query.project),
             demand=placement.vector(query.resources),
             group=placement.GroupPolicy.parse(group.policy if group else None),
             group_id=group.id if group else '',
-            follows=bool(self.members(query)),
-            has_instances=lambda: any(
-                each.project == query.project and each is not query.server
-                for each in self._view.cloud.servers
-            ),
         )
+
+    def rank(
+        self,
+        query: Query,
+        rows: model.Indexes,
+        admitted: admission.Result | None = None,
+    ) -> placement.Ranking:
+        """Rank candidates as OpenServerFilter would. It numbers them anew."""
+        view, tenancy = self._view, self._tenancy
+        capacity, used = view.vectors
+        members = np.zeros(len(view.nodes), dtype=int)
+        for host, count in self.members(query).items():
+            members[self._rows[host]] = count
+        own = np.zeros(len(view.nodes), dtype=int)
+        np.add.at(own, self._rows_of_instances[query.project], 1)
+        hosts = placement.Hosts(
+            node=view.uuids[rows],
+            node_hash=tenancy.node_hashes[rows],
+            vectors=lambda some: (capacity[rows[some]], used[rows[some]]),
+            shard=tenancy.host_shards[rows],
+            running=used[rows].sum(axis=1) > 0,
+            offered=np.ones(len(rows), dtype=bool),
+            own=own[rows],
+            members=members[rows],
+        )
+        if admitted:
+            liked = list(map(admitted.preference, rows.tolist()))
+            hosts = dataclasses.replace(hosts, **admission.columns(liked))
+        group, plain = self.group_of(query), self.request(query)
+        size = len(group.members) if group else 0
+        request = dataclasses.replace(
+            plain, is_hoarding=lambda: tenancy.is_hoarding(plain, rows, size)
+        )
+        return placement.rank(hosts, request, tenancy.settings)
 
     def short_of(self, resources: Mapping[str, int]) -> dict[str, model.Mask]:
         """Return the nodes that lack room, for each class that is seen."""
@@ -122,13 +185,14 @@ class Checks:
             'MEMORY_MB',
         }
 
-    def take(self, row: int, resources: Mapping[str, int]) -> None:
-        """Count resources as taken on a node."""
-        for name, amount in resources.items():
+    def take(self, row: int, query: Query) -> None:
+        """Count an instance's resources and its tenant as being on a node."""
+        self._tenancy.add(row, query.project)
+        for name, amount in query.resources.items():
             self._room(name)[0, row] -= amount
 
     def _room(self, name: str) -> model.Amounts:
-        """A row of what is free, and a row of the most for one instance."""
+        """Return a row of what is free, and a row of each node's max_unit."""
         if name not in self._free:
             # A node that was offered without disk of its own shares a pool.
             absent = [np.inf if name == 'DISK_GB' else 0] * 2
@@ -197,6 +261,14 @@ class Checks:
     @functools.cached_property
     def _host_of(self) -> dict[str, str]:
         return {each.id: each.host for each in self._view.cloud.servers}
+
+    @functools.cached_property
+    def _rows_of_instances(self) -> dict[str, list[int]]:
+        rows = collections.defaultdict(list)
+        for row, node in enumerate(self._view.nodes):
+            for server in self._view.on(node):
+                rows[server.project].append(row)
+        return rows
 
     @functools.cached_property
     def _rows(self) -> dict[str, list[int]]:

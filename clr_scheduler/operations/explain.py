@@ -7,11 +7,12 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.cloud import deployment as cloud_deployment
-from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
 from clr_scheduler.conf import startup
-from clr_scheduler.labels import admission
+from clr_scheduler.operations import audit
 from clr_scheduler.operations import eligibility
+from clr_scheduler.operations import tenancy as cloud_tenancy
 
 #: The filters whose work is done here too.
 _SEEN = (
@@ -21,6 +22,15 @@ _SEEN = (
     startup.FILTER,
     startup.LABEL_FILTER,
 )
+#: What a host is to the instance's shard, in words.
+STEPS = {
+    placement.Step.HOME: 'a home host that holds only its shard',
+    placement.Step.EMPTY_HOME: 'an empty home host',
+    placement.Step.BORROWED: 'a borrowed host that holds only its shard',
+    placement.Step.EMPTY: 'an empty host of another home',
+    placement.Step.MIXED: 'a host that is mixed already',
+    placement.Step.FOREIGN: "another shard's host",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,9 +39,20 @@ class Verdict:
 
     host: str
     node: str
-    chance: float
+    #: None if the node is not ruled out, and the key is not known.
+    chance: float | None
     #: Why the chance is 0.
     reason: str | None
+    #: One of STEPS, if the node got as far as the sharded draw.
+    step: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Current:
+    """Where an existing instance is, and what is wrong with that."""
+
+    host: str
+    finding: str | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,83 +62,98 @@ class Explanation:
     label: str | None
     #: Why no host at all would do.
     refusal: str | None
+    #: Whether it would share a host with another shard. None if there are no
+    #: shards, no key or no host.
+    spills: bool | None
+    on_probation: bool
     hosts: list[Verdict]
+    current: Current | None
     #: What may rule out more hosts, and so change the chances.
     unseen: list[str]
     notes: list[str]
 
 
 def explain(
-    view: cloud_view.View,
+    tenancy: cloud_tenancy.Tenancy,
     deployment: cloud_deployment.Deployment,
     query: eligibility.Query,
 ) -> Explanation:
     """Work out each node's chance, with the scheduler's own code."""
-    checks = eligibility.Checks(view)
+    view, tenant = tenancy.view, tenancy.tenant(query.project)
+    # What is forbidden even with one shard is forbidden under any key.
+    checks = eligibility.Checks(
+        tenancy.with_shards(1) if tenancy.lacks_key else tenancy
+    )
     out = checks.service(query.zone) | checks.group_and_source(query)
     for name, short in checks.short_of(query.resources).items():
         for row in np.flatnonzero(short).tolist():
             out.setdefault(row, f'it has too little {name}')
 
-    label, refusal, admitted = None, None, None
+    label, admitted, refusal = None, None, None
     if not deployment.lacks(startup.LABEL_FILTER):
         try:
             label = checks.label_of(query)
         except exception.Refused as reason:
             refusal = str(reason)
-            out = dict.fromkeys(range(len(view.nodes)), refusal)
         else:
             admitted = checks.admit(query, label)
             out = admitted.vetoes | out
+    if refusal:
+        out = dict.fromkeys(range(len(view.nodes)), refusal)
 
-    chances = {}
+    verdicts = {
+        row: Verdict(view.nodes[row].host, view.nodes[row].name, 0, reason)
+        for row, reason in out.items()
+    }
+    spills = None
     if rows := [row for row in range(len(view.nodes)) if row not in out]:
-        ranking = _rank(
-            view, checks, deployment.settings, query, rows, admitted
-        )
-        chances = {rows[at]: each for at, each in ranking.chances.items()}
-        out |= {rows[at]: reason for at, reason in _passed_over(ranking)}
-    verdicts = [
-        Verdict(node.host, node.name, chances.get(row, 0), out.get(row))
-        for row, node in enumerate(view.nodes)
-    ]
+        ranking = checks.rank(query, np.array(rows), admitted)
+        nodes = [view.nodes[row] for row in rows]
+        judged = _verdicts(ranking, nodes, tenancy.lacks_key)
+        verdicts |= zip(rows, judged, strict=True)
+        if len(ranking.rows) and not tenancy.lacks_key:
+            step = ranking.step(ranking.rows[0])
+            spills = None if step is None else step >= placement.Step.MIXED
+    hosts = sorted(
+        (verdicts[row] for row in sorted(verdicts)),
+        key=lambda each: (each.reason is not None, -(each.chance or 0)),
+    )
+    if not refusal and all(each.reason for each in hosts):
+        refusal = 'every host is ruled out'
     return Explanation(
         label.describe(view.policy.levels) if label else None,
-        refusal or (None if chances else 'every host is ruled out'),
-        sorted(verdicts, key=lambda each: -each.chance),
+        refusal,
+        spills,
+        tenancy.is_sharded and tenant.on_probation,
+        hosts,
+        _current(tenancy, query.server) if query.server else None,
         list(_unseen(checks, deployment, query)),
-        list(_notes(deployment, query)),
+        list(_notes(tenancy, deployment, query)),
     )
 
 
-def _rank(
-    view: cloud_view.View,
-    checks: eligibility.Checks,
-    settings: placement.Settings,
-    query: eligibility.Query,
-    rows: list[int],
-    admitted: admission.Result | None,
-) -> placement.Ranking:
-    nodes = [view.nodes[row] for row in rows]
-    capacity, used = (table[rows] for table in view.reported)
-    members = checks.members(query)
-    hosts = placement.Hosts(
-        node=np.array([node.uuid for node in nodes], dtype=np.bytes_),
-        vectors=lambda some: (capacity[some], used[some]),
-        running=np.array([bool(view.on(node)) for node in nodes]),
-        offered=np.ones(len(rows), dtype=bool),
-        own=np.array(
-            [
-                any(s.project == query.project for s in view.on(n))
-                for n in nodes
-            ]
-        ),
-        members=np.array([members[node.host] for node in nodes]),
-    )
-    if admitted:
-        liked = admission.columns(list(map(admitted.preference, rows)))
-        hosts = dataclasses.replace(hosts, **liked)
-    return placement.rank(hosts, checks.request(query), settings)
+def _verdicts(
+    ranking: placement.Ranking, nodes: list[state.Node], lacks_key: bool
+) -> Iterator[Verdict]:
+    forbidden = {
+        row: reason
+        for reason, rows in reversed(ranking.forbidden.items())
+        for row in np.flatnonzero(rows).tolist()
+    }
+    chances, reasons = ranking.chances, dict(_passed_over(ranking)) | forbidden
+    for row, node in enumerate(nodes):
+        if lacks_key:
+            chance = 0 if row in forbidden else None
+            yield Verdict(node.host, node.name, chance, forbidden.get(row))
+        else:
+            step = ranking.step(row)
+            yield Verdict(
+                node.host,
+                node.name,
+                chances.get(row, 0),
+                reasons.get(row),
+                None if step is None else STEPS[step],
+            )
 
 
 def _passed_over(ranking: placement.Ranking) -> Iterator[tuple[int, str]]:
@@ -125,12 +161,24 @@ def _passed_over(ranking: placement.Ranking) -> Iterator[tuple[int, str]]:
     for place, row in enumerate(order.rows.tolist()):
         if row in chances:
             continue
+        step = ranking.step(row)
         if place < order.open_count:
             yield row, "it is open, but not this project's turn"
-        elif order.classes[place]:
-            yield row, 'others suit the tier or the server group better'
-        else:
+        elif not order.classes[place]:
             yield row, 'it is not open'
+        elif step is not None and step >= placement.Step.MIXED:
+            yield row, 'that would be a spill, and there are better hosts'
+        else:
+            yield row, 'others suit the tier or the server group better'
+
+
+def _current(tenancy: cloud_tenancy.Tenancy, server: state.Server) -> Current:
+    reasons = (
+        each.reason
+        for each in audit.all_findings(tenancy)
+        if each.server is server
+    )
+    return Current(server.host, next(reasons, None))
 
 
 def _unseen(
@@ -152,12 +200,19 @@ def _unseen(
 
 
 def _notes(
-    deployment: cloud_deployment.Deployment, query: eligibility.Query
+    tenancy: cloud_tenancy.Tenancy,
+    deployment: cloud_deployment.Deployment,
+    query: eligibility.Query,
 ) -> Iterator[str]:
+    if tenancy.lacks_key:
+        yield (
+            f'{cloud_tenancy.NO_KEY} So there are no chances, and more hosts '
+            f'may be ruled out.'
+        )
+    yield from tenancy.notes()
     if deployment.filters is None:
         yield (
-            'Without --config-file, the chances are for the default settings '
-            'and no secret.'
+            'Without --config-file, the chances are for the default settings.'
         )
     if deployment.lacks(startup.FILTER):
         yield f'{startup.FILTER} is off. These are the chances with it on.'

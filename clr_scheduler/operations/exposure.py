@@ -1,4 +1,4 @@
-"""Which projects share hosts with which."""
+"""Count which projects share hosts with which."""
 
 import collections
 import dataclasses
@@ -8,6 +8,8 @@ from clr_scheduler.cloud import view as cloud_view
 
 @dataclasses.dataclass
 class Exposure:
+    """How many of a project's instances are beside other projects."""
+
     project: str
     name: str
     instances: int = 0
@@ -21,7 +23,7 @@ class Exposure:
 
 
 def by_project(view: cloud_view.View) -> list[Exposure]:
-    """Those with the most instances beside others come first."""
+    """Return each project's exposure, the most exposed first."""
     found: dict[str, Exposure] = {}
     for servers in view.guests.values():
         counts = collections.Counter(each.project for each in servers)
@@ -32,7 +34,8 @@ def by_project(view: cloud_view.View) -> list[Exposure]:
             entry = found[project]
             entry.instances += count
             entry.hosts += 1
-            entry.shared += count * (len(counts) > 1)
+            if len(counts) > 1:
+                entry.shared += count
             # Counter is far quicker with a list than with a mapping.
             entry.neighbours.update(present * count)
     for project, entry in found.items():

@@ -1,25 +1,20 @@
 """An audit as gauges, for the textfile collector of Prometheus's exporter."""
 
 import collections
-from collections.abc import Sequence
 import pathlib
 
 import prometheus_client
 
-from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import output_file
 from clr_scheduler.operations import audit
-from clr_scheduler.operations import exposure
+from clr_scheduler.operations import report as audit_report
 
 _SUCCESS = 'audit_success', 'Whether the last audit saw the whole cloud.'
 
 
-def save(
-    path: pathlib.Path,
-    view: cloud_view.View,
-    findings: Sequence[audit.Finding],
-    exposures: Sequence[exposure.Exposure],
-) -> None:
+def save(path: pathlib.Path, report: audit_report.Report) -> None:
+    """Write an audit's gauges."""
+    view = report.view
     gauges = _Gauges()
     gauges.add(*_SUCCESS).set(1)
     for name, meaning, value in (
@@ -38,7 +33,11 @@ def save(
         ),
     ):
         gauges.add(f'audit_{name}', meaning).set(value)
-    kinds = collections.Counter(each.kind for each in findings)
+    if report.mixed is not None:
+        gauges.add(
+            'audit_mixed_hosts', 'Compute nodes that hold several shards.'
+        ).set(len(report.mixed))
+    kinds = collections.Counter(each.kind for each in report.findings)
     gauge = gauges.add('audit_findings', 'Instances that are listed.', 'kind')
     for kind in audit.Kind:
         gauge.labels(kind.value).set(kinds[kind])
@@ -58,7 +57,7 @@ def save(
             ),
         )
     ]
-    for each in exposures:
+    for each in report.exposures:
         most = max(each.neighbours.values(), default=0)
         values = each.instances, each.shared, len(each.neighbours), most
         for gauge, value in zip(per_project, values, strict=True):
@@ -67,7 +66,7 @@ def save(
 
 
 def save_failure(path: pathlib.Path) -> None:
-    """Or else the last good audit would stand for ever."""
+    """Write that the audit failed, in place of the last good one's gauges."""
     gauges = _Gauges()
     gauges.add(*_SUCCESS).set(0)
     gauges.write(path)

@@ -11,11 +11,13 @@ import time
 import msgspec
 
 from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import deployment as cloud_deployment
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.operations import audit
 from clr_scheduler.operations import enforce
+from clr_scheduler.operations import tenancy as cloud_tenancy
 
 POLL_SECONDS = 1
 
@@ -25,9 +27,12 @@ _TASK = 'OS-EXT-STS:task_state'
 
 @dataclasses.dataclass
 class Mover:
+    """Live-migrates misplaced instances, a few at a time."""
+
     api: cloud_api.Api
+    deployment: cloud_deployment.Deployment
     #: Reads the cloud afresh.
-    look: Callable[[], cloud_view.View]
+    look: Callable[[], cloud_tenancy.Tenancy]
     chosen: Callable[[state.Server], bool]
     most_in_flight: int
     timeout_s: float
@@ -39,13 +44,17 @@ class Mover:
         #: Why no more moves are started.
         self.halted: str | None = None
 
-    def run(self) -> list[enforce.Step]:
-        """Move, and look again, since a move can make room for another."""
+    def run(self, tenancy: cloud_tenancy.Tenancy) -> list[enforce.Step]:
+        """Make the moves for this state, and return what became of each.
+
+        It then looks again, since a move can make room for another.
+        """
         while True:
-            view = self.look()
             steps = {
                 step.finding.server.id: step
-                for step in enforce.plan(view, self._counts)
+                for step in enforce.plan(
+                    tenancy, self.deployment, self._counts
+                )
             }
             todo = [
                 step
@@ -55,7 +64,8 @@ class Mover:
             ]
             if self.halted or not todo:
                 break
-            self._move_all(view, todo)
+            self._move_all(tenancy.view, todo)
+            tenancy = self.look()
         for uuid, step in self._ended.items():
             if uuid in steps and step.action is enforce.Action.MOVED:
                 reason = steps[uuid].finding.reason
@@ -65,7 +75,7 @@ class Mover:
         return list((steps | self._ended).values())
 
     def _counts(self, server: state.Server) -> bool:
-        """Moves that a run for other instances left count as in flight too."""
+        """Return whether it is chosen, or takes up a place by moving."""
         return self.chosen(server) or server.task == enforce.MIGRATING
 
     def _move_all(

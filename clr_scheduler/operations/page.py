@@ -1,31 +1,25 @@
 """An audit as one page, which loads nothing from elsewhere."""
 
 import collections
-from collections.abc import Sequence
 import datetime
 import pathlib
 import secrets
 
 import jinja2
 
-from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import output_file
 from clr_scheduler.common import text
 from clr_scheduler.labels import system_vector
-from clr_scheduler.operations import audit
-from clr_scheduler.operations import exposure
+from clr_scheduler.operations import report as audit_report
 
 #: The most rows that a table has.
 ROWS = 1000
 
 
-def save(
-    path: pathlib.Path,
-    view: cloud_view.View,
-    findings: Sequence[audit.Finding],
-    exposures: Sequence[exposure.Exposure],
-    notes: Sequence[str],
-) -> None:
+def save(path: pathlib.Path, report: audit_report.Report) -> None:
+    """Write an audit's page, which only its owner can read."""
+    view, findings, exposures = report.view, report.findings, report.exposures
+    mixed = {(each.host, each.node) for each in report.mixed or ()}
     shown = exposures[:ROWS]
     numbers = {each.project: n for n, each in enumerate(shown)}
     faults = collections.Counter(
@@ -45,6 +39,7 @@ def save(
                 'numbers': sorted(
                     numbers[p] for p in projects if p in numbers
                 ),
+                'mixed': (node.host, node.name) in mixed,
                 'findings': faults[node.host, node.name],
             }
         )
@@ -62,7 +57,8 @@ def save(
         running=sum(bool(view.on(node)) for node in view.nodes),
         findings=findings,
         exposures=exposures,
-        notes=notes,
+        mixed=report.mixed,
+        notes=report.notes,
         rows=ROWS,
         nonce=secrets.token_hex(16),
     )

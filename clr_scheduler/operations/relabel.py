@@ -27,6 +27,8 @@ _VALUE_CHARACTERS = 255
 
 @dataclasses.dataclass(frozen=True)
 class Change:
+    """The aggregates that one host must join and leave."""
+
     host: str
     joins: list[state.Aggregate]
     leaves: list[state.Aggregate]
@@ -35,6 +37,7 @@ class Change:
 def changes(
     view: cloud_view.View, hosts: Collection[str], label: lattice.HostLabel
 ) -> list[Change]:
+    """Plan the changes that give these hosts the label."""
     wanted = list(_carriers(view, label))
     names = {each.name for each in wanted}
     named_by_filters = {each.aggregate for each in view.policy.filters}
@@ -73,7 +76,7 @@ def changes(
 def stranded(
     view: cloud_view.View, planned: list[Change]
 ) -> list[audit.Finding]:
-    """The instances that are in order now, and would not be."""
+    """Find the instances that are in order now, and would not be."""
     members = {
         each.name: (each, set(each.hosts)) for each in view.cloud.aggregates
     }
@@ -106,7 +109,10 @@ def stranded(
 def apply(
     api: cloud_api.Api, planned: list[Change], progress: survey.Progress
 ) -> None:
-    """If this is killed, a host may stay closed until it is run again."""
+    """Make the changes.
+
+    If this is killed, a host may stay closed until it is run again.
+    """
     existing = {each.name: each for each in survey.aggregates(api)}
 
     def act(
@@ -148,7 +154,7 @@ def apply(
 def _carriers(
     view: cloud_view.View, label: lattice.HostLabel
 ) -> Iterator[state.Aggregate]:
-    """The aggregates that together give the label."""
+    """Yield the aggregates that together give the label."""
     levels = view.policy.levels
     parts: list[dict[str, str]] = [{}]
     if label.level:

@@ -40,6 +40,11 @@ class TestCase(base.TestCase):
         undo = self.enterContext(contextlib.ExitStack())
         self.bench = workbench.Workbench(self.admin, target, undo)
 
+    def doctor(self, *words):
+        """Its findings, but for the one that four nodes are too few."""
+        found = self.clr(1, 'doctor', *CONF, *words)['findings']
+        return [each for each in found if each['check'] != 'few-hosts']
+
     def clr(self, status, *words):
         done = subprocess.run(
             [CLR, *words, '--json'],

@@ -42,7 +42,7 @@ class KeystoneTest(base.TestCase):
 
     def test_doctor_says_when_the_schedulers_user_may_not_read_projects(self):
         self.bench.policy.set(self.top.current_project_id)
-        self.clr(0, 'doctor', *CONF)
+        self.assertEqual([], self.doctor())
         auth = self.top.config.get_auth_args()
         member = self.folder / 'member.conf'
         member.write_text(
@@ -53,7 +53,13 @@ class KeystoneTest(base.TestCase):
                 for key in ('user_id', 'password', 'project_id')
             )
         )
-        report = self.clr(1, 'doctor', *CONF, '--config-file', member)
-        (found,) = report['findings']
+        (found,) = self.doctor('--config-file', member)
         self.assertEqual('keystone', found['check'])
         self.assertIn('identity:get_project', found['remedy'])
+
+        self.bench.policy.restore()
+        self.assertEqual([], self.doctor('--config-file', member))
+        with member.open('a') as file:
+            file.write('[clr_scheduler]\ntenant = domain\n')
+        (found,) = self.doctor('--config-file', member)
+        self.assertIn('tenant = domain', found['problem'])

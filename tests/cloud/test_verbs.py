@@ -6,6 +6,7 @@ import subprocess
 
 import yaml
 
+from clr_scheduler.testing.harness import fleet
 from clr_scheduler.testing.local import layout
 from clr_scheduler.testing.local import processes
 from tests.cloud import base
@@ -25,10 +26,7 @@ class VerbsTest(base.TestCase):
         self.admin.compute.flavor_add_tenant_access(
             flavor, self.admin.current_project_id
         )
-        checks = [
-            each['check'] for each in self.clr(1, 'doctor', *CONF)['findings']
-        ]
-        self.assertEqual(['no-hosts'], checks)
+        self.assertEqual(['no-hosts'], [f['check'] for f in self.doctor()])
 
         self.addCleanup(self.clr, 0, 'label', 'clear', 'node3', 'node4', *CONF)
         self.clr(
@@ -38,7 +36,7 @@ class VerbsTest(base.TestCase):
             ['public', 'public', 'secret', 'secret'],
             [each['label'] for each in self.clr(0, 'label', *CONF)['hosts']],
         )
-        self.clr(0, 'doctor', *CONF)
+        self.assertEqual([], self.doctor())
 
         question = 'explain', '--project', project, '--flavor', flavor, *CONF
         likeliest = self.clr(0, *question)['hosts'][0]
@@ -54,7 +52,11 @@ class VerbsTest(base.TestCase):
         saved = self.folder / 'cloud.json'
         self.assertEqual(3, self.clr(0, 'snapshot', saved)['instances'])
         auth = self.admin.config.get_auth_args()
-        for secret in auth['password'], 'hunter2':
+        for secret in (
+            auth['password'],
+            'hunter2',
+            fleet.key(self.admin).decode(),
+        ):
             self.assertNotIn(secret, saved.read_text())
         for source in [], ['--snapshot', saved]:
             report = self.clr(1, 'audit', *source, *CONF)
@@ -65,6 +67,8 @@ class VerbsTest(base.TestCase):
                 [{project: 2}, {self.admin.current_project_id: 1}],
                 [each['neighbours'] for each in report['exposure']],
             )
+        mixed = self.clr(1, 'audit', *CONF)['mixed_hosts']
+        self.assertEqual([host], [each['host'] for each in mixed])
         self.assertEqual(
             4, self.clr(0, 'plan', '--snapshot', saved)['open_hosts']
         )

@@ -164,6 +164,27 @@ class PluginTest(base.TestCase):
         self.assertEqual(([], STOCK), (done, self.conf.read_text()))
         self.assertFalse(self.policy.exists())
 
+    def test_the_options_of_shards_are_written_and_need_that_draw(self):
+        self.phases(
+            *STACK,
+            CLR_SPILL='refuse',
+            CLR_TENANT='domain',
+            CLR_PROBATION_DAYS='0.5',
+        )
+        section = self.section('clr_scheduler')
+        self.assertEqual(
+            [['refuse'], ['domain'], ['0.5']],
+            [section[key] for key in ('spill', 'tenant', 'probation_days')],
+        )
+        error = self.assertRaises(
+            subprocess.CalledProcessError,
+            self.phases,
+            *STACK,
+            CLR_DRAW='uniform',
+            CLR_SPILL='refuse',
+        )
+        self.assertIn('need CLR_DRAW=sharded', error.stderr)
+
     def test_clean_leaves_no_trace_even_twice(self):
         self.phases(*STACK)
         self.assertEqual(['pip_uninstall clr-scheduler'], self.phases('clean'))
@@ -178,6 +199,10 @@ class PluginTest(base.TestCase):
             ('CLR_OPEN_HOSTS', '1'),
             ('CLR_HOSTS_PER_PROJECT', 'three'),
             ('CLR_DRAW', 'random'),
+            ('CLR_SPILL', 'never'),
+            ('CLR_TENANT', 'user'),
+            ('CLR_PROBATION_DAYS', '-1'),
+            ('CLR_PROBATION_DAYS', '3650.5'),
             ('CLR_POLICY_FILE', '/nonexistent'),
         ):
             error = self.assertRaises(
@@ -191,7 +216,11 @@ class PluginTest(base.TestCase):
 
     def test_the_samples_and_the_jobs_use_only_settings_that_exist(self):
         settings = (base.ROOT / 'devstack/settings').read_text()
-        job = yaml.safe_load((base.ROOT / '.zuul.yaml').read_text())[0]['job']
+        (job,) = (
+            each['job']
+            for each in yaml.safe_load((base.ROOT / '.zuul.yaml').read_text())
+            if each.get('job', {}).get('parent') == 'devstack'
+        )
         sample = (base.ROOT / 'devstack/local.conf.controller').read_text()
         used = [
             *job['vars']['devstack_localrc'],

@@ -1,5 +1,6 @@
 """The operator's verbs against the embedded cloud's APIs."""
 
+import collections
 import json
 import threading
 
@@ -12,12 +13,14 @@ from nova import objects
 from nova.compute import api as compute_api
 from nova.tests import fixtures as nova_fixtures
 import openstack
+from scipy import stats
 
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import survey
+from clr_scheduler.conf import options
 from clr_scheduler.operations import mover
 from clr_scheduler.operations import relabel
-from tests import base as common
+import tests.base
 from tests.functional import base
 
 SECRET = {'clr:level': 'secret'}
@@ -32,10 +35,11 @@ class Api(cloud_api.Api):
 
 
 class TestCase(base.TestCase):
-    def start(self, hosts, extra='', **options):
-        super().start(hosts, extra, policy=POLICY, open_hosts=2, **options)
+    def start(self, hosts, extra='', cells=1, slots=16, **settings):
+        settings = {'open_hosts': 2, 'hosts_per_project': 1} | settings
+        super().start(hosts, extra, cells, slots, policy=POLICY, **settings)
         self.conf = self.policy.path.with_name('nova.conf')
-        self.conf.write_text(self.nova_conf(extra, open_hosts=2))
+        self.conf.write_text(self.nova_conf(extra, **settings))
         self.roles, self.calls = 'admin,member,reader', []
         self.patch(cloud_api, 'connect', lambda _: self.connect())
         self.patch(mover, 'POLL_SECONDS', 0.1)
@@ -63,7 +67,7 @@ class TestCase(base.TestCase):
         )
 
     def clr(self, line):
-        return common.clr(f'{line} --os-cloud x --config-file {self.conf}')
+        return tests.base.clr(f'{line} --os-cloud x --config-file {self.conf}')
 
     def report(self, line, status):
         found, out, err = self.clr(f'{line} --json')
@@ -101,7 +105,7 @@ class SurveyTest(TestCase):
             )['servers']
         )
         path = self.policy.path.with_name('cloud.json')
-        common.clr(f'snapshot {path} --os-cloud x')
+        tests.base.clr(f'snapshot {path} --os-cloud x')
         cloud = json.loads(path.read_text())['cloud']
         self.assertEqual(
             [3, 6, 3], [len(cloud[k]) for k in ('nodes', 'servers', 'groups')]
@@ -120,10 +124,10 @@ class SurveyTest(TestCase):
 
     def test_a_hint_that_is_not_text_can_be_saved(self):
         self.start(1)
-        self.cloud.restart_scheduler(common.nova_conf())
+        self.cloud.restart_scheduler(tests.base.nova_conf())
         self.launch(hints={'clr:x': '\ud800'})
         path = self.policy.path.with_name('cloud.json')
-        self.assertEqual(0, common.clr(f'snapshot {path} --os-cloud x')[0])
+        self.assertEqual(0, tests.base.clr(f'snapshot {path} --os-cloud x')[0])
 
     def test_hints_are_read_or_said_to_be_hidden(self):
         self.start(2)
@@ -153,6 +157,116 @@ class SurveyTest(TestCase):
         self.assertEqual(1, len(self.report('audit', 1)['findings']))
         self.patch(survey, '_MOST_LATECOMERS', 0)
         self.assertCouldNotRun('left out')
+
+
+class ShardsTest(TestCase):
+    EXPLAIN = 'explain --project tenant --flavor small'
+
+    def key(self):
+        (key,) = (
+            each['uuid']
+            for each in self.admin.call('GET', 'os-aggregates')['aggregates']
+            if each['name'] == options.KEY_AGGREGATE
+        )
+        return key
+
+    def chances(self, line=EXPLAIN):
+        hosts = self.report(line, 0)['hosts']
+        return {h['host']: h['chance'] for h in hosts if h['chance']}
+
+    def test_launches_land_where_explain_says(self):
+        # Alternates hold empty hosts for a while, which no API shows.
+        no_alternates = '[scheduler]\nmax_attempts = 1'
+        self.start(
+            8, no_alternates, open_hosts=6, hosts_per_project=2, slots=6
+        )
+        self.cloud.establish('tenant')
+        self.cloud.establish('old')
+        for name in 'old', 'new':
+            self.launch(tenant=self.cloud.tenant(name))
+        # It holds two hosts, and one of them reports no instance.
+        (resized,) = self.cloud.tenant('new').launch('small')
+        self.admin.act(resized, 'migrate')
+
+        # Deleting each one brings back the same state.
+        chances, landed = self.chances(), collections.Counter()
+        for _ in range(36):
+            (server,) = self.tenant.launch('small')
+            landed[self.node_of(server)] += 1
+            self.tenant.delete(server)
+        self.assertEqual(chances.keys(), landed.keys())
+        for host, chance in chances.items():
+            test = stats.binomtest(landed[host], 36, chance)
+            self.assertGreater(test.pvalue, tests.base.FALSE_ALARM)
+
+        # And as its hosts fill, and others open.
+        for _ in range(14):
+            chances = self.chances()
+            self.assertIn(*self.launch(), chances)
+
+    def test_a_waiting_resize_mixes_its_source_for_explain_and_audit(self):
+        self.start(2, open_hosts=64, secret='key')
+        self.cloud.establish('tenant')
+        (server,) = self.cloud.tenant('new').launch('small')
+        source = self.node_of(server)
+        self.admin.act(server, 'migrate')
+        self.assertTrue(self.report(self.EXPLAIN, 0)['spills'])
+        self.cloud.establish('admin')
+        self.launch_on(source)
+        mixed = self.report('audit', 0)['mixed_hosts']
+        self.assertEqual([source], [each['host'] for each in mixed])
+        self.assertIn('new', mixed[0]['projects'])
+
+    def test_deleted_instances_are_read_only_for_those_that_seem_new(self):
+        self.start(1)
+        self.assertTrue(self.report(self.EXPLAIN, 0)['on_probation'])
+        self.cloud.establish('tenant')
+        self.assertFalse(self.report(self.EXPLAIN, 0)['on_probation'])
+
+        self.launch()
+        self.conf.write_text(self.nova_conf(probation_days=1e-9))
+        self.wait_for(lambda: not self.asks_for_deleted())
+        self.conf.write_text(self.nova_conf())
+        self.assertTrue(self.asks_for_deleted())
+
+    def asks_for_deleted(self):
+        self.calls.clear()
+        self.report('audit', 0)
+        return any('project_id=tenant' in each for each in self.calls)
+
+    def test_the_key_is_in_no_output_and_no_snapshot(self):
+        self.start(2)
+        self.cloud.establish('tenant')
+        self.launch()
+        saved, page, gauges = (self.conf.with_name(n) for n in 'abc')
+        shown = [tests.base.clr(f'snapshot {saved} --os-cloud x')]
+        for line in self.EXPLAIN, 'doctor', 'label', 'enforce':
+            shown += self.clr(line), self.clr(f'{line} --json')
+        shown += self.clr(f'audit --json --html {page} --prometheus {gauges}')
+        shown += (each.read_text() for each in (saved, page, gauges))
+        self.assertNotIn(self.key(), str(shown))
+
+        line = f'{self.EXPLAIN} --snapshot {saved} --config-file {self.conf}'
+        self.assertIn('there are no chances', tests.base.clr(line)[1])
+        live = self.report(self.EXPLAIN, 0)
+        self.conf.write_text(
+            self.nova_conf(
+                open_hosts=2, hosts_per_project=1, secret=self.key()
+            )
+        )
+        self.assertEqual(live, json.loads(tests.base.clr(f'{line} --json')[1]))
+
+    def test_enforce_gives_a_dedicated_project_a_host_of_its_own(self):
+        self.start(2)
+        (host,) = self.launch()
+        self.launch_on(host)
+        self.policy.replace({'projects': {'tenant': {'dedicated': True}}})
+        self.cloud.restart_scheduler(self.conf.read_text())
+        (step,) = self.report('enforce --apply', 0)['steps']
+        self.assertEqual(
+            ('dedicated', 'moved'), (step['kind'], step['action'])
+        )
+        self.report('audit', 0)
 
 
 class EnforceTest(TestCase):
@@ -215,7 +329,7 @@ class EnforceTest(TestCase):
         self.launch_on('host0', count=3)
         self.admin.create_aggregate('secret', ['host2'], SECRET)
         other = self.useFixture(
-            common.PolicyFile(
+            tests.base.PolicyFile(
                 {'projects': {'admin': {'label': {'level': 'secret'}}}}
             )
         )
@@ -255,7 +369,9 @@ class LabelTest(TestCase):
             sorted(many), self.report('label', 0)['hosts'][0]['compartments']
         )
         self.report('label clear host0 host1 --force', 1)
-        self.assertEqual({'mine': []}, self.aggregates())
+        self.assertEqual(
+            {'mine': [], options.KEY_AGGREGATE: []}, self.aggregates()
+        )
 
     def cleared_admin(self):
         self.policy.replace(
@@ -287,7 +403,7 @@ class LabelTest(TestCase):
 
 class DoctorTest(TestCase):
     def test_a_host_that_keeps_failing_and_a_large_quota(self):
-        self.start(2)
+        self.start(2, draw='uniform')
         spawn = self.useFixture(
             fixtures.MockPatchObject(
                 self.cloud.computes['host0'].manager.driver,

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from oslo_config import cfg
 
 from clr_scheduler import placement
+from clr_scheduler.cloud import deployment
+from clr_scheduler.common import exception
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.labels import policy as label_policy
+from clr_scheduler.nova_adapter import keystone
 from clr_scheduler.operations.doctor import finding
 
 _NOVA_FILTERS = 'nova.scheduler.filters.'
@@ -27,8 +30,13 @@ def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
         check = 'start-up' if startup.wants_placement(conf) else 'turning-on'
         for each in startup.placement_problems(conf):
             yield finding.Finding.of(check, each)
-    for each in options.problems(conf):
+    problems = list(options.problems(conf))
+    for each in problems:
         yield finding.Finding.of('start-up', each)
+    if not problems and wants_domains(conf):
+        yield from _credentials(conf)
+    if not problems and startup.FILTER not in section.enabled_filters:
+        yield from _dedicated(conf)
 
     ours = {startup.FILTER, startup.LABEL_FILTER}
     enabled = set(section.enabled_filters)
@@ -72,6 +80,44 @@ def check_policy(policy: label_policy.Policy) -> Iterator[finding.Finding]:
         )
 
 
+def _dedicated(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+    """Find dedicated projects that no filter keeps to themselves."""
+    try:
+        policy = deployment.read_policy(conf, None)
+    except exception.InvalidConfiguration:
+        # The check of the policy reports that.
+        return
+    if policy and policy.dedicates:
+        entries = {**policy.domains, **policy.projects}
+        names = [key for key, each in entries.items() if each.dedicated]
+        yield finding.Finding(
+            'dedicated',
+            f'The policy marks {finding.listed(names)} as dedicated, but '
+            f'{startup.FILTER} is off, so others may share those hosts.',
+            f'Turn on {startup.FILTER} and its weigher, or drop the mark.',
+        )
+
+
+def wants_domains(conf: cfg.ConfigOpts) -> bool:
+    """Return whether placement needs Keystone to tell projects' domains."""
+    return (
+        not startup.is_labels_alone(conf)
+        and options.settings(conf).tenant is placement.TenantKind.DOMAIN
+    )
+
+
+def _credentials(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+    """Find ``tenant = domain`` with no user to ask Keystone as."""
+    keystone.register_opts(conf)
+    try:
+        keystone.connect(conf)
+    except keystone.NoCredentials as error:
+        yield finding.Finding.of(
+            'keystone',
+            f'[clr_scheduler] tenant = domain needs Keystone, but {error}',
+        )
+
+
 def group_quota(
     members: int, whose: str, remedy: str
 ) -> Iterator[finding.Finding]:
@@ -80,6 +126,7 @@ def group_quota(
         yield finding.Finding(
             'group-quota',
             f'{whose} lets one anti-affinity group reach '
-            + ('every host.' if members < 0 else f'{members} hosts.'),
+            + ('every host' if members < 0 else f'{members} hosts')
+            + '. With shards, that uses up the empty hosts and causes spills.',
             remedy,
         )

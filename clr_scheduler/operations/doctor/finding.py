@@ -7,6 +7,8 @@ import re
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
+    """A problem that a check found, and its remedy."""
+
     check: str
     problem: str
     remedy: str
@@ -19,6 +21,7 @@ class Finding:
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:
+    """Join the first few names in order, and count the rest."""
     ordered = sorted(names)
     more = f' and {len(ordered) - most} more' if len(ordered) > most else ''
     return ', '.join(ordered[:most]) + more

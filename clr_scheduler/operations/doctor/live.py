@@ -53,7 +53,8 @@ def keystone_access(
 ) -> Iterator[finding.Finding]:
     """Try whether the scheduler's own user may read projects' parents."""
     policy, projects = view.policy, list(view.cloud.projects)
-    if not (policy.projects or policy.domains):
+    by_domain = files.wants_domains(conf)
+    if not (policy.projects or policy.domains or by_domain):
         return
     heirs = [
         each
@@ -66,9 +67,17 @@ def keystone_access(
         # Any user may read the project that it logs in to, so try two.
         keystone.parents(conf, projects[:2])
     except (keystone.NoAccess, keystone.Outage) as error:
+        found = finding.Finding.of('keystone', str(error))
+        can_log_in = not isinstance(error, keystone.NoCredentials)
+        # The checks of the files find tenant = domain without credentials.
+        if by_domain and can_log_in:
+            yield dataclasses.replace(
+                found,
+                problem=f'{found.problem} With tenant = domain, the scheduler '
+                f'refuses a project whose domain it cannot learn.',
+            )
         # The file may be only the plugin's part of nova.conf.
-        if heirs or not isinstance(error, keystone.NoCredentials):
-            found = finding.Finding.of('keystone', str(error))
+        elif heirs or can_log_in:
             names = finding.listed(map(view.project_name, heirs))
             yield dataclasses.replace(
                 found,
@@ -104,8 +113,8 @@ def failing_hosts(
         if count >= FAILURES_IN_A_ROW:
             yield finding.Finding(
                 'failed-builds',
-                f'The last {count} builds on {host} failed. The plugin keeps '
-                f'such a host open, since a tenant can fail builds at will.',
+                f'The last {count} builds on {host} failed. The plugin still '
+                f'draws such a host, since a tenant can fail builds at will.',
                 f'Read its log. If it is at fault: openstack compute service '
                 f'set --disable {host} nova-compute',
             )
@@ -114,7 +123,7 @@ def failing_hosts(
 def _builds(
     api: cloud_api.Api, server: cloud_api.Json
 ) -> Iterator[tuple[str, str, bool]]:
-    """When and where each try to build it began, and whether it failed."""
+    """Yield the start and host of each try to build, and if it failed."""
     path = f'servers/{server["id"]}/os-instance-actions'
     try:
         actions = api.compute(path)['instanceActions']

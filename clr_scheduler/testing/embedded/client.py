@@ -22,6 +22,8 @@ class ApiError(exception.ClrError):
 
 
 class Client:
+    """Calls the compute API as one project."""
+
     def __init__(self, url: str, project: str, admin: bool = False) -> None:
         self.project = project
         roles = ['reader', 'member', *(['admin'] if admin else [])]
@@ -31,6 +33,7 @@ class Client:
         self._http.microversion = '2.96'
 
     def call(self, method: str, path: str, body: Json | None = None) -> Json:
+        """Make a call, and return its body. Raises ApiError."""
         response = self._http.api_request(
             path, method=method, body=body and json.dumps(body)
         )
@@ -46,6 +49,7 @@ class Client:
         disk_gb: int = 1,
         extra_specs: Mapping[str, str] | None = None,
     ) -> str:
+        """Make a flavor whose ID is its name, and return that."""
         size = {'vcpus': vcpus, 'ram': memory_mb, 'disk': disk_gb}
         flavor = {'id': name, 'name': name, **size}
         self.call('POST', 'flavors', {'flavor': flavor})
@@ -57,7 +61,7 @@ class Client:
     def create_aggregate(
         self, name: str, hosts: list[str], metadata: Mapping[str, str]
     ) -> str:
-        """Returns the path of the new aggregate."""
+        """Make an aggregate, and return its path."""
         made = self.call(
             'POST', 'os-aggregates', {'aggregate': {'name': name}}
         )
@@ -111,7 +115,7 @@ class Client:
         return server
 
     def active_servers(self) -> list[Json]:
-        """Every project's running servers. Only for an administrator."""
+        """List every project's running servers. Only for an administrator."""
         path = 'servers/detail?all_tenants=1&status=ACTIVE'
         servers: list[Json] = []
         marker = ''
@@ -121,6 +125,7 @@ class Client:
         return servers
 
     def delete(self, server: Json) -> None:
+        """Delete a server, and wait until it is gone."""
         path = f'servers/{server["id"]}'
         self.call('DELETE', path)
         for _ in _polls(f'deleting {path}'):

@@ -1,17 +1,23 @@
 """Start and stop the embedded cloud."""
 
+import datetime
 import logging
 import pathlib
 import sysconfig
 from typing import Any
 from unittest import mock
+import uuid
 import warnings
 
 import fixtures
+from nova import context
+from nova import objects
 from nova import test as nova_test
+from nova.network import model as network_model
 from nova.tests import fixtures as nova_fixtures
 from nova.tests.functional import fixtures as functional_fixtures
 from oslo_config import cfg
+from oslo_utils import timeutils
 
 from clr_scheduler.nova_adapter.fast import launcher
 from clr_scheduler.testing.embedded import client
@@ -114,7 +120,38 @@ class EmbeddedCloud(fixtures.Fixture):
         return str(self._nova.stdlog.logger.output)
 
     def tenant(self, project: str) -> client.Client:
+        """Return a client for a project. Any name will do."""
         return client.Client(self.url, project)
+
+    def establish(self, project: str, days: float = 365) -> None:
+        """Record that a project had an instance, now deleted, so long ago."""
+        admin = context.get_admin_context()
+        cell = self._nova.cell_mappings['cell1']
+        fields = {
+            'project_id': project,
+            'user_id': project,
+            'created_at': timeutils.utcnow() - datetime.timedelta(days=days),
+        }
+        with context.target_cell(admin, cell) as in_cell:
+            instance = objects.Instance(
+                in_cell,
+                uuid=str(uuid.uuid4()),
+                vm_state='deleted',
+                info_cache=objects.InstanceInfoCache(
+                    network_info=network_model.NetworkInfo()
+                ),
+                flavor=objects.Flavor.get_by_name(admin, 'm1.tiny'),
+                **fields,
+            )
+            instance.create()
+            instance.destroy()
+        objects.InstanceMapping(
+            admin,
+            instance_uuid=instance.uuid,
+            cell_mapping=cell,
+            queued_for_delete=True,
+            **fields,
+        ).create()
 
     def restart_scheduler(self, nova_conf: str) -> None:
         """Start the scheduler afresh on the text of a nova.conf."""
@@ -127,6 +164,7 @@ class EmbeddedCloud(fixtures.Fixture):
         )
 
     def configure(self, nova_conf: str) -> None:
+        """Load the text of a nova.conf into Nova's options."""
         folder = self.useFixture(fixtures.TempDir()).path
         path = pathlib.Path(folder, 'nova.conf')
         path.write_text(nova_conf)

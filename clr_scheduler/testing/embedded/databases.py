@@ -32,7 +32,7 @@ class _OpenFiles(pool.QueuePool):
 
 
 class ConcurrentDatabases(fixtures.Fixture):
-    """Use this before Nova's test case sets up."""
+    """Lets Nova's test databases bear threads. Use it before they are made."""
 
     def _setUp(self) -> None:
         for name, replacement in (

@@ -11,6 +11,8 @@ from nova.virt import fake
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Machine:
+    """The size of a simulated host."""
+
     vcpus: int = 16
     memory_mb: int = 32768
     disk_gb: int = 500
@@ -35,11 +37,13 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
         super().__init__(virtapi)
 
     def init_host(self, host: str) -> None:
+        """Name the service's nodes."""
         super().init_host(host)
         if self._node_count > 1:
             self._set_nodes([f'{host}-{n}' for n in range(self._node_count)])
 
     def get_available_resource(self, nodename: str) -> dict[str, Any]:
+        """Report the machine's size, and its NUMA cell if it pins CPUs."""
         resources: dict[str, Any] = super().get_available_resource(nodename)
         resources['disk_available_least'] = None
         if self.machine.pcpus:
@@ -51,6 +55,7 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
     def update_provider_tree(
         self, provider_tree: Any, nodename: str, allocations: Any = None
     ) -> None:
+        """Add dedicated CPUs and custom classes to the inventory."""
         super().update_provider_tree(provider_tree, nodename, allocations)
         inventory = provider_tree.data(nodename).inventory
         extra = {'PCPU': self.machine.pcpus, **self.machine.custom}
@@ -62,10 +67,12 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
     def post_live_migration(
         self, context: Any, instance: Any, *_: Any, **__: Any
     ) -> None:
+        """Remove the guest from the source."""
         # The parent keeps the guest, which then can't come back.
         self.destroy(context, instance, network_info=None)
 
     def spawn(self, *args: Any, **kwargs: Any) -> None:
+        """Start a guest, or fail if ``broken`` is set."""
         if self.broken:
             raise exception.ComputeResourcesUnavailable(reason='broken host')
         super().spawn(*args, **kwargs)

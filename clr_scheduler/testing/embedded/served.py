@@ -49,7 +49,9 @@ class _Front:
             util.shift_path_info(environ)
             return self._placement(environ, start)
         project = environ.get('HTTP_X_AUTH_TOKEN', 'nobody')
-        roles = 'reader,member' + ',admin' * (project == 'admin')
+        roles = (
+            'reader,member,admin' if project == 'admin' else 'reader,member'
+        )
         environ['HTTP_X_AUTH_USER'] = project
         environ['HTTP_X_AUTH_PROJECT_ID'] = project
         environ['HTTP_X_ROLES'] = roles

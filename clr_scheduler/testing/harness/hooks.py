@@ -1,4 +1,4 @@
-"""What the harness must be told, or be lent, because no API gives it."""
+"""The settings and the control of services that no API gives the harness."""
 
 import dataclasses
 import os
@@ -10,6 +10,7 @@ from typing import Protocol
 
 import yaml
 
+from clr_scheduler import placement
 from clr_scheduler.common import commands
 from clr_scheduler.common import exception
 from clr_scheduler.labels import policy_file
@@ -29,7 +30,8 @@ class Failure(Exception):
 class Control(Protocol):
     """Does what devstack/control does, with the same verbs."""
 
-    def __call__(self, verb: str, host: str = '') -> str: ...
+    def __call__(self, verb: str, host: str = '') -> str:
+        """Carry out a verb, and return its output."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,10 +41,27 @@ class Target:
     open_hosts: int
     #: None for the uniform draw.
     hosts_per_project: int | None
+    #: ``[clr_scheduler] secret``, if it is set.
+    secret: bytes = dataclasses.field(default=b'', repr=False)
+    #: With ``tenant = domain``, all the harness's projects are one tenant.
+    by_domain: bool = False
     policy_file: pathlib.Path | None = None
     control: Control | None = None
     #: The only hosts that may be labelled. If empty, any.
     hosts: tuple[str, ...] = ()
+
+    def need_shards(self) -> placement.Settings:
+        """Return the sharded draw's settings, or skip the scenario."""
+        if self.hosts_per_project is None:
+            raise Skip('is for the sharded draw')
+        settings = placement.Settings(
+            open_hosts=self.open_hosts,
+            hosts_per_project=self.hosts_per_project,
+            secret=self.secret,
+        )
+        if settings.shards < 2 or self.by_domain:
+            raise Skip('needs two shards, and tenant = project')
+        return settings
 
     def need_control(self) -> Control:
         """Return the Control, or skip the scenario."""

@@ -94,7 +94,7 @@ class Workbench:
     def flavor(
         self, memory_mb: int = SMALL_MB, specs: Mapping[str, str] | None = None
     ) -> str:
-        """A private flavor for the projects that have been made so far."""
+        """Make a private flavor for the projects that it has made so far."""
         compute = self.admin.compute
         flavor = self._make(
             compute.create_flavor,
@@ -210,7 +210,7 @@ class Workbench:
         return str(server.id)
 
     def settled(self, server_id: str) -> Any:
-        """The server as the administrator sees it, once no task is at work."""
+        """Wait until no task is at work on a server, and return it."""
         server: Any = None
 
         def idle() -> bool:
@@ -230,6 +230,50 @@ class Workbench:
     ) -> Any:
         """Launch a server, and return it once it runs or has failed."""
         return self.settled(self.request(tenant, flavor, hints, **fields))
+
+    def confirmed(self, server_id: str) -> Any:
+        """Confirm a server's resize if it has one, and return the server."""
+        if self.settled(server_id).status == 'VERIFY_RESIZE':
+            self.admin.compute.confirm_server_resize(server_id)
+            wait(
+                f'the resize of {server_id}',
+                lambda: self.settled(server_id).status == 'ACTIVE',
+            )
+        return self.settled(server_id)
+
+    def evacuate(self, server: Any) -> Any:
+        """Kill a server's compute service, evacuate it, and return it."""
+        control = self.target.need_control()
+        admin, source = self.admin.compute, server.compute_host
+        (service,) = admin.services(host=source, binary='nova-compute')
+
+        def recover() -> None:
+            try:
+                control('start-compute', source)
+            finally:
+                # Nova refuses until the service has cleaned up after the move.
+                wait(
+                    f'{source} to come back. It is still forced down',
+                    lambda: (
+                        admin.put(
+                            f'/os-services/{service.id}',
+                            json={'forced_down': False},
+                            microversion='2.53',
+                        ).ok
+                    ),
+                )
+
+        with commands.uninterrupted():
+            try:
+                control('kill-compute', source)
+                admin.update_service_forced_down(service, forced=True)
+                admin.evacuate_server(server)
+                server = self.settled(server.id)
+            finally:
+                recover()
+        if server.status == 'SHUTOFF':
+            admin.start_server(server)
+        return self.settled(server.id)
 
     def check_guests(self) -> None:
         """Ask each hypervisor whether it runs just what Nova says."""
@@ -255,14 +299,15 @@ class Workbench:
         # What is listed here gets deleted, so don't rely on the filter alone.
         return [server for server in listed if server.project_id == project]
 
-    def delete_servers(self) -> None:
-        """Delete the servers of every project that it has made."""
-        for project in self._projects:
+    def delete_servers(self, tenant: Any = None) -> None:
+        """Delete one tenant's servers, or those of all that it has made."""
+        projects = [tenant.current_project_id] if tenant else self._projects
+        for project in projects:
             for server in self._servers(project):
                 self.admin.compute.delete_server(server)
         wait(
             'the deletions',
-            lambda: not any(map(self._servers, self._projects)),
+            lambda: not any(map(self._servers, projects)),
         )
 
     def _empty(self, project: str) -> None:

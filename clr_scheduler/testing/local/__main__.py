@@ -11,8 +11,8 @@ import typing
 
 from clr_scheduler.common import commands
 from clr_scheduler.common import exception
-from clr_scheduler.testing.harness import __main__ as harness
 from clr_scheduler.testing.harness import hooks
+from clr_scheduler.testing.harness import runner
 from clr_scheduler.testing.local import bring_up
 from clr_scheduler.testing.local import layout
 from clr_scheduler.testing.local import preflight
@@ -40,6 +40,7 @@ class _Control:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Bring the cloud up, test it or take it down."""
     args = _parse(argv)
     if os.geteuid() != 0:
         raise exception.ClrError(
@@ -118,7 +119,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         default='plugin',
         help='stock leaves the plugin off, and fast runs clr-nova-scheduler',
     )
-    harness.add_report_arguments(parser)
+    runner.add_report_arguments(parser)
     return parser.parse_args(argv)
 
 
@@ -138,7 +139,7 @@ def _harness(paths: layout.Layout, args: argparse.Namespace) -> int:
         policy_file=paths.policy,
         control=_Control(paths),
     )
-    return harness.run(bring_up.connect(paths), target, args)
+    return runner.run(bring_up.connect(paths), target, args)
 
 
 def _down(paths: layout.Layout) -> None:

@@ -26,6 +26,8 @@ _CATALOG = {
 
 
 class Builder:
+    """Installs, configures and starts the services."""
+
     def __init__(
         self,
         paths: layout.Layout,
@@ -38,6 +40,7 @@ class Builder:
 
     @property
     def stages(self) -> dict[str, Callable[[], None]]:
+        """The steps in order, by their titles."""
         return {
             'Installing OpenStack': self._install,
             'Starting MariaDB and RabbitMQ': self._start_backends,
@@ -178,7 +181,7 @@ class Builder:
 
 
 def connect(paths: layout.Layout) -> connection.Connection:
-    """As the administrator, whatever OS_* variables may be set."""
+    """Connect as the administrator, whatever OS_* variables may be set."""
     config = openstack.config.OpenStackConfig(
         config_files=[str(paths.clouds_yaml)], load_envvars=False
     )

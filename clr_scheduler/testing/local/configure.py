@@ -15,7 +15,7 @@ _FOR_ROOT = 'clouds.yaml', 'supervisord.conf'
 
 
 def write(paths: layout.Layout, scheduler: layout.Scheduler) -> dict[str, str]:
-    """Start the folders afresh. Returns the new passwords."""
+    """Write the configuration in new folders, and return its passwords."""
     passwords = {
         name: secrets.token_hex(16)
         for name in ('admin', 'service', 'rabbitmq')

@@ -17,7 +17,7 @@ PORTS = {
 }
 #: Each compute node, and the MiB that it offers.
 NODES = {'node1': 768, 'node2': 1024, 'node3': 768, 'node4': 1024}
-#: Small enough that four nodes show both rules.
+#: Two shards with one open host each, which leaves two nodes to move to.
 OPEN_HOSTS, HOSTS_PER_PROJECT = 2, 1
 
 #: Nova alone, Nova with the plugin, or clr-nova-scheduler.
@@ -31,6 +31,8 @@ SYSTEM_PATH = '/usr/sbin:/usr/bin:/sbin:/bin'
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
+    """The paths under the cloud's folder."""
+
     root: pathlib.Path
 
     @property
@@ -40,33 +42,37 @@ class Layout:
 
     @property
     def etc(self) -> pathlib.Path:
-        """Written by root, and read by the services."""
+        """The configuration, which root writes and the services read."""
         return self.root / 'etc'
 
     @property
     def run(self) -> pathlib.Path:
-        """Written by the services."""
+        """The folder that the services write to."""
         return self.root / 'run'
 
     @property
     def log(self) -> pathlib.Path:
+        """The services' logs, which outlast the cloud."""
         return self.root / 'log'
 
     @property
     def policy(self) -> pathlib.Path:
+        """The scheduler's policy file."""
         return self.etc / 'clr-policy.yaml'
 
     @property
     def clouds_yaml(self) -> pathlib.Path:
+        """The administrator's credentials."""
         return self.etc / 'clouds.yaml'
 
     def libvirt_uri(self, node: str) -> str:
+        """Return the address of a node's libvirtd."""
         socket = self.run / node / 'libvirt/libvirt-sock'
         return f'qemu+unix:///session?socket={socket}'
 
     @property
     def environment(self) -> dict[str, str]:
-        """All that the services inherit."""
+        """All the variables that the services inherit."""
         return {
             'PATH': f'{self.venv}/bin:{SYSTEM_PATH}',
             'HOME': str(self.run),
@@ -78,4 +84,5 @@ class Layout:
 
 
 def url(service: str) -> str:
+    """Return the address of a service's API."""
     return f'http://{ADDRESS}:{PORTS[service]}'

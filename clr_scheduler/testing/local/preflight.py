@@ -32,6 +32,7 @@ MARKER = 'clr-local-cloud'
 
 
 def check(paths: layout.Layout) -> None:
+    """Raise one error that names all that stands in the way of a start."""
     if problems := [
         *path_problems(paths.root),
         *package_problems(),
@@ -54,6 +55,7 @@ def claim(root: pathlib.Path) -> None:
 
 
 def path_problems(root: pathlib.Path) -> list[str]:
+    """Return why a folder can't hold the cloud."""
     if not re.fullmatch(rf'[\w./-]{{1,{MAX_PATH}}}', str(root), re.ASCII):
         return [
             f'{root} is too long for the sockets in it, or has unusual '
@@ -71,6 +73,7 @@ def path_problems(root: pathlib.Path) -> list[str]:
 
 
 def package_problems() -> list[str]:
+    """Return a message if system packages are missing."""
     missing = [
         package
         for package, sign in PACKAGES.items()
@@ -86,6 +89,7 @@ def package_problems() -> list[str]:
 
 
 def port_problems() -> list[str]:
+    """Return a message for each port that is busy."""
     problems = []
     for service, port in layout.PORTS.items():
         try:

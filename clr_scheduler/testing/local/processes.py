@@ -21,6 +21,7 @@ _TIMEOUT_SECONDS = 300
 
 
 def run(*command: object, **options: Any) -> str:
+    """Run a command, and return its output. Raises ClrError if it fails."""
     words = list(map(str, command))
     result = subprocess.run(words, capture_output=True, text=True, **options)
     if result.returncode:
@@ -30,11 +31,14 @@ def run(*command: object, **options: Any) -> str:
 
 
 class Processes:
+    """Starts, watches and kills one cloud's programs."""
+
     def __init__(self, paths: layout.Layout) -> None:
         self._paths = paths
         self._config = paths.etc / 'supervisord.conf'
 
     def as_service(self, *command: object, **environment: str) -> str:
+        """Run a command as the services' user, and return its output."""
         user = pwd.getpwnam(layout.USER)
         return run(
             *command,
@@ -47,13 +51,16 @@ class Processes:
 
     @property
     def are_up(self) -> bool:
+        """Whether supervisord runs."""
         return self._live_pid(self._paths.log / 'supervisord.pid') is not None
 
     def supervise(self) -> None:
+        """Start supervisord."""
         run('supervisord', '-c', self._config, env=self._paths.environment)
         self.wait('supervisord', lambda: self.are_up)
 
     def start(self, *names: str) -> None:
+        """Start these programs."""
         for name in names:
             self._supervisor().startProcess(name)
 
@@ -96,6 +103,7 @@ class Processes:
         )
 
     def guests(self, node: str) -> list[str]:
+        """Return the UUIDs of the guests that a node runs."""
         uri = self._paths.libvirt_uri(node)
         return self.as_service('virsh', '-c', uri, 'list', '--uuid').split()
 

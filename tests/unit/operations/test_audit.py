@@ -185,7 +185,12 @@ class TextTest(operator_base.TestCase):
         super().setUp()
         servers = [server(NASTY, 0), server('other', 0, 2)]
         names = {project(1): NASTY, project(2): 'p2'}
-        self.given(states.cloud(2, servers, [(SECRET, [0])], projects=names))
+        self.given(
+            states.cloud(2, servers, [(SECRET, [0])], projects=names),
+            {project(1): {'label': {'level': 'internal'}}},
+            open_hosts=2000,
+            secret='key',
+        )
 
     def test_in_the_terminal(self):
         for line in (
@@ -371,8 +376,14 @@ class LoadTest(operator_base.TestCase):
 class SnapshotTest(operator_base.TestCase):
     def test_version_1_opens_whole(self):
         stored = base.ROOT / 'tests/unit/operations/snapshot-1.json'
+        added = {
+            'parents': {},
+            'migrations': [],
+            'first_launches': {},
+            'history_days': 0,
+        }
         self.assertEqual(
-            json.loads(stored.read_text())['cloud'] | {'parents': {}},
+            json.loads(stored.read_text())['cloud'] | added,
             json.loads(msgspec.json.encode(snapshot.load(stored))),
         )
 
@@ -409,7 +420,8 @@ class SnapshotTest(operator_base.TestCase):
         )
         report = json.loads(out)
         self.assertEqual(
-            (8, 50), (report['open_hosts'], report['with_groups']['members'])
+            (8, 50),
+            (report['pools'][0]['hosts'], report['with_groups']['members']),
         )
         _, out, _ = base.clr(
             f'simulate --snapshot {self.snapshot} --json --days 0.3 '

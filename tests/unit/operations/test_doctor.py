@@ -2,6 +2,7 @@
 
 import json
 import random
+import types
 
 from nova.scheduler import utils as scheduler_utils
 import numpy as np
@@ -14,7 +15,7 @@ from tests import base
 from tests import states
 from tests.states import project
 from tests.states import server
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 from tests.unit.operations import operator_base
 from tests.unit.operations.operator_base import CLEARED
 from tests.unit.operations.operator_base import SECRET
@@ -41,9 +42,9 @@ class FilesTest(operator_base.TestCase):
             open_hosts=1,
             secrte='hunter2',
         )
-        self.addCleanup(nova.CONF.clear)
+        self.addCleanup(nova_objects.CONF.clear)
         error = self.assertRaises(
-            exception.InvalidConfiguration, nova.Scheduler, content
+            exception.InvalidConfiguration, nova_objects.Scheduler, content
         )
         self.assertEqual(
             [each.split(' in /')[0] for each in error.problems],
@@ -89,6 +90,25 @@ class FilesTest(operator_base.TestCase):
             (found,) = self.doctor(base.nova_conf(labels))
             self.assertIn(words, found['problem'])
 
+    def test_dedicated_needs_the_placement_filter(self):
+        policy = f'projects: {{"{project(1)}": {{dedicated: true}}}}'
+        (self.folder / 'clr-policy.yaml').write_text(policy)
+        self.assertEqual([], self.doctor(base.nova_conf()))
+        (found,) = self.doctor(base.nova_conf(base.LABELS_ALONE))
+        self.assertEqual('dedicated', found['check'])
+        self.assertIn(project(1), found['problem'])
+
+    def test_domains_need_keystone(self):
+        (found,) = self.doctor(base.nova_conf(tenant='domain'))
+        self.assertEqual('keystone', found['check'])
+        user = (
+            '[placement]\nauth_type = password\nusername = nova\n'
+            'password = hunter2\nauth_url = http://keystone.invalid/v3'
+        )
+        self.assertEqual(
+            [], self.doctor(base.nova_conf(user, tenant='domain'))
+        )
+
     def test_what_can_not_be_read_is_no_finding(self):
         self.assertRefused(
             'readable copy', base.clr('doctor --config-file none')
@@ -100,7 +120,9 @@ class FilesTest(operator_base.TestCase):
     def test_the_copies_of_novas_options_match_them(self):
         for group, opts in deployment.NOVA_OPTS.items():
             for ours in opts:
-                theirs = nova.CONF._get_opt_info(ours.dest, group)['opt']
+                theirs = nova_objects.CONF._get_opt_info(ours.dest, group)[
+                    'opt'
+                ]
                 self.assertEqual(
                     (theirs.default, theirs.type, theirs.multi),
                     (ours.default, ours.type, ours.multi),
@@ -108,6 +130,11 @@ class FilesTest(operator_base.TestCase):
 
 
 class FleetTest(operator_base.TestCase):
+    #: So few hosts keep shards apart only by refusing.
+    TWO_SHARDS = types.MappingProxyType(
+        {'open_hosts': 2, 'hosts_per_project': 1, 'spill': 'refuse'}
+    )
+
     def findings(self):
         found = self.report('doctor')['findings']
         self.assertTrue(all(each['remedy'] for each in found))
@@ -115,7 +142,7 @@ class FleetTest(operator_base.TestCase):
 
     def test_a_sound_cloud(self):
         cloud = states.cloud(4, [server('s', 0)], [(SECRET, [2, 3])])
-        self.given(cloud, {project(1): CLEARED}, open_hosts=2)
+        self.given(cloud, {project(1): CLEARED}, **self.TWO_SHARDS)
         self.assertEqual([], self.findings())
 
     def test_each_finding(self):
@@ -144,13 +171,13 @@ class FleetTest(operator_base.TestCase):
                 project(9): {},
             },
             extra='[scheduler]\nmax_placement_results = 5',
-            open_hosts=2,
+            **self.TWO_SHARDS,
         )
         expected = [
             ('host-label', 'labels h77'),
             ('host-label', 'h3 can take nothing'),
             ('unknown-project', project(9)),
-            ('few-hosts', 'Only 1 of the working hosts take secret'),
+            ('few-hosts', 'Only 1 of the working hosts are in the pool for'),
             ('no-hosts', 'takes internal, which p3'),
             ('flavor', "'secrte' is not a level"),
             ('flavor', "'private': no project"),
@@ -178,7 +205,8 @@ class ExplainTest(operator_base.TestCase):
         self.given(
             states.cloud(8, servers, [(SECRET, [0])], down=[1]),
             filters=['host.instances == 0'],
-            open_hosts=3,
+            open_hosts=4,
+            secret='key',
         )
         report = self.report('explain --project p1 --flavor small', 0)
         self.assertEqual(
@@ -202,7 +230,8 @@ class ExplainTest(operator_base.TestCase):
             '50.0%',
             'host level is higher',
             'it is not open',
-            'it is open',
+            'an empty h',
+            'It would not spill',
         ):
             self.assertIn(words, out)
 
@@ -224,7 +253,7 @@ class ExplainTest(operator_base.TestCase):
 
     def test_the_chances_are_the_schedulers(self):
         rng, seen = random.Random(1), set()
-        self.addCleanup(nova.CONF.clear)
+        self.addCleanup(nova_objects.CONF.clear)
         for case in range(12):
             servers = [
                 server(
@@ -240,6 +269,7 @@ class ExplainTest(operator_base.TestCase):
                 'open_hosts': rng.randint(2, 8),
                 'draw': 'uniform' if case % 4 == 0 else 'sharded',
                 'secret': f'key{case}',
+                'probation_days': 0,
             }
             tier = {'label': {'tier': 'gold'}} if case % 3 == 0 else {}
             gold = {'clr:tiers': 'gold'}
@@ -256,17 +286,17 @@ class ExplainTest(operator_base.TestCase):
 
             on = {int(s.host[1:]): s for s in servers}
             hosts = [
-                nova.host(
+                nova_objects.host(
                     n,
                     used=(on[n].resources['VCPU'] if n in on else 0, 0, 0),
                     stats={f'num_proj_{on[n].project}': 1} if n in on else {},
-                    aggregates=[nova.aggregate(gold)] * (n > 6),
+                    aggregates=[nova_objects.aggregate(gold)] * (n > 6),
                 )
                 for n in range(10)
                 if n not in on or on[n].resources['VCPU'] < 64
             ]
-            scheduler = nova.Scheduler(self.conf.read_text())
-            spec = nova.spec(project=project(1))
+            scheduler = nova_objects.Scheduler(self.conf.read_text())
+            spec = nova_objects.spec(project=project(1))
             drawn = [scheduler.choose(hosts, spec) for _ in range(150)]
             for host, count in enumerate(np.bincount(drawn, minlength=10)):
                 test = stats.binomtest(count, 150, chances[host])
@@ -282,7 +312,7 @@ class ExplainTest(operator_base.TestCase):
             (0, {'resources:VGPU': '1', 'resources:DISK_GB': '0'}),
             (0, {'resources:VCPU': '0', 'resources:CUSTOM_METAL': '1'}),
         ):
-            spec = nova.spec((2, 512, 3), extra_specs=specs, swap=swap)
+            spec = nova_objects.spec((2, 512, 3), extra_specs=specs, swap=swap)
             asked = scheduler_utils.ResourceRequest.from_request_spec(spec)
             self.assertEqual(
                 asked.merged_resources(),
