@@ -15,7 +15,9 @@ from clr_scheduler.placement import shards
 
 #: The part of a pool that is in use, where nothing tells it.
 DEFAULT_LOAD = 0.3
-#: The part of a pool's hosts that the attacker can pay to fill.
+#: How full the load leaves its hosts, after headroom and deletions.
+FULL = 7 / 8
+#: The part of a pool's capacity that the attacker can pay for.
 ATTACKER_SHARE = 0.1
 #: One shard keeps nobody apart.
 FEWEST_SHARDS = 2
@@ -36,7 +38,7 @@ class Pool:
 class Need(NamedTuple):
     """How many hosts of a pool may be taken, and by what."""
 
-    #: Filled by the load, but for their headroom.
+    #: Filled by the load.
     load: int
     #: Open or part-full: k in each shard, those on probation too.
     open: int
@@ -47,7 +49,8 @@ class Need(NamedTuple):
     scattered: int
     #: Filled by the attacker.
     filled: int
-    #: Held by his accounts with small instances, up to the hoarding limit.
+    #: As many again if he leaves his hosts half full, which is not hoarding
+    #: yet, and what his accounts hoard with small instances up to the limit.
     hoarded: int
 
 
@@ -68,20 +71,21 @@ class Forecast:
         pool, settings = self.pool, self.settings
         k, count = settings.hosts_per_project, settings.shards
         group = pool.hosts if self.group_quota < 0 else self.group_quota
-        load = _round_up(pool.hosts * pool.load / (1 - shards.HEADROOM))
+        load = _round_up(pool.hosts * pool.load / FULL)
         opened = k * count
         # An established shard's groups share hosts with its load.
         groups = max(count * group - load, 0)
         if settings.probation_days:
             opened *= 2
             groups += group * _round_up(count * shards.PROBATION_SHARE)
+        filled = _round_up(pool.hosts * ATTACKER_SHARE)
         return Need(
             load=load,
             open=opened,
             groups=groups,
             scattered=max(pool.running - load - opened - groups, 0),
-            filled=_round_up(pool.hosts * ATTACKER_SHARE),
-            hoarded=self.accounts * hoarding.limit(group, settings),
+            filled=filled,
+            hoarded=filled + self.accounts * hoarding.limit(group, settings),
         )
 
     @property

@@ -189,9 +189,9 @@ def forecast(hosts, load=0.3, running=0, quota=10, **settings):
 
 class SpillsTest(TestCase):
     def test_the_manuals_example(self):
-        self.assertEqual((138, 64, 62, 0, 40, 12), forecast(400).need)
+        self.assertEqual((138, 64, 62, 0, 40, 52), forecast(400).need)
         self.assertEqual(
-            (138, 32, 22, 0, 40, 12), forecast(400, probation_days=0).need
+            (138, 32, 22, 0, 40, 52), forecast(400, probation_days=0).need
         )
 
     def test_what_uses_up_the_empty_hosts(self):

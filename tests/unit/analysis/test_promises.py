@@ -2,7 +2,8 @@
 
 If the claim holds, each trial is a hit with a chance of at most 1/S, whatever
 happened before: its attacker is a new tenant, with a hash of his own. So the
-binomial tail bounds the false alarms, for each attacker and for all together.
+binomial tail bounds the false alarms. So few trials show only a gross excess.
+The sharp check is that nobody spills, since the claim is proved until then.
 """
 
 import itertools
@@ -27,28 +28,29 @@ def promise(hosts, flags):
 
 
 class PromiseTest(base.TestCase):
-    def check(self, hosts, days, shape='64:256', flags=''):
+    def check(self, hosts, shape='64:256', flags=''):
         plan = promise(hosts, flags)
         names = [
             name
             for name, attacker in attackers.ATTACKERS.items()
             if not attacker.many_accounts
         ]
-        # A victim in a group is on the most hosts, and uses up the most.
+        # A run this short reaches little more than half of its --load. A
+        # victim in a group is on the most hosts, and uses up the most.
         status, out, err = base.clr(
-            f'simulate --hosts {hosts}x{shape} --days {days} --policy sharded '
-            f'--open-hosts {plan["open_hosts"]} --victim-group anti-affinity '
-            f'--attacker {" ".join(names)} --seed 1 --jobs 1 --json {flags}'
+            f'simulate --hosts {hosts}x{shape} --days 0.55 --load 0.5 '
+            f'--policy sharded --open-hosts {plan["open_hosts"]} {flags} '
+            f'--returning --groups 20% --victim-group anti-affinity '
+            f'--attacker {" ".join(names)} --seed 1 --jobs 1 --json'
         )
         self.assertEqual(0, status, err)
         [result] = json.loads(out)['results']
-        counts = {
-            name: (round(r['single']['value'] * r['trials']), r['trials'])
-            for name, r in result['attackers'].items()
-        }
-        counts['all'] = tuple(map(sum, zip(*counts.values(), strict=True)))
-        self.assertGreater(counts['all'][1], 100, 'Too few trials to tell.')
-        for name, (hits, trials) in counts.items():
+        self.assertEqual(0, result['spills'])
+        self.assertGreater(len(result['attackers']), len(names) / 2)
+        for name, risk in result['attackers'].items():
+            self.assertEqual(0, risk['spilled'], name)
+            trials = risk['trials']
+            hits = round(risk['single']['value'] * trials)
             self.assertGreater(
                 stats.binom.sf(hits - 1, trials, plan['single']),
                 base.FALSE_ALARM,
@@ -57,13 +59,15 @@ class PromiseTest(base.TestCase):
 
     def test_30_hosts(self):
         self.assertIsNone(promise(30, ''))
+        self.check(30, flags='--spill refuse')
 
     def test_60_hosts(self):
-        self.check(60, days=0.7)
+        self.assertIsNone(promise(60, ''))
+        self.check(60, flags='--spill refuse')
 
     def test_400_hosts(self):
-        self.check(400, days=0.7)
+        self.check(400, shape='32:128')
 
     def test_2000_hosts(self):
         # Smaller hosts take fewer launches to fill.
-        self.check(2000, days=0.6, shape='16:128')
+        self.check(2000, shape='8:64')

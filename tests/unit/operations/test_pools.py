@@ -50,7 +50,7 @@ class DoctorTest(operator_base.TestCase):
 
     def test_a_small_zone(self):
         self.given(changed(states.cloud(520), 120, zone='east'))
-        found = self.assertFinds("zone 'east'", 'open_hosts to 10', 'to 1,')
+        found = self.assertFinds("zone 'east'", 'open_hosts to 8', 'to 1,')
         self.assertNotIn('For a cloud of this size', found)
 
     def test_a_small_label_class_if_anyone_may_ask_for_it(self):
