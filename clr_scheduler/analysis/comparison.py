@@ -52,6 +52,8 @@ class Risk:
     single: Estimate
     fractional: Estimate
     complete: Estimate
+    #: The share of the trials in which he or the victim spilled.
+    spilled: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,8 +69,14 @@ class Result:
     #: The same for victims, who then are in no trial.
     victims_refused: float
     victim_hosts: float | None
-    #: The share of the workload's launches that spilled.
+    #: The share of a victim's VMs that are on its busiest host.
+    busiest_host_share: float | None
+    #: The share of the workload's launches that spilled, after the warm-up.
     spills: float
+    #: The share of its affinity groups with no room for one more member.
+    stuck_groups: float | None
+    #: The part of the fleet that the load needs at the least.
+    load: float | None
     #: An attacker who finished no trial is left out.
     attackers: dict[str, Risk]
 
@@ -101,7 +109,7 @@ def list_variants(
 
 
 def compare(
-    experiment: simulation.Experiment,
+    experiment: simulation.Experiment | list[simulation.Experiment],
     variants: Sequence[Variant],
     attacker_names: Sequence[str],
     seeds: Sequence[int],
@@ -111,24 +119,29 @@ def compare(
 ) -> list[Result]:
     """Simulate each variant with each seed, and return a result for each.
 
+    Several experiments must differ only in their workload, and are pooled.
     ``progress`` is called now and then with the part that is done.
     """
-    # With cores to spare, several replay one run and share its attackers.
-    splits = min(
-        max(cores // (len(variants) * len(seeds)), 1), len(attacker_names)
-    )
+    parts = experiment if isinstance(experiment, list) else [experiment]
+    # Under one seed, all parts would put the same victims in the same shards.
+    runs = [
+        (part, seed + part * len(seeds))
+        for part in range(len(parts))
+        for seed in seeds
+    ]
+    replays = _replays(attacker_names, cores // (len(variants) * len(runs)))
     # The plugin's policies come last and take longest, so they start first.
-    jobs = list(itertools.product(variants[::-1], seeds, range(splits)))
+    jobs = list(itertools.product(variants[::-1], runs, replays))
     done = multiprocessing.RawArray('d', len(jobs))
     pool = futures.ProcessPoolExecutor(
         min(cores, len(jobs)),
         initializer=_init_worker,
-        initargs=(experiment, done),
+        initargs=(parts, done),
     )
     try:
         running = [
-            pool.submit(_run, n, variant, attacker_names[split::splits], seed)
-            for n, (variant, seed, split) in enumerate(jobs)
+            pool.submit(_run, n, variant, names, *run)
+            for n, (variant, run, names) in enumerate(jobs)
         ]
         while futures.wait(running, timeout=0.2).not_done:
             if progress:
@@ -145,28 +158,41 @@ def compare(
         _summarize(
             variant,
             [
-                o
-                for o, job in zip(outcomes, jobs, strict=True)
+                (job[2], outcome)
+                for outcome, job in zip(outcomes, jobs, strict=True)
                 if job[0] == variant
             ],
             attacker_names,
-            odds.goals(experiment.victim.count, fraction),
+            odds.goals(parts[0].victim.count, fraction),
         )
         for variant in variants
     ]
 
 
+def _replays(names: Sequence[str], cores: int) -> list[list[str]]:
+    """Return the attackers of each replay of one run."""
+    staying = [name for name in names if attackers.ATTACKERS[name].stays]
+    brief = [name for name in names if name not in staying]
+    # With cores to spare, several replays share the brief attackers.
+    splits = max(min(cores - len(staying), len(brief)), 1)
+    return [brief[n::splits] for n in range(splits)] + [[n] for n in staying]
+
+
 _worker: dict[str, Any] = {}
 
 
-def _init_worker(experiment: simulation.Experiment, done: Any) -> None:
-    _worker.update(experiment=experiment, done=done)
+def _init_worker(parts: list[simulation.Experiment], done: Any) -> None:
+    _worker.update(parts=parts, done=done)
 
 
 def _run(
-    job: int, variant: Variant, attacker_names: Sequence[str], seed: int
+    job: int,
+    variant: Variant,
+    attacker_names: Sequence[str],
+    part: int,
+    seed: int,
 ) -> simulation.Outcome:
-    experiment = _worker['experiment']
+    experiment = _worker['parts'][part]
     if variant.open_hosts:
         experiment = dataclasses.replace(
             experiment,
@@ -175,8 +201,8 @@ def _run(
             ),
         )
 
-    def record_progress(part: float) -> None:
-        _worker['done'][job] = part
+    def record_progress(done: float) -> None:
+        _worker['done'][job] = done
 
     return simulation.Simulation(
         experiment, variant.policy, attacker_names, seed
@@ -185,13 +211,13 @@ def _run(
 
 def _summarize(
     variant: Variant,
-    outcomes: list[simulation.Outcome],
+    replays: list[tuple[list[str], simulation.Outcome]],
     attacker_names: Sequence[str],
     goals: dict[str, int],
 ) -> Result:
     risks = {}
     for name in attacker_names:
-        if reached := [n for o in outcomes for n in o.reached.get(name, ())]:
+        if reached := [n for _, o in replays for n in o.reached.get(name, ())]:
             risks[name] = Risk(
                 len(reached),
                 **{
@@ -200,7 +226,15 @@ def _summarize(
                     )
                     for goal, least in goals.items()
                 },
+                spilled=sum(o.spilled[name] for _, o in replays)
+                / len(reached),
             )
+    # The other figures are for the cloud that no attacker has changed.
+    outcomes = [
+        outcome
+        for names, outcome in replays
+        if not any(attackers.ATTACKERS[name].stays for name in names)
+    ]
 
     def ratio(
         part: Callable[[simulation.Outcome], float],
@@ -221,6 +255,11 @@ def _summarize(
         victim_hosts=ratio(
             lambda o: sum(o.victim_hosts), lambda o: len(o.victim_hosts)
         ),
-        spills=ratio(lambda o: o.spills, lambda o: o.launches) or 0,
+        busiest_host_share=ratio(
+            lambda o: o.busiest_shares, lambda o: len(o.victim_hosts)
+        ),
+        spills=ratio(lambda o: o.spills, lambda o: o.measured_launches) or 0,
+        stuck_groups=ratio(lambda o: o.stuck_groups, lambda o: o.groups),
+        load=ratio(lambda o: o.least_server_s, lambda o: o.fleet_s),
         attackers=risks,
     )

@@ -17,7 +17,7 @@ from clr_scheduler.analysis import traces
 from clr_scheduler.analysis import workload
 from clr_scheduler.common import exception
 
-DAY_S = 86400
+DAY_S = workload.DAY_S
 MOST_DAYS = 400
 MOST_LAUNCHES = 20_000_000
 GENERATED_DAYS = 3.5

@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import math
 import random
+import statistics
 from typing import NamedTuple
 import uuid
 
@@ -45,6 +46,8 @@ class LaunchRequest:
     zoned: bool = False
     #: The host that a resize leaves.
     source: int | None = None
+    #: The name that decides its shard, if that is not the project's.
+    tenant: str = ''
 
 
 class Fleet:
@@ -79,6 +82,8 @@ class Fleet:
         self.changed: set[int] = set()
         #: The zone is the hosts below this index.
         self.zone_hosts = zone_hosts or len(sizes)
+        self.usual_size = statistics.mode(sizes)
+        self.total = Size(*map(sum, zip(*sizes, strict=True)))
         self._load = [0, 0]
         self._largest_first = [
             [0, *itertools.accumulate(sorted(column, reverse=True))]

@@ -150,7 +150,7 @@ class Plugin(Policy):
         first, rest = ranking.rows[0], ranking.rows[1:]
         if (steps := ranking.order.steps) is not None:
             allowed = [Step.HOME, Step.BORROWED]
-            if not self._is_hoarding(request):
+            if not self._is_hoarding(request, rows):
                 allowed += [Step.EMPTY_HOME, Step.EMPTY]
                 allowed += [Step.MIXED] if steps[first] >= Step.MIXED else []
             rest = rest[np.isin(steps[rest], allowed)]
@@ -207,7 +207,7 @@ class Plugin(Policy):
                 count=request.count,
                 group=request.group,
                 group_id=rng.randbytes(8).hex() if together else '',
-                is_hoarding=lambda: self._is_hoarding(request),
+                is_hoarding=lambda: self._is_hoarding(request, rows),
             ),
             self.settings,
             rng.randbytes,
@@ -225,7 +225,9 @@ class Plugin(Policy):
         used[:, :2] -= self.fleet.free.take(rows, axis=1).T
         return capacity, used
 
-    def _is_hoarding(self, request: fleet.LaunchRequest) -> bool:
+    def _is_hoarding(
+        self, request: fleet.LaunchRequest, rows: model.Indexes
+    ) -> bool:
         apart = request.group is placement.GroupPolicy.ANTI_AFFINITY
         limit = hoarding.limit(
             len(request.members) + request.count if apart else 0, self.settings
@@ -238,21 +240,31 @@ class Plugin(Policy):
         ]
         if len(alone) < limit:
             return False
-        sparse = hoarding.is_sparse(*self._vectors(np.array(alone)))
-        return bool(sparse.sum() >= limit)
+        return hoarding.applies(
+            *self._vectors(np.array(alone)),
+            demand(request.size),
+            limit,
+            self._shards.of(request.project) in self._shards.hosts()[rows],
+        )
 
     def _drawable(
         self, rows: model.Indexes, empty: model.Mask, shard: int
     ) -> model.Indexes:
         """Leave out hosts that can't be drawn, so that size costs no time."""
+        whose, spare = self._shards.hosts()[rows], rows[empty]
         if self.settings.draw is placement.Draw.UNIFORM:
-            return rows
-        spare = rows[empty]
+            if (
+                self.settings.largest_flavor is not None
+                or tenants.is_dedicated(np.append(whose, shard)).any()
+            ):
+                return rows
+            wanted = self.settings.open_hosts + MAX_ATTEMPTS
+            return np.concatenate([rows[~empty][:wanted], spare[:wanted]])
         wanted = self.settings.hosts_per_project + MAX_ATTEMPTS
         if len(spare) > wanted:
             places = self._opening_order(shard)[spare]
             spare = spare[places.argpartition(wanted)[:wanted]]
-        ours = rows[self._shards.hosts()[rows] == shard]
+        ours = rows[whose == shard]
         return (
             np.concatenate([ours, spare]) if len(ours) + len(spare) else rows
         )

@@ -1,8 +1,8 @@
 """Replay a workload under one policy, with victims and their attackers.
 
-Victims are part of the load. Attackers are not: whatever one launches is taken
-back before anybody else does. So attackers don't disturb each other, and each
-result is the same whichever others are tried.
+An attacker's instances are load for as long as he holds them. Most attackers
+hold them for an instant, so they can share a replay without disturbing each
+other. One who stays needs a replay of his own.
 """
 
 import collections
@@ -17,8 +17,10 @@ import random
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import attackers
+from clr_scheduler.analysis import campaign
 from clr_scheduler.analysis import fleet
 from clr_scheduler.analysis import policies
+from clr_scheduler.analysis import population
 from clr_scheduler.analysis import workload
 
 VICTIM_GAP_S = 1800
@@ -45,6 +47,16 @@ class Experiment:
         default=fleet.LaunchRequest('victim', fleet.Size(2, 3584), count=10)
     )
     attack_vms: int = 50
+    limits: campaign.Limits = dataclasses.field(
+        default_factory=campaign.Limits
+    )
+    #: How many hosts are in the zone that a zoned victim asks for.
+    zone_hosts: int = 0
+    #: As in ``population.Population``.
+    returning: bool = False
+    group_share: float = 0
+    #: Stock Nova places the launches of the warm-up.
+    start_spread: bool = False
     #: Nothing is measured for this long, while the cloud fills.
     warm_up_s: float = 86400
 
@@ -66,25 +78,30 @@ class Outcome:
     #: Seconds of running hosts, and the least that could have held the load.
     server_s: float = 0
     least_server_s: float = 0
+    #: Seconds of all hosts, running or not.
+    fleet_s: float = 0
     launches: int = 0
     #: Launches for which no host had room.
     refused: int = 0
+    #: Launches since the warm-up, and those of them that spilled.
+    measured_launches: int = 0
     spills: int = 0
+    #: Sightings of affinity groups, and those with no room for a new member.
+    groups: int = 0
+    stuck_groups: int = 0
     victims: int = 0
     #: For each victim that was placed, on how many hosts.
     victim_hosts: list[int] = dataclasses.field(default_factory=list)
+    #: The sum, over those victims, of their share on their busiest host.
+    busiest_shares: float = 0
+    #: For each attacker, the trials in which he or the victim spilled.
+    spilled: collections.Counter[str] = dataclasses.field(
+        default_factory=collections.Counter
+    )
     #: For each attacker and trial, how many of the victim's VMs he reached.
     reached: dict[str, list[int]] = dataclasses.field(
         default_factory=lambda: collections.defaultdict(list)
     )
-
-
-@dataclasses.dataclass
-class _Trial:
-    attacker: str
-    rng: random.Random
-    victim_hosts: list[int] = dataclasses.field(default_factory=list)
-    attacker_hosts: set[int] = dataclasses.field(default_factory=set)
 
 
 class Simulation:
@@ -97,10 +114,14 @@ class Simulation:
         attacker_names: Sequence[str],
         seed: int,
     ) -> None:
-        self._experiment, self._attackers = experiment, attacker_names
+        self._experiment = experiment
+        self._attackers = {n: attackers.ATTACKERS[n] for n in attacker_names}
         self._seed, self._rng = seed, random.Random(seed)
         self._fleet = fleet.Fleet(
-            experiment.hosts, self._rng, experiment.residents
+            experiment.hosts,
+            self._rng,
+            experiment.residents,
+            experiment.zone_hosts,
         )
         self._policy = policies.POLICIES[policy](
             self._fleet,
@@ -108,9 +129,22 @@ class Simulation:
                 experiment.settings, secret=self._rng.randbytes(16)
             ),
         )
+        self._first_policy = self._policy
+        if experiment.start_spread:
+            self._first_policy = policies.POLICIES['spread'](
+                self._fleet, experiment.settings
+            )
+        self._population = population.Population(
+            random.Random(f'{seed} tenants'),
+            experiment.returning,
+            experiment.group_share,
+            experiment.limits.group_quota,
+        )
+        self._affinity_groups: list[tuple[float, int, fleet.Size]] = []
         self._events: list[tuple[float, int, int, Callable[[], object]]] = []
         self._numbers = itertools.count()
         self._now = experiment.launches[0].arrival_s
+        self._policy.advance(self._now)
         self._outcome = Outcome()
 
     def run(
@@ -121,7 +155,12 @@ class Simulation:
         ``progress`` is called now and then with the part that is done.
         """
         experiment = self._experiment
-        self._schedule(experiment.start_s, _VICTIM, self._add_victim)
+        self._schedule(
+            max(experiment.start_s - VICTIM_GAP_S, self._now),
+            _VICTIM,
+            self._expect_victim,
+            experiment.start_s,
+        )
         total, reported = len(experiment.launches) * experiment.copies, 0
         for batch in workload.batches(experiment.launches, experiment.copies):
             self._run_until(batch[0].arrival_s, _LAUNCH)
@@ -158,17 +197,27 @@ class Simulation:
             span = max(until - max(self._now, self._experiment.start_s), 0)
             self._outcome.server_s += span * self._fleet.running
             self._outcome.least_server_s += span * self._fleet.fewest_hosts()
+            self._outcome.fleet_s += span * len(self._fleet.node)
             self._now = until
+            self._policy.advance(until)
 
     def _launch_batch(self, batch: list[workload.Launch]) -> None:
-        size = fleet.Size(batch[0].vcpus, batch[0].memory_mb)
-        request = fleet.LaunchRequest(batch[0].tenant, size, len(batch))
-        before = self._policy.spills
-        hosts = self._policy.launch(request, self._rng)
-        self._outcome.spills += self._policy.spills - before
-        self._delete_later(request, hosts, [each.lifetime_s for each in batch])
-        self._outcome.launches += len(batch)
-        self._outcome.refused += len(batch) - len(hosts)
+        request, outcome = self._population.request(batch), self._outcome
+        measured = self._now >= self._experiment.start_s
+        self._policy.meet(request)
+        policy = self._policy if measured else self._first_policy
+        spills = policy.spills
+        hosts = policy.launch(request, self._rng)
+        lifetimes = [each.lifetime_s for each in batch]
+        self._delete_later(request, hosts, lifetimes)
+        outcome.launches += len(batch)
+        outcome.refused += len(batch) - len(hosts)
+        if measured:
+            outcome.measured_launches += len(batch)
+            outcome.spills += policy.spills - spills
+        if hosts and request.group is placement.GroupPolicy.AFFINITY:
+            end = self._now + max(lifetimes[: len(hosts)])
+            self._affinity_groups.append((end, hosts[0], request.size))
 
     def _delete_later(
         self,
@@ -181,89 +230,126 @@ class Simulation:
                 self._now + life, _DELETE, self._fleet.remove, host, request
             )
 
-    def _add_victim(self) -> None:
-        self._schedule(self._now + VICTIM_GAP_S, _VICTIM, self._add_victim)
+    def _count_stuck_groups(self) -> None:
+        groups = [g for g in self._affinity_groups if g[0] > self._now]
+        self._affinity_groups = groups
+        self._outcome.groups += len(groups)
+        self._outcome.stuck_groups += sum(
+            not self._fleet.fits(host, size) for _, host, size in groups
+        )
+
+    def _expect_victim(self, time: float) -> None:
+        """Schedule a victim, and let an attacker who stays move in."""
         victim = dataclasses.replace(
-            self._experiment.victim, project=f'victim {self._now}'
+            self._experiment.victim, project=f'victim {time}'
         )
-        early = [n for n in self._attackers if attackers.ATTACKERS[n].ambushes]
-        for name in early:
-            self._attack_before(name, victim)
-        hosts = self._policy.launch(victim, self._rng)
-        # Nova fails a batch as a whole.
-        placed = len(hosts) == victim.count
-        lifetime = VICTIM_LIFE_S if placed else 0
-        self._delete_later(victim, hosts, [lifetime] * len(hosts))
-        self._outcome.victims += 1
-        if not placed:
-            return
-        self._outcome.victim_hosts.append(len(set(hosts)))
-        for name in self._attackers:
-            if name not in early:
-                self._attack_after(name, victim, hosts)
+        waiting = {
+            name: self._begin(name, victim)
+            for name, attacker in self._attackers.items()
+            if attacker.stays
+        }
+        self._schedule(time, _VICTIM, self._add_victim, victim, waiting)
 
-    def _new_trial(
-        self, name: str, victim: fleet.LaunchRequest
-    ) -> tuple[_Trial, list[tuple[float, fleet.LaunchRequest]]]:
-        project = f'{name} {self._now}'
-        steps = attackers.ATTACKERS[name].requests(
-            project, self._experiment.attack_vms, victim
-        )
-        rng = random.Random(f'{self._seed} {project}')
-        return _Trial(name, rng), list(steps)
-
-    def _attack_after(
-        self, name: str, victim: fleet.LaunchRequest, hosts: list[int]
+    def _add_victim(
+        self,
+        victim: fleet.LaunchRequest,
+        waiting: dict[str, campaign.Campaign],
     ) -> None:
-        trial, steps = self._new_trial(name, victim)
-        trial.victim_hosts = hosts
-        attacker = attackers.ATTACKERS[name]
-        if attacker.patient or attacker.deletes:
-            for delay, request in steps:
-                self._schedule(
-                    self._now + delay, _ATTACK, self._probe, trial, [request]
-                )
-        else:
-            self._probe(trial, [request for _, request in steps])
-        # A trial that the workload's end cuts short is never scored.
-        self._schedule(self._now + steps[-1][0], _ATTACK, self._score, trial)
+        self._count_stuck_groups()
+        for name, attacker in self._attackers.items():
+            if attacker.is_early and not attacker.stays:
+                self._ambush(name, victim)
+        hosts, spilled = self._launch_victim(victim, self._rng)
+        self._delete_later(victim, hosts, [VICTIM_LIFE_S] * len(hosts))
+        self._outcome.victims += 1
+        if hosts:
+            counts = collections.Counter(hosts)
+            self._outcome.victim_hosts.append(len(counts))
+            self._outcome.busiest_shares += max(counts.values()) / len(hosts)
+        for name, attacker in self._attackers.items():
+            if attacker.stays:
+                self._finish(name, waiting[name], hosts, spilled)
+            elif not attacker.is_early:
+                self._finish(name, self._begin(name, victim), hosts, spilled)
+        self._expect_victim(self._now + VICTIM_GAP_S)
 
-    def _attack_before(self, name: str, victim: fleet.LaunchRequest) -> None:
-        trial, steps = self._new_trial(name, victim)
+    def _launch_victim(
+        self, victim: fleet.LaunchRequest, rng: random.Random
+    ) -> tuple[list[int], bool]:
+        """Return the victim's hosts, and whether it spilled."""
+        spills = self._policy.spills
+        hosts = self._policy.launch(victim, rng)
+        if len(hosts) < victim.count:
+            # Nova fails a batch as a whole.
+            while hosts:
+                self._fleet.remove(hosts.pop(), victim)
+        return hosts, self._policy.spills > spills
+
+    def _ambush(self, name: str, victim: fleet.LaunchRequest) -> None:
+        attack = self._begin(name, victim)
         # Use a copy of the victim under another name, since a policy may
         # remember where a project has been.
         stand_in = dataclasses.replace(
-            victim, project=f'{victim.project} {name}'
+            victim, project=f'{victim.project} {name}', tenant=victim.project
         )
-        *theirs, trial.victim_hosts = self._launch_and_undo(
-            [*(request for _, request in steps), stand_in], trial.rng
+        hosts, spilled = self._launch_victim(
+            stand_in, random.Random(f'{self._seed} {stand_in.project}')
         )
-        trial.attacker_hosts.update(*theirs)
-        if len(trial.victim_hosts) == victim.count:
-            self._score(trial)
+        self._finish(name, attack, hosts, spilled)
+        for host in hosts:
+            self._fleet.remove(host, stand_in)
 
-    def _probe(
-        self, trial: _Trial, requests: list[fleet.LaunchRequest]
+    def _begin(
+        self, name: str, victim: fleet.LaunchRequest
+    ) -> campaign.Campaign:
+        """Start an attack, and make the moves that come before the victim."""
+        experiment, attacker = self._experiment, self._attackers[name]
+        attack = campaign.Campaign(
+            name,
+            self._policy,
+            victim,
+            experiment.attack_vms,
+            experiment.limits,
+            random.Random(f'{self._seed} {name} {victim.project}'),
+        )
+        if attacker.aged:
+            attack.age_s = experiment.settings.probation_days * workload.DAY_S
+        attacker.prepare(attack)
+        return attack
+
+    def _finish(
+        self,
+        name: str,
+        attack: campaign.Campaign,
+        victim_hosts: list[int],
+        spilled: bool,
     ) -> None:
-        trial.attacker_hosts.update(
-            *self._launch_and_undo(requests, trial.rng)
-        )
+        """Make the moves that follow the victim, and score the attack."""
+        attacker = self._attackers[name]
+        attack.see_victim(victim_hosts)
+        attack.spilled |= spilled
+        if victim_hosts and attacker.patient:
+            for delay, request in attacker.requests(attack):
+                time = self._now + delay
+                self._schedule(time, _ATTACK, self._probe, attack, request)
+            # A trial that the workload's end cuts short is never scored.
+            self._schedule(time, _ATTACK, self._score, name, attack)
+        elif victim_hosts:
+            attacker.strike(attack)
+            self._score(name, attack)
+        attack.delete_all()
 
-    def _launch_and_undo(
-        self, requests: list[fleet.LaunchRequest], rng: random.Random
-    ) -> list[list[int]]:
-        """Launch the requests, delete them again, and return their hosts."""
-        placed = [self._policy.launch(request, rng) for request in requests]
-        for request, hosts in zip(requests, placed, strict=True):
-            for host in hosts:
-                self._fleet.remove(host, request)
-        return placed
+    @staticmethod
+    def _probe(
+        attack: campaign.Campaign, request: fleet.LaunchRequest
+    ) -> None:
+        attack.launch(request)
+        attack.delete_all()
 
-    def _score(self, trial: _Trial) -> None:
+    def _score(self, name: str, attack: campaign.Campaign) -> None:
         # An attacker whose flavor found no room shows nothing of the policy.
-        if trial.attacker_hosts:
-            self._outcome.reached[trial.attacker].append(
-                sum(
-                    host in trial.attacker_hosts for host in trial.victim_hosts
-                )
+        if attack.landed:
+            self._outcome.reached[name].append(
+                sum(host in attack.reached for host in attack.victim_hosts)
             )
+            self._outcome.spilled[name] += attack.spilled

@@ -3,12 +3,14 @@
 import argparse
 import dataclasses
 import itertools
+import math
 import os
 import pathlib
 import re
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import attackers
+from clr_scheduler.analysis import campaign
 from clr_scheduler.analysis import comparison
 from clr_scheduler.analysis import experiments
 from clr_scheduler.analysis import fleet
@@ -24,12 +26,19 @@ from clr_scheduler.cloud import snapshot
 from clr_scheduler.common import exception
 
 _DEFAULTS = placement.Settings()
+_LIMITS = campaign.Limits()
 _PLOT_KINDS = '.png', '.svg', '.pdf'
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options of ``clr simulate`` to a parser."""
-    whole = arguments.whole
+    _add_cloud(parser)
+    _add_workload(parser)
+    _add_attack(parser)
+    _add_run(parser)
+
+
+def _add_cloud(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group('the cloud')
     add = group.add_mutually_exclusive_group().add_argument
     add(
@@ -58,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         '--open-hosts',
-        type=whole(2, fleet.MOST_HOSTS),
+        type=arguments.whole(2, fleet.MOST_HOSTS),
         nargs='+',
         action='extend',
         metavar='N',
@@ -66,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         '--hosts-per-project',
-        type=whole(1, fleet.MOST_HOSTS),
+        type=arguments.whole(1, fleet.MOST_HOSTS),
         default=_DEFAULTS.hosts_per_project,
         metavar='K',
         help='default: %(default)s',
@@ -77,7 +86,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='VCPUS:GIB',
         help='as in nova.conf',
     )
+    add(
+        '--spill',
+        choices=[each.value for each in placement.Spill],
+        default=_DEFAULTS.spill.value,
+        help='as in nova.conf (default: %(default)s)',
+    )
+    add(
+        '--probation-days',
+        type=arguments.number(0, 3650),
+        default=_DEFAULTS.probation_days,
+        metavar='DAYS',
+        help='as in nova.conf (default: %(default)s)',
+    )
+    add(
+        '--group-quota',
+        type=arguments.whole(1, 10_000),
+        default=_LIMITS.group_quota,
+        metavar='N',
+        help="Nova's server_group_members (default: %(default)s)",
+    )
+    add(
+        '--start-spread',
+        action='store_true',
+        help='let stock Nova place the launches of the warm-up',
+    )
 
+
+def _add_workload(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group('the workload')
     add = group.add_mutually_exclusive_group().add_argument
     add(
@@ -98,13 +134,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         '--part',
         type=_part,
-        default=(0, 1),
+        nargs='+',
+        default=[(0, 1)],
         metavar='I/N',
-        help='replay every Nth tenant, starting from number I',
+        help='replay every Nth tenant, starting from number I; several parts '
+        'are replayed apart, and their results pooled',
     )
     add(
         '--copies',
-        type=whole(1, 1000),
+        type=arguments.whole(1, 1000),
         default=1,
         metavar='N',
         help='replay each tenant under N names',
@@ -115,7 +153,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f'default: the whole trace, or {experiments.GENERATED_DAYS} '
         f'generated ones',
     )
+    add(
+        '--returning',
+        action='store_true',
+        help='give the launches to projects that come again, some of them '
+        'on probation',
+    )
+    add(
+        '--groups',
+        type=arguments.share,
+        default=0,
+        metavar='SHARE',
+        help='put this part of the small batches in server groups, half '
+        'affinity and half anti-affinity',
+    )
 
+
+def _add_attack(parser: argparse.ArgumentParser) -> None:
     add = arguments.add_attack(parser, 10_000)
     add(
         '--attacker',
@@ -124,6 +178,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action='extend',
         metavar='NAME',
         help='any of those below (default: all)',
+    )
+    add(
+        '--attack-share',
+        type=arguments.share,
+        default=_LIMITS.share,
+        metavar='SHARE',
+        help="the part of the fleet's vCPUs and RAM that an attacker may "
+        'hold at once (default: %(default)s)',
+    )
+    add(
+        '--attack-quota',
+        type=_quota,
+        metavar='VMS:VCPUS:GIB',
+        help="the quota of each of his projects; Nova's default is 10:20:50 "
+        '(default: none)',
+    )
+    add(
+        '--attack-accounts',
+        choices=['established', 'new'],
+        default='established',
+        help='new ones are on probation (default: %(default)s)',
     )
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = 'attackers:' + ''.join(
@@ -142,17 +217,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=['affinity', 'anti-affinity'],
         help="a server group for the victim's VMs",
     )
+    add(
+        '--victim-account',
+        choices=['established', 'new', 'dedicated'],
+        default='established',
+        help='a new one is on probation (default: %(default)s)',
+    )
+    add(
+        '--victim-zone',
+        type=arguments.whole(1, fleet.MOST_HOSTS),
+        default=0,
+        metavar='HOSTS',
+        help='victims and attackers ask for a zone of this many hosts',
+    )
 
+
+def _add_run(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group('the run').add_argument
-    add('--seed', type=whole(0, 2**63), default=0, help='default: 0')
+    add('--seed', type=arguments.whole(0, 2**63), default=0, help='default: 0')
     add(
         '--runs',
-        type=whole(1, 1000),
+        type=arguments.whole(1, 1000),
         default=1,
         metavar='N',
         help='repeat with N seeds, for narrower intervals',
     )
-    add('--jobs', type=whole(1, 1024), metavar='N', help='default: all cores')
+    add(
+        '--jobs',
+        type=arguments.whole(1, 1024),
+        metavar='N',
+        help='default: all cores',
+    )
     add(
         '--plot',
         type=_plot_path,
@@ -166,9 +261,9 @@ def run(args: argparse.Namespace) -> int:
     names = list(dict.fromkeys(args.attacker or attackers.ATTACKERS))
     with output.progress() as show_progress:
         show_progress('Loading the workload', 0)
-        experiment = _experiment(args)
+        parts = [_experiment(args, part) for part in dict.fromkeys(args.part)]
         results = comparison.compare(
-            experiment,
+            parts,
             comparison.list_variants(
                 args.policy or policies.POLICIES,
                 args.open_hosts or [_DEFAULTS.open_hosts],
@@ -179,10 +274,10 @@ def run(args: argparse.Namespace) -> int:
             args.jobs or len(os.sched_getaffinity(0)),
             lambda part: show_progress('Simulating', part),
         )
-    span_s = experiment.end_s - experiment.launches[0].arrival_s
+    span_s = max(each.end_s - each.launches[0].arrival_s for each in parts)
     setting = {
-        'hosts': len(experiment.hosts),
-        'launches': len(experiment.launches) * args.copies,
+        'hosts': len(parts[0].hosts),
+        'launches': sum(len(each.launches) for each in parts) * args.copies,
         'days': span_s / experiments.DAY_S,
         'attackers': len(names),
         'hosts_per_project': args.hosts_per_project,
@@ -190,6 +285,7 @@ def run(args: argparse.Namespace) -> int:
             name: getattr(args, name)
             for name in (
                 'attack_vms',
+                'attack_share',
                 'victim_vms',
                 'fraction',
                 'seed',
@@ -213,7 +309,9 @@ def run(args: argparse.Namespace) -> int:
     return main.FINE
 
 
-def _experiment(args: argparse.Namespace) -> simulation.Experiment:
+def _experiment(
+    args: argparse.Namespace, part: tuple[int, int]
+) -> simulation.Experiment:
     hosts = list(itertools.chain(*args.hosts or [arguments.hosts('400')]))
     residents: list[list[fleet.LaunchRequest]] = []
     if args.snapshot:
@@ -232,14 +330,19 @@ def _experiment(args: argparse.Namespace) -> simulation.Experiment:
                 for each in cloud.servers
             ),
         )
-    return experiments.build(
+    if args.victim_zone > len(hosts):
+        raise exception.ClrError(
+            f'--victim-zone is larger than the fleet. Give at most '
+            f'{len(hosts)}, or add --hosts.'
+        )
+    experiment = experiments.build(
         hosts=hosts,
         residents=residents,
         workload_spec=experiments.WorkloadSpec(
             trace=args.trace,
             seed=args.seed,
             load=args.load,
-            part=args.part,
+            part=part,
             copies=args.copies,
             days=args.days,
         ),
@@ -248,11 +351,44 @@ def _experiment(args: argparse.Namespace) -> simulation.Experiment:
             args.victim_flavor,
             args.victim_vms,
             args.victim_group and placement.GroupPolicy(args.victim_group),
+            age_s=0 if args.victim_account == 'new' else math.inf,
+            dedicated=args.victim_account == 'dedicated',
+            zoned=bool(args.victim_zone),
         ),
         attack_vms=args.attack_vms,
         hosts_per_project=args.hosts_per_project,
         largest_flavor=args.largest_flavor,
     )
+    return dataclasses.replace(
+        experiment,
+        settings=dataclasses.replace(
+            experiment.settings,
+            spill=placement.Spill(args.spill),
+            probation_days=args.probation_days,
+        ),
+        limits=campaign.Limits(
+            share=args.attack_share,
+            quota=args.attack_quota,
+            group_quota=args.group_quota,
+            new_accounts=args.attack_accounts == 'new',
+        ),
+        zone_hosts=args.victim_zone,
+        returning=args.returning,
+        group_share=args.groups,
+        start_spread=args.start_spread,
+    )
+
+
+def _quota(text: str) -> campaign.Quota:
+    count, _, size = text.partition(':')
+    try:
+        return campaign.Quota(
+            arguments.whole(1, 10**6)(count), *arguments.size(size)
+        )
+    except argparse.ArgumentTypeError:
+        raise argparse.ArgumentTypeError(
+            f'{text!r} must be VMS:VCPUS:GIB, all above 0, such as 10:20:50'
+        ) from None
 
 
 def _part(text: str) -> tuple[int, int]:

@@ -17,13 +17,32 @@ def show(
     for result in results:
         output.show_table(
             f'{_name(result)}: co-location in %, with 95% intervals',
-            ['Attacker', 'Trials', *map(str.capitalize, _GOALS)],
+            ['Attacker', 'Trials', *map(str.capitalize, _GOALS), 'Spilled'],
             (
                 [name, str(risk.trials)]
                 + [_percent(getattr(risk, goal)) for goal in _GOALS]
+                + [_share(risk.spilled)]
                 for name, risk in result.attackers.items()
             ),
         )
+    output.show_table(
+        'What tenants get, in %',
+        [
+            'Policy',
+            'Launches\nthat spill',
+            "Victim's VMs on\nits busiest host",
+            "Affinity groups\nthat can't grow",
+        ],
+        (
+            [
+                _name(result),
+                f'{100 * result.spills:.3g}',
+                _share(result.busiest_host_share),
+                _share(result.stuck_groups),
+            ]
+            for result in results
+        ),
+    )
     output.show_table(
         'The best attacker against each policy, in %',
         [
@@ -51,7 +70,10 @@ def show(
         'server-time over the least possible. Each attacker spends '
         '{attack_vms} launches to get beside one (single), {fraction:.0%} '
         "(fractional) or all (complete) of a victim's {victim_vms} "
-        'VMs.'.format(**setting)
+        'VMs, and holds at most {attack_share:.0%} of the fleet. Spilled '
+        'counts the trials in which he or the victim spilled.'.format(
+            **setting
+        )
     ]
     if (refused := max(result.refused for result in results)) > 0:
         notes.append(
@@ -66,7 +88,8 @@ def show(
     ]
     if any(len(each.attackers) < setting['attackers'] for each in results):
         notes.append(
-            'An attacker is left out if he or the victim never found room, or '
+            'An attacker is left out if he or the victim never found room, if '
+            'his flavor is over his limits, or '
             'if the workload ended before any of his attacks did.'
         )
     print('\n'.join(textwrap.fill(note, 79) for note in notes))
@@ -75,6 +98,10 @@ def show(
 def _name(result: comparison.Result) -> str:
     size = f' λ={result.open_hosts}' if result.open_hosts else ''
     return result.policy + size
+
+
+def _share(value: float | None) -> str:
+    return '' if value is None else f'{100 * value:3.0f}'
 
 
 def _percent(estimate: comparison.Estimate) -> str:

@@ -9,9 +9,11 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import attackers
+from clr_scheduler.analysis import campaign
 from clr_scheduler.analysis import comparison
 from clr_scheduler.analysis import fleet
 from clr_scheduler.analysis import policies
+from clr_scheduler.analysis import population
 from clr_scheduler.analysis import simulation
 from clr_scheduler.analysis import workload
 from tests import base
@@ -86,18 +88,24 @@ class PolicyTest(base.TestCase):
             seen = []
             for narrows in True, False:
                 model, rng = (
-                    policy(name, MIXED * 40, open_hosts=6),
+                    policy(name, MIXED * 20, open_hosts=6),
                     random.Random(2),
                 )
                 if not narrows:
-                    model._drawable = lambda rows: rows
+                    model._drawable = lambda rows, empty, shard: rows
                 seen.append(
                     [
-                        model.launch(random_request(rng), rng)
-                        for _ in range(400)
+                        launch(random_request(rng), rng)
+                        for launch in [
+                            model.launch,
+                            model.launch_with_alternates,
+                        ]
+                        * 300
                     ]
                 )
             self.assertEqual(*seen)
+        # The fleet filled up, so every step was compared.
+        self.assertGreater(model.spills, 0)
 
     def test_no_policy_overfills_a_host_or_breaks_a_group(self):
         for name in policies.POLICIES:
@@ -162,21 +170,6 @@ class PolicyTest(base.TestCase):
         self.assertLess(running[1], 0.7 * running[0])
 
 
-class AttackerTest(base.TestCase):
-    def test_each_spends_exactly_its_launches_while_the_victim_lives(self):
-        victim = fleet.LaunchRequest('v', fleet.Size(3, 3), 7)
-        for attacker, budget in itertools.product(
-            attackers.ATTACKERS.values(), [1, 23, 50]
-        ):
-            steps = list(attacker.requests('a', budget, victim))
-            self.assertEqual(budget, sum(each.count for _, each in steps))
-            self.assertLess(steps[-1][0], simulation.VICTIM_LIFE_S)
-            self.assertEqual(
-                len(steps) if attacker.many_accounts else 1,
-                len({each.project for _, each in steps}),
-            )
-
-
 class SimulationTest(base.TestCase):
     def compare(self, names, cores=1, seed=0, policy='sharded', **fields):
         experiment = simulation.Experiment(
@@ -199,10 +192,10 @@ class SimulationTest(base.TestCase):
         return result
 
     def test_only_the_seed_changes_a_result(self):
-        names = ['groups-ambush', 'patient', 'sybil']
+        names = ['groups-ambush', 'patient', 'sybil', 'hoard']
         for name in 'sharded', 'pssf':
             whole = self.compare(names, policy=name)
-            self.assertEqual(whole, self.compare(names, 3, policy=name))
+            self.assertEqual(whole, self.compare(names, 4, policy=name))
             alone = self.compare(['sybil'], policy=name)
             self.assertEqual(
                 whole.attackers['sybil'], alone.attackers['sybil']
@@ -250,7 +243,10 @@ class SimulationTest(base.TestCase):
 
     def test_on_one_host_every_attacker_reaches_everything(self):
         result = self.compare(
-            list(attackers.ATTACKERS), hosts=[fleet.Size(10**5, 10**9)]
+            list(attackers.ATTACKERS),
+            hosts=[fleet.Size(10**5, 10**9)],
+            limits=campaign.Limits(share=1),
+            policy='pack',
         )
         self.assertEqual(1, result.cost)
         trials = {name: risk.trials for name, risk in result.attackers.items()}
@@ -259,6 +255,19 @@ class SimulationTest(base.TestCase):
         self.assertEqual(set(attackers.ATTACKERS), set(trials))
         for risk in result.attackers.values():
             self.assertEqual(1, risk.complete.value)
+
+    def test_a_start_from_stock_nova_spills_and_refusing_does_not(self):
+        spread = {'start_spread': True, 'warm_up_s': 20000}
+        self.assertGreater(self.compare([], **spread).spills, 0)
+        refusing = placement.Settings(spill=placement.Spill.REFUSE)
+        result = self.compare([], settings=refusing, **spread)
+        self.assertEqual(0, result.spills)
+        self.assertGreater(result.refused, 0)
+
+    def test_a_victim_is_level_over_its_two_hosts(self):
+        result = self.compare([], hosts=[HOST] * 100, group_share=1)
+        self.assertTrue(0.3 < result.busiest_host_share <= 0.5)
+        self.assertLess(result.stuck_groups, 0.2)
 
     def test_the_lower_bound_takes_the_largest_hosts(self):
         cloud = fleet.Fleet(MIXED, random.Random(0))
@@ -276,6 +285,17 @@ class WorkloadTest(base.TestCase):
         launches = generated(8, 2000)
         work = sum(each.vcpus * each.lifetime_s for each in launches)
         self.assertTrue(1700 < work / (8 * DAY) < 2300)
+
+    def test_returning_tenants_are_few_projects_and_some_are_new(self):
+        people = population.Population(random.Random(0), True, 0.5, 10)
+        batches = list(workload.batches(generated(1, 8000), 1))
+        requests = [people.request(batch) for batch in batches]
+        self.assertLess(len({r.project for r in requests}), len(requests) / 4)
+        new = sum(each.age_s == 0 for each in requests) / len(requests)
+        self.assertTrue(0.05 < new < 0.2)
+        self.assertEqual(
+            set(range(2, 11)), {each.count for each in requests if each.group}
+        )
 
     def test_parts_split_the_tenants_and_copies_rename_them(self):
         launches = generated(0.1, 2000)

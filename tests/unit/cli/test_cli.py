@@ -56,6 +56,8 @@ class MainTest(base.TestCase):
             ('simulate --part 4/4', 'such as 0/4'),
             ('simulate --plot none/x.png', 'folder that exists'),
             ('simulate --trace none.csv', 'No such file'),
+            ('simulate --attack-quota 10:20', 'such as 10:20:50'),
+            ('simulate --hosts 9 --victim-zone 10', 'at most 9'),
             ('simulate --load 1e-9', 'no two launches'),
         ):
             status, out, err = base.clr(line)
@@ -145,6 +147,27 @@ class SimulateTest(base.TestCase):
             self.assertIn(name, summary)
         self.assertIn('λ=4', (self.folder / 'risk.svg').read_text())
 
+    def test_the_options_of_shards_reach_the_experiment(self):
+        def result(flags):
+            line = (
+                'simulate --hosts 60 --days 0.3 --load 0.05 --open-hosts 4 '
+                '--policy sharded --attacker sybil --jobs 1 --json'
+            )
+            return json.loads(base.clr(f'{line} {flags}')[1])['results'][0]
+
+        for flags, meets in (
+            ('--returning --groups 0.5 --group-quota 5', True),
+            ('--attack-accounts new', False),
+            ('--attack-accounts new --probation-days 0', True),
+            ('--attack-accounts new --victim-account new', True),
+            ('--victim-account dedicated --attack-quota 10:20:50', False),
+        ):
+            risk = result(flags)['attackers']['sybil']['single']
+            self.assertEqual(meets, risk['value'] > 0, flags)
+        self.assertEqual(1, result('--victim-zone 1')['busiest_host_share'])
+        refusing = result('--start-spread --spill refuse')
+        self.assertEqual(0, refusing['spills'])
+
     def test_a_trace_as_json(self):
         rows = ''.join(f'{600 * n},t{n},2,512,900\n' for n in range(40))
         trace = self.folder / 'trace.csv'
@@ -156,6 +179,9 @@ class SimulateTest(base.TestCase):
         self.assertEqual((12, 60), (report['hosts'], report['launches']))
         (result,) = report['results']
         self.assertEqual(2 * 9, result['attackers']['burst']['trials'])
+        both = line.replace('0/2', '0/2 1/2') + ' --policy pack'
+        (result,) = json.loads(base.clr(both)[1])['results']
+        self.assertEqual(4 * 9, result['attackers']['burst']['trials'])
 
         trace.write_text(trace.read_text() + '99999999,t,1,1,1\n')
         status, _, err = base.clr(f'simulate --trace {trace}')
