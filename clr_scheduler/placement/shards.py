@@ -17,10 +17,10 @@ from clr_scheduler.placement.model import Step
 #: The part of the ring that is home to the shards on probation.
 PROBATION_SHARE = 0.25
 #: A host is crowded once less than this part of it would stay free.
-HEADROOM = 1 / 16
+HEADROOM = 1 / 32
 #: How much all projects lean to the start of a home, so that its end drains.
 #: More would save hosts, but tell an attacker where in a shard to wait.
-LEAN = 0.5
+LEAN = 0.75
 #: Empty hosts are scarce once they are less than this part of a pool.
 SCARCE = 0.25
 
