@@ -24,3 +24,11 @@ upgrade:
   - |
     A tenant that is alone on twelve hosts, each under half full, is refused a
     further empty host. ``trusted: true`` in the policy lifts that.
+  - |
+    ``hosts_per_project`` defaults to 2. If your ``nova.conf`` says 3, you get 10
+    shards and not 16.
+  - |
+    Under ``sharded``, ``clr plan`` gives the bound of the shards for every kind
+    of co-location. ``--hosts`` alone recommends ``open_hosts``, and ``--risk`` no
+    longer searches ``hosts_per_project``. In its JSON, ``nova_conf`` is also
+    there with status 1, and ``hosts_needed`` is for each pool.

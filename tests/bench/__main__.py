@@ -17,6 +17,8 @@ import pathlib
 import random
 import statistics
 
+from nova import context
+from nova import objects
 from rich import box
 from rich import console
 from rich import progress
@@ -24,9 +26,8 @@ from rich import table
 
 from tests import base
 from tests import fleet
-from tests.bench import backend as backends
+from tests.bench import backend as bench_backend
 from tests.bench import contestants
-from tests.unit import nova_objects as nova
 
 #: The least and the most of its 16 slots that a host has in use.
 FILLS = {'empty': (0, 0), 'half': (1, 15), 'nearly full': (13, 16)}
@@ -48,6 +49,7 @@ def parse():
     add('--hosts', type=int, nargs='+', default=[100, 1000, 5000])
     add('--fills', choices=FILLS, nargs='+', default=list(FILLS))
     add('--numa-only', action='store_true', help='leave out plain hosts')
+    add('--no-numa', action='store_true', help='with --quick: plain hosts')
     add('--mariadb', action='store_true', help='in place of SQLite')
     add('--json', type=pathlib.Path, metavar='FILE')
     return parser.parse_args()
@@ -87,8 +89,15 @@ def build(backend, field, count, fill, numa):
     ]
     backend.write_fleet(hosts, numa)
     # The label filter refuses one host in five.
-    secret = nova.aggregate({'clr:level': 'secret'})
-    secret.id, secret.hosts = 1, [host.name for host in hosts[::5]]
+    admin = context.get_admin_context()
+    for old in objects.AggregateList.get_by_metadata_key(admin, 'clr:level'):
+        old.destroy()
+    secret = objects.Aggregate(
+        admin, name='secret', metadata={'clr:level': 'secret'}
+    )
+    secret.create()
+    for host in hosts[::5]:
+        secret.add_host(host.name)
     instances = contestants.instances_by_host(hosts)
     for each in field.values():
         each.meet(instances, [secret])
@@ -184,7 +193,7 @@ def main():
     args = parse()
     logging.disable(logging.WARNING)
     clouds = (
-        [HEADLINE]
+        [HEADLINE | {'numa': not args.no_numa}]
         if args.quick
         else [
             dict(zip(HEADLINE, values, strict=True))
@@ -196,14 +205,15 @@ def main():
         ]
     )
     rows = []
-    with backends.Backend() as backend:
+    with bench_backend.Backend() as backend:
         backend.start(args.mariadb)
         field = enter(backend, args.quick)
         status = console.Console(stderr=True)
         for cloud in progress.track(clouds, 'Timing', console=status):
             status.print('{hosts} hosts, {fill}, NUMA {numa}'.format(**cloud))
             build(backend, field, *cloud.values())
-            rows += measure(field, cloud, cloud == HEADLINE, args.quick)
+            headline = args.quick or cloud == HEADLINE
+            rows += measure(field, cloud, headline, args.quick)
             if args.json:
                 # After each cloud, since the whole run is long.
                 save(args.json, rows)
