@@ -142,7 +142,7 @@ def names(node: yaml.Node) -> list[str]:
 
 
 def mapping(
-    node: yaml.Node, spell: Callable[[str], str] = str
+    node: yaml.Node, spell: Callable[[str], str] = lambda typed: typed
 ) -> dict[str, yaml.Node]:
     """Return a mapping's values, by keys that ``spell`` has normalized."""
     if not isinstance(node, yaml.MappingNode):

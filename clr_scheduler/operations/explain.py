@@ -13,6 +13,7 @@ from clr_scheduler.conf import startup
 from clr_scheduler.operations import audit
 from clr_scheduler.operations import eligibility
 from clr_scheduler.operations import tenancy as cloud_tenancy
+from clr_scheduler.placement import model
 
 #: The filters whose work is done here too.
 _SEEN = (
@@ -138,6 +139,8 @@ def _verdicts(
     forbidden = {
         row: reason
         for reason, rows in reversed(ranking.forbidden.items())
+        # Hoarding depends on whether its own shard has room.
+        if not (lacks_key and reason == model.HOARDING)
         for row in np.flatnonzero(rows).tolist()
     }
     chances, reasons = ranking.chances, dict(_passed_over(ranking)) | forbidden

@@ -1,11 +1,13 @@
 """The operator's verbs."""
 
+import dataclasses
 import signal
 import socket
 import subprocess
 
 import yaml
 
+from clr_scheduler import placement
 from clr_scheduler.testing.harness import fleet
 from clr_scheduler.testing.local import layout
 from clr_scheduler.testing.local import processes
@@ -68,7 +70,16 @@ class VerbsTest(base.TestCase):
                 [each['neighbours'] for each in report['exposure']],
             )
         mixed = self.clr(1, 'audit', *CONF)['mixed_hosts']
-        self.assertEqual([host], [each['host'] for each in mixed])
+        settings = dataclasses.replace(
+            bench.target.need_shards(), secret=fleet.key(self.admin)
+        )
+        first, second = (
+            placement.shard_of(placement.Tenant(each), settings)
+            for each in (project, self.admin.current_project_id)
+        )
+        self.assertEqual(
+            [] if first == second else [host], [each['host'] for each in mixed]
+        )
         self.assertEqual(
             4, self.clr(0, 'plan', '--snapshot', saved)['open_hosts']
         )

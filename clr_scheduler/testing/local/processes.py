@@ -140,7 +140,7 @@ class Processes:
         psutil.wait_procs(doomed, timeout=5)
 
     def _live_pid(self, path: pathlib.Path) -> int | None:
-        """The ID in a pid file, if it still is one of this cloud's."""
+        """Return the ID in a pid file, if it still is one of this cloud's."""
         with contextlib.suppress(OSError, ValueError, psutil.Error):
             pid = int(path.read_text())
             if f'{self._paths.root}/' in ' '.join(
