@@ -33,11 +33,13 @@ class SecurityLabelFilter(filters.BaseHostFilter):  # type: ignore[misc]
         filter_obj_list: Iterable[host_manager.HostState],
         spec_obj: objects.RequestSpec,
     ) -> list[host_manager.HostState]:
+        """Return the hosts that the request's next instance may use."""
         return self._labels.admit(list(filter_obj_list), spec_obj)
 
     def host_passes(
         self, host_state: host_manager.HostState, spec_obj: objects.RequestSpec
     ) -> bool:
+        """Return whether one host passes."""
         return bool(self.filter_all([host_state], spec_obj))
 
 
@@ -60,6 +62,7 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
         filter_obj_list: Iterable[host_manager.HostState],
         spec_obj: objects.RequestSpec,
     ) -> list[host_manager.HostState]:
+        """Return the hosts that the request may need, best first."""
         return self.placer.shortlist(list(filter_obj_list), spec_obj)
 
 

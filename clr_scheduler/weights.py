@@ -25,6 +25,7 @@ class OpenServerWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         self._settings = options.settings(cfg.CONF)
 
     def weight_multiplier(self, host_state: host_manager.HostState) -> float:
+        """Return a factor that outweighs every other weigher."""
         # Nova sums weights, and any multiplier may be raised in nova.conf or
         # on an aggregate. Beside this one they vanish in the rounding.
         return 1e300
@@ -34,6 +35,7 @@ class OpenServerWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         weighed_obj_list: Sequence[weights.WeighedHost],
         weight_properties: objects.RequestSpec,
     ) -> list[int]:
+        """Give each host minus its place in the ranking."""
         hosts = [weighed.obj for weighed in weighed_obj_list]
         return [
             -place

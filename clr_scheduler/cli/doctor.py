@@ -10,12 +10,14 @@ from clr_scheduler.operations.doctor import examination
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the verb's options."""
     source.add_cloud(parser)
     source.add_settings(parser)
     source.add_limit(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the checks, and show the findings."""
     doctor = examination.Examination(
         args.config_file, args.config_dir, args.policy_file
     )

@@ -21,7 +21,7 @@ AddAction = Callable[[Run], argparse.ArgumentParser]
 #: Each verb's summary, and the extra that it needs.
 VERBS = {
     'plan': (
-        'exact odds of co-location, or the settings for a tolerated risk',
+        'the odds of co-location, or the settings for a tolerated risk',
         'analysis',
     ),
     'simulate': (

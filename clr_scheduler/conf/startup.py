@@ -28,6 +28,7 @@ def check(conf: cfg.ConfigOpts) -> None:
 
 
 def wants_placement(conf: cfg.ConfigOpts) -> bool:
+    """Return whether the filter or the weigher of the pair is enabled."""
     section = conf.filter_scheduler
     return (
         FILTER in section.enabled_filters or WEIGHER in section.weight_classes
@@ -35,11 +36,13 @@ def wants_placement(conf: cfg.ConfigOpts) -> bool:
 
 
 def is_labels_alone(conf: cfg.ConfigOpts) -> bool:
+    """Return whether the label filter is enabled without the pair."""
     enabled = conf.filter_scheduler.enabled_filters
     return LABEL_FILTER in enabled and not wants_placement(conf)
 
 
 def placement_problems(conf: cfg.ConfigOpts) -> Iterator[str]:
+    """Yield each setting that would void placement, with its remedy."""
     section = conf.filter_scheduler
     enabled = section.enabled_filters
     if FILTER not in enabled:

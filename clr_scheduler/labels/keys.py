@@ -17,18 +17,19 @@ Items = Iterable[tuple[str, str]]
 
 
 def is_ours(key: str) -> bool:
+    """Return whether this is a ``clr:`` key, in any case."""
     return text.normalize(key).startswith(PREFIX)
 
 
 def ours(items: Items) -> Iterator[tuple[str, str]]:
-    """The ``clr:`` items, with their keys in the one spelling."""
+    """Yield the ``clr:`` items, with their keys in the one spelling."""
     for key, value in items:
         if is_ours(key):
             yield text.normalize(key), value
 
 
 def instance_label(items: Items, levels: lattice.Levels) -> lattice.Label:
-    """The label that extra specs or scheduler hints ask for."""
+    """Return the label that extra specs or scheduler hints ask for."""
     level, compartments = 0, set()
     for key, value in ours(items):
         if key == LEVEL:
@@ -41,7 +42,7 @@ def instance_label(items: Items, levels: lattice.Levels) -> lattice.Label:
 
 
 def host_label(items: Items, levels: lattice.Levels) -> lattice.HostLabel:
-    """The label that one aggregate's metadata gives its hosts."""
+    """Return the label that one aggregate's metadata gives its hosts."""
     ranks: dict[str, list[int]] = {LEVEL: [0], MAX_LEVEL: []}
     lists: dict[str, set[str]] = {COMPARTMENTS: set(), TIERS: set()}
     for key, value in ours(items):

@@ -21,6 +21,8 @@ Function = Callable[
 
 @dataclasses.dataclass(frozen=True)
 class TaskFilter:
+    """One entry of the policy's ``task_filters``."""
+
     name: str
     function: Function
     #: It applies only to the hosts of the aggregate with this name.
@@ -33,6 +35,8 @@ class TaskFilter:
 
 @dataclasses.dataclass
 class Result:
+    """What the task filters made of some hosts."""
+
     #: The summed score of each row that passed.
     scores: dict[int, float]
     #: The reason for each row that did not.
@@ -47,6 +51,7 @@ def apply(
     columns: vectors.Columns,
     rows: Iterable[int],
 ) -> Result:
+    """Run the filters in turn, each on the rows that are still left."""
     # A filter counts 1 where it does not apply, as if true. Otherwise a
     # department's veto would draw every request to the department's hosts.
     result = Result(dict.fromkeys(rows, 0.0))

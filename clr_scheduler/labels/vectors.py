@@ -60,5 +60,5 @@ class Host:
 
 @functools.cache
 def fields(vector: type) -> dict[str, Any]:
-    """The names and types of the fields of Task or Host."""
+    """Return the names and types of the fields of Task or Host."""
     return dict(vector.__annotations__)

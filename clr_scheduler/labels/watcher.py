@@ -48,18 +48,25 @@ class _Stamp(NamedTuple):
 
 
 class Watcher:
-    """Gives the policy in force, which all workers of a scheduler share."""
+    """Gives the policy in force, which all workers of a scheduler share.
+
+    :param meanwhile: A policy to start with in place of the file, which is
+        then read when it changes.
+    """
 
     def __init__(
         self,
         path: pathlib.Path,
         on_load: Callable[[policy.Policy], None] = lambda _: None,
+        meanwhile: bytes | None = None,
     ) -> None:
         self._path, self._on_load = path, on_load
         self._parse = functools.lru_cache(maxsize=1)(policy_file.parse)
         self._seen, self._holding = self._settled(), False
-        self._in_force = shared_value.SharedValue(policy_file.read(path))
-        self._load()
+        self._in_force = shared_value.SharedValue(
+            meanwhile or policy_file.read(path)
+        )
+        self._load(quietly=bool(meanwhile))
         threading.Thread(
             target=_poll, args=[weakref.ref(self)], daemon=True
         ).start()
@@ -108,10 +115,12 @@ class Watcher:
             )
         self._seen = stamp
 
-    def _load(self) -> None:
+    def _load(self, quietly: bool = False) -> None:
         with self._in_force.locked():
             version, content = self._in_force.version, self._in_force.read()
         self._policy, self._version = self._parse(content), version
+        if quietly:
+            return
         LOG.info(
             'Loaded the policy %s: %d projects, %d domains, %d task filters',
             self._path,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+from typing import Any
 from typing import NamedTuple
 
 from nova.scheduler import host_manager
@@ -12,6 +13,8 @@ import numpy as np
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import occupancy as host_occupancy
 from clr_scheduler.nova_adapter import per_request
+from clr_scheduler.nova_adapter import promises as host_promises
+from clr_scheduler.nova_adapter import reservations
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
 from clr_scheduler.placement import tenants
@@ -28,9 +31,18 @@ class Batch:
     """The progress of one request, for which Nova filters once an instance."""
 
     def __init__(
-        self, request: placement.Request, occupancy: host_occupancy.Occupancy
+        self,
+        request: placement.Request,
+        occupancy: host_occupancy.Occupancy,
+        promises: host_promises.Promises,
     ) -> None:
         self.request, self.occupancy = request, occupancy
+        self.reservations = reservations.Reservations(occupancy, promises)
+        #: Every first choice so far was a spill.
+        self.only_spills = True
+        #: clr-nova-scheduler has left out hosts that would be no spill. If the
+        #: request fails, it tries again with them.
+        self.look_further = False
         #: The instance that the last pass was for. None before the first.
         self.instance: str | None = None
         #: The UUIDs of the nodes that turned down a claim by this batch.
@@ -47,6 +59,13 @@ class Batch:
         #: The filter's last ranking, for the weigher.
         self.unweighed: Sequence[host_manager.HostState] = ()
         self._ranked: list[tuple[host_manager.HostState, int]] = []
+
+    def columns(self, nodes: Sequence[str]) -> dict[str, Any]:
+        """Return whose these nodes are, as arguments for placement.Hosts."""
+        found = self.occupancy.columns(nodes)
+        if promised := self.reservations.promised:
+            found['promised'] = np.array([n in promised for n in nodes])
+        return found
 
     def leave_out(self, shard: model.Column) -> None:
         """Count hosts that later passes won't see, given whose they are."""

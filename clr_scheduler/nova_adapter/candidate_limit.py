@@ -50,6 +50,7 @@ class Watch:
         )
 
     def observe(self, hosts: Sequence[host_manager.HostState]) -> None:
+        """Count a request's candidates."""
         if (limit := self._conf.scheduler.max_placement_results) is None:
             return
         count = sum(len(host.allocation_candidates) for host in hosts)

@@ -38,9 +38,11 @@ def has_fixed_host(spec: objects.RequestSpec) -> bool:
     return is_directed(spec) or bool(together and spec.instance_group.hosts)
 
 
-def group_size(spec: objects.RequestSpec) -> int:
-    """Return how many members the request's server group has, or 0."""
-    return len(spec.instance_group.members or ()) if spec.instance_group else 0
+def group_members(spec: objects.RequestSpec) -> list[str]:
+    """Return the members of the request's server group, deleted ones too."""
+    return (
+        list(spec.instance_group.members or ()) if spec.instance_group else []
+    )
 
 
 def is_move(spec: objects.RequestSpec) -> bool:
@@ -51,7 +53,7 @@ def is_move(spec: objects.RequestSpec) -> bool:
 
 
 def source_cell(spec: objects.RequestSpec) -> str | None:
-    """The cell that a moving instance would rather stay in."""
+    """Return the cell that a moving instance would rather stay in."""
     cell = spec.requested_destination.cell if is_move(spec) else None
     return str(cell.uuid) if cell else None
 
@@ -67,7 +69,7 @@ def prefers_some_hosts(spec: objects.RequestSpec) -> bool:
 def without_members(
     hosts: Sequence[host_manager.HostState], spec: objects.RequestSpec
 ) -> list[host_manager.HostState]:
-    """The hosts that a soft anti-affinity group likes best."""
+    """Return the hosts that a soft anti-affinity group likes best."""
     if _group_policy(spec) is not placement.GroupPolicy.SOFT_ANTI_AFFINITY:
         return list(hosts)
     return list(itertools.compress(hosts, _members(hosts, spec) == 0))
@@ -115,7 +117,7 @@ def to_hosts(
         capacity, used = known.vectors([nodes[row] for row in rows.tolist()])
         return capacity, used + np.outer(placed[rows], request.demand)
 
-    whose = state.occupancy.columns(nodes)
+    whose = state.columns(nodes)
     empty = np.count_nonzero(whose['shard'] == tenants.EMPTY)
     if known is None:
         running = np.array([host.num_instances > 0 for host in hosts])

@@ -39,6 +39,7 @@ def _levels() -> lattice.Levels | None:
 
 
 def register() -> list[base.ExtraSpecValidator]:
+    """Return the validators, for Nova's entry point."""
     conf.register_opts(cfg.CONF)
     # The scheduler ignores the case of keys, so this must match any case.
     return [

@@ -12,16 +12,16 @@ from oslo_log import log as logging
 
 from clr_scheduler import placement
 from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import claim_gate
 from clr_scheduler.nova_adapter import databases
-from clr_scheduler.nova_adapter import occupancy as host_occupancy
-from clr_scheduler.placement import tenants
+from clr_scheduler.placement import Step
 
 LOG = logging.getLogger(__name__)
 
 HostState: TypeAlias = host_manager.HostState
 
-_SHARDS_OWN = placement.Step.HOME, placement.Step.BORROWED
+_SHARDS_OWN = Step.HOME, Step.BORROWED
 
 
 @dataclasses.dataclass
@@ -29,51 +29,53 @@ class Fallbacks:
     """Decides on the hosts behind the first choice of one ranking."""
 
     #: The ranked hosts, best first.
-    steps: dict[HostState, placement.Step]
-    request: placement.Request
-    occupancy: host_occupancy.Occupancy
+    steps: dict[HostState, Step]
+    state: batch.Batch
+    is_hoarding: Callable[[], bool]
     #: False once the batch is placed, and Nova wants only alternates.
     claiming: bool
     #: Is told of a host that a claim retry spills onto.
     on_spill: Callable[[HostState], None]
 
     def __post_init__(self) -> None:
-        self._first = next(iter(self.steps))
         self._instances = [(host, host.num_instances) for host in self.steps]
         self._alternates: dict[HostState, bool] = {}
 
-    def hosts(self) -> list[HostState]:
-        """Return the hosts for Nova, each to be decided on when it is used."""
+    def hosts(self, skips_placement: bool) -> list[HostState]:
+        """Return the hosts for Nova, each to be decided on when it is used.
+
+        ``skips_placement`` is for a launch with a forged rebuild hint, for
+        which Nova makes no claim and tests no gate.
+        """
         hosts = list(self.steps)
-        doubtful = [
-            host
-            for host in (hosts[1:] if self.claiming else hosts)
-            if self.steps[host] not in _SHARDS_OWN
-        ]
-        if databases.configured():
-            for host in doubtful:
+        first, rest = (hosts[:1], hosts[1:]) if self.claiming else ([], hosts)
+        if databases.configured() and not skips_placement:
+            for host in rest:
                 claim_gate.install(
                     host, functools.partial(self._is_open, host)
                 )
             return hosts
-        # Without a cloud no claim is lost, so the rest are only alternates.
-        if self.claiming and self.request.count > 1:
+        if self._more_passes_follow():
             return hosts
-        barred = {host for host in doubtful if not self._suits_alternate(host)}
-        return [host for host in hosts if host not in barred]
+        # With no claim to lose, the rest would only be alternates.
+        if skips_placement:
+            return first
+        return first + list(filter(self._suits_alternate, rest))
+
+    def _more_passes_follow(self) -> bool:
+        return self.claiming and self.state.request.count > 1
 
     def _is_open(self, host: HostState) -> bool:
         try:
             if self.claiming and not self._has_claimed():
                 return self._may_claim(host)
-            if self.claiming and self.request.count > 1:
-                # The batch's next pass will rank the host again.
+            if self._more_passes_follow():
                 return True
             if host not in self._alternates:
-                self._alternates[host] = self._suits_alternate(host) and (
-                    self.steps[host] is placement.Step.MIXED
-                    or self.occupancy.reserve_alternate(host.uuid)
-                )
+                empty = self.steps[host] in (Step.EMPTY_HOME, Step.EMPTY)
+                self._alternates[host] = self._suits_alternate(
+                    host
+                ) and self.state.reservations.alternate(host.uuid, empty)
         except exception.Refused as error:
             LOG.warning('Passed over host=%s: %s', host.host, error)
             return False
@@ -84,30 +86,38 @@ class Fallbacks:
 
     def _suits_alternate(self, host: HostState) -> bool:
         """Return whether a tenant may reach a host by failing his build."""
-        step = self.steps[host]
-        if step >= placement.Step.MIXED:
-            spills = self.steps[self._first] >= placement.Step.MIXED
-            return spills and step is placement.Step.MIXED
-        return not self.request.is_hoarding()
+        step, settings = self.steps[host], self.state.occupancy.shards.settings
+        if step in _SHARDS_OWN:
+            return True
+        if step >= Step.MIXED:
+            return step is Step.MIXED and self.state.only_spills
+        # With refusals, holding another home's host could refuse its shard.
+        if step is Step.EMPTY and settings.spill is placement.Spill.REFUSE:
+            return False
+        return not self.is_hoarding()
 
     def _may_claim(self, host: HostState) -> bool:
-        if self.request.is_hoarding():
+        state, node, step = self.state, host.uuid, self.steps[host]
+        if step in _SHARDS_OWN:
+            return True
+        if self.is_hoarding():
             return False
-        occupancy, node = self.occupancy, host.uuid
-        if self.steps[host] < placement.Step.MIXED:
-            if occupancy.reserve(node):
+        if step < Step.MIXED:
+            if state.reservations.draw(node):
                 return True
-            # Another shard got there first. Only the last hope is worth more.
-            unmixed = [
-                h for h, s in self.steps.items() if s < placement.Step.MIXED
-            ]
-            if host is not unmixed[-1]:
+            # Another shard was first. Go on, unless only spills are left.
+            if (
+                host
+                is not [h for h, s in self.steps.items() if s < Step.MIXED][-1]
+            ):
                 return False
-            if occupancy.shard(node) == tenants.EMPTY and occupancy.reserve(
+            if state.occupancy.is_empty(node) and state.reservations.draw(
                 node
             ):
                 return True
-            if not occupancy.may_share(occupancy.shard(node)):
+            if not state.occupancy.may_share(state.occupancy.shard(node)):
                 return False
+        if state.look_further:
+            return False
         self.on_spill(host)
         return True

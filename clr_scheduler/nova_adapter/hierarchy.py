@@ -111,8 +111,9 @@ class Hierarchy:
         if not self._unknown(projects):
             return None
         # While Keystone fails, one request at a time waits to try it again.
-        if not self._asking.acquire(blocking=urgent or not self._failure):
-            return self._failure
+        failure = self._failure
+        if not self._asking.acquire(blocking=urgent or not failure):
+            return failure
         try:
             if not (unknown := self._unknown(projects)):
                 return None

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from collections.abc import Sequence
 import functools
 
-from nova import context
-from nova import objects
 from nova.scheduler import host_manager
 
 from clr_scheduler import placement
@@ -16,7 +14,6 @@ from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import instances
 from clr_scheduler.nova_adapter import occupancy as host_occupancy
-from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import hoarding
 from clr_scheduler.placement import model
@@ -25,7 +22,7 @@ HostStates = Sequence[host_manager.HostState]
 
 
 def test(
-    state: batch.Batch, hosts: HostStates, group_size: int
+    state: batch.Batch, hosts: HostStates, members: Sequence[str]
 ) -> Callable[[], bool]:
     """Return a function that finds out, at most once for a request."""
     request, occupancy = state.request, state.occupancy
@@ -36,10 +33,10 @@ def test(
         or shards.policy.project(request.project).trusted
     ):
         return lambda: False
-    limit = hoarding.limit(group_size, shards.settings)
 
     @functools.cache
     def is_hoarding() -> bool:
+        limit = hoarding.limit(_living(members), shards.settings)
         if state.lone_hosts is None:
             state.lone_hosts = _lone_hosts(occupancy, request, hosts, limit)
         has_room = any(occupancy.shard(h.uuid) == shards.own for h in hosts)
@@ -48,6 +45,13 @@ def test(
         )
 
     return is_hoarding
+
+
+def _living(members: Sequence[str]) -> int:
+    """Count a group's members, of which Nova keeps the deleted ones too."""
+    if len(members) > placement.GROUP_QUOTA and databases.configured():
+        return instances.count_among(members)
+    return len(members)
 
 
 def _lone_hosts(
@@ -68,9 +72,7 @@ def _lone_hosts(
             2 * instances.count(request.project) < limit
         ):
             return none
-        admin = context.get_admin_context()
-        cells = objects.CellMappingList.get_all(admin)
-        occupancy.add(residents.nodes(admin, cells))
+        occupancy.add_the_rest()
 
     tenant = shards.tenants[request.project]
     alone = {

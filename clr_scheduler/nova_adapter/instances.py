@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Collection
 from collections.abc import Mapping
+import contextlib
 from typing import NamedTuple
 
 from nova import context
 from nova import objects
 from nova.compute import task_states
+from nova.compute import vm_states
 from nova.db.api import models
+from nova.db.main import models as main_models
 from nova.scheduler import utils
 import sqlalchemy
 
@@ -27,11 +32,54 @@ _MOVING = (
 
 def count(project: str) -> int:
     """Return how many instances a project has, also those being built."""
-    row = models.InstanceMapping
+    return _count(models.InstanceMapping.project_id == project)
+
+
+def count_among(uuids: Collection[str]) -> int:
+    """Return how many of these instances are not deleted."""
+    return _count(models.InstanceMapping.instance_uuid.in_(uuids))
+
+
+def _count(condition: object) -> int:
+    living = models.InstanceMapping.queued_for_delete.is_not(True)
     query = sqlalchemy.select(sqlalchemy.func.count()).where(
-        row.project_id == project, row.queued_for_delete.is_not(True)
+        living & condition
     )
     return int(databases.api_rows(query)[0][0])
+
+
+def are_busy(uuids: Collection[str]) -> dict[str, bool]:
+    """Return whether each known instance is being built or moved."""
+    mapping, cell = models.InstanceMapping, models.CellMapping
+    busy, by_cell = {}, collections.defaultdict(list)
+    for uuid, deleted, cell_uuid, disabled in databases.api_rows(
+        sqlalchemy.select(
+            *(mapping.instance_uuid, mapping.queued_for_delete),
+            *(cell.uuid, cell.disabled),
+        )
+        .outerjoin(cell, cell.id == mapping.cell_id)
+        .where(mapping.instance_uuid.in_(uuids))
+    ):
+        # Without a cell, it is still with the scheduler or the conductor.
+        busy[uuid] = not (
+            deleted or cell_uuid == objects.CellMapping.CELL0_UUID
+        )
+        if busy[uuid] and cell_uuid and not disabled:
+            by_cell[cell_uuid].append(uuid)
+    row = main_models.Instance
+    for cell_uuid, some in by_cell.items():
+        idle = sqlalchemy.select(row.uuid).where(
+            row.uuid.in_(some),
+            row.task_state.is_(None),
+            row.vm_state != vm_states.BUILDING,
+        )
+        # A cell that fails must not refuse launches in the others.
+        with contextlib.suppress(exception.Refused):
+            busy |= {
+                each.uuid: False
+                for each in databases.cell_rows(cell_uuid, idle)
+            }
+    return busy
 
 
 class Operation(NamedTuple):

@@ -8,6 +8,7 @@ import itertools
 
 from nova import objects
 from nova.scheduler import host_manager
+from nova.scheduler import utils as scheduler_utils
 import numpy as np
 from oslo_config import cfg
 
@@ -57,9 +58,8 @@ class Placer:
             shards = census.Shards(self._census, request)
             state = batch.OF[spec] = batch.Batch(
                 dataclasses.replace(request, shard=shards.own),
-                host_occupancy.Occupancy(
-                    shards, self._promises, request.project
-                ),
+                host_occupancy.Occupancy(shards, request.project),
+                self._promises,
             )
         return state
 
@@ -73,6 +73,7 @@ class Placer:
             state = self.begin(spec)
             state.advance()
             state.occupancy.add_hosts(hosts)
+            state.reservations.forget_reported()
             state.unweighed = self._decide(hosts, spec, state)
         except exception.Refused as reason:
             decision_log.refusal(spec, str(reason))
@@ -87,12 +88,17 @@ class Placer:
         claiming = spec.instance_uuid != state.instance
         request = dataclasses.replace(
             state.request,
-            is_hoarding=hoard.test(state, hosts, convert.group_size(spec)),
+            is_hoarding=hoard.test(state, hosts, convert.group_members(spec)),
         )
+        if claiming:
+            state.reservations.begin(spec.instance_uuid)
         columns, ranking = _rank(hosts, spec, request, state, claiming)
         if not len(ranking.rows):
-            if claiming:
+            if claiming and not state.look_further:
                 decision_log.refusal(spec, decision_log.why(ranking, hosts))
+            return []
+        spills = (ranking.step(ranking.rows[0]) or 0) >= placement.Step.MIXED
+        if claiming and spills and state.look_further:
             return []
         if state.instance is None:
             self._candidates.observe(hosts)
@@ -104,13 +110,14 @@ class Placer:
         )
         if claiming:
             self._log.draw(spec, ranking, ranked[0], state.unseen.hosts)
-            if (ranking.step(rows[0]) or 0) >= placement.Step.MIXED:
+            state.only_spills &= spills
+            if spills:
                 log_spill(ranked[0])
         if state.occupancy.shards.matter and not request.directed:
             steps = {hosts[row]: _step(ranking, columns, row) for row in rows}
             ranked = fallbacks.Fallbacks(
-                steps, request, state.occupancy, claiming, log_spill
-            ).hosts()
+                steps, state, request.is_hoarding, claiming, log_spill
+            ).hosts(scheduler_utils.request_is_rebuild(spec))
         state.record(spec.instance_uuid, ranked)
         return ranked
 
@@ -165,7 +172,7 @@ def _rank(
         if not (claiming and occupancy.shards.matter and len(ranking.rows)):
             return columns, ranking
         first = ranking.rows[0]
-        if columns.shard[first] != tenants.EMPTY or occupancy.reserve(
+        if columns.shard[first] != tenants.EMPTY or state.reservations.draw(
             hosts[first].uuid
         ):
             return columns, ranking

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
 import pathlib
+import re
 import weakref
 
 from nova import context
@@ -21,24 +22,28 @@ from clr_scheduler.nova_adapter import hierarchy
 
 LOG = logging.getLogger(__name__)
 
-_NO_POLICY = label_policy.Policy()
+_DEFAULT_POLICY = b'projects: {}\n'
+_DEDICATES = re.compile(rb'(?im)^[^#\n]*dedicated')
 
 
 class Source:
     """The policy in force, and the tree of projects that it applies to."""
 
     def __init__(
-        self, conf: cfg.ConfigOpts, path: pathlib.Path | None
+        self,
+        conf: cfg.ConfigOpts,
+        path: pathlib.Path,
+        meanwhile: bytes | None = None,
     ) -> None:
         self.hierarchy = hierarchy.Hierarchy(conf)
-        self._watcher = path and watcher.Watcher(
-            path, _warn_of_unmatched_names
+        self._watcher = watcher.Watcher(
+            path, _warn_of_unmatched_names, meanwhile
         )
 
     def policy(self) -> label_policy.Policy:
         """Return the policy. Raises Refused rather than give an older one."""
         try:
-            return self._watcher.current() if self._watcher else _NO_POLICY
+            return self._watcher.current()
         except (exception.InvalidPolicy, OSError) as error:
             raise exception.Refused(
                 f'the policy in force could not be loaded: {error}'
@@ -64,20 +69,24 @@ def for_labels(conf: cfg.ConfigOpts) -> Source:
 
 
 def for_placement(conf: cfg.ConfigOpts) -> Source:
-    """Share the label filter's policy, or else load one if there is a file."""
+    """Share the label filter's policy, or else follow an optional file."""
     if startup.LABEL_FILTER in conf.filter_scheduler.enabled_filters:
         return _OF_LABEL_FILTER.get(id(conf)) or _load(conf)
-    if not (name := conf.find_file(conf.clr_scheduler.policy_file)):
-        return Source(conf, None)
+    name = conf.clr_scheduler.policy_file
+    beside = pathlib.Path(*conf.config_file[:1]).parent
+    path = pathlib.Path(conf.find_file(name) or beside / name)
     try:
         return _load(conf)
     except exception.InvalidConfiguration as error:
-        # A file left over from the label filter must not stop a scheduler.
-        with contextlib.suppress(OSError):
-            if b'dedicated' not in pathlib.Path(name).read_bytes().lower():
-                LOG.warning('Running without a policy. %s', *error.problems)
-                return Source(conf, None)
-        raise
+        # Placement alone needs no file, unless one dedicates hosts.
+        if path.exists() and (
+            not os.access(path, os.R_OK)
+            or _DEDICATES.search(path.read_bytes())
+        ):
+            raise
+        if path.exists() or pathlib.Path(name).is_absolute():
+            LOG.warning('Running without a policy. %s', *error.problems)
+    return Source(conf, path, _DEFAULT_POLICY)
 
 
 def _load(conf: cfg.ConfigOpts) -> Source:

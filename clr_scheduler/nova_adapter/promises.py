@@ -1,79 +1,88 @@
-"""Remember which empty hosts were lately drawn, and for which shard.
+"""Remember which hosts the builds in flight may yet land on.
 
-Placement shows a host as taken only once it is claimed, and an alternate only
-once a build has failed. The workers of one scheduler share these promises.
+Placement shows a drawn host as taken only once it is claimed, and an alternate
+only once a build has failed. A scheduler's workers share these promises.
 Losing them loses no instance's shard.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterator
+import contextlib
+import dataclasses
 import functools
 import json
 import threading
 import time
-from typing import NamedTuple
 
 from clr_scheduler.common import shared_value
+from clr_scheduler.nova_adapter import databases
+from clr_scheduler.nova_adapter import instances
 
 #: A drawn host is claimed within this time.
 CLAIM_SECONDS = 10
-#: A build that fails goes on to its alternate within about this time.
-BUILD_SECONDS = 600
+#: A build that takes longer than this is given up for stuck.
+BUILD_SECONDS = 7200
 
 
-class Promise(NamedTuple):
-    """An empty host's shard, and until when, by ``time.monotonic``."""
+@dataclasses.dataclass
+class Promise:
+    """The hosts that one request may use. Times are ``time.monotonic``'s."""
 
     shard: int
-    #: Until then, a claim may be on its way.
-    firm_until: float
-    until: float
+    instances: list[str] = dataclasses.field(default_factory=list)
+    #: The UUIDs of its alternates, and of the empty nodes that it drew.
+    nodes: list[str] = dataclasses.field(default_factory=list)
+    #: The node that it drew last.
+    drawn: str = ''
+    changed: float = 0
+
+    @property
+    def age(self) -> float:
+        """The seconds since it was last changed."""
+        return time.monotonic() - self.changed
+
+    def is_claiming(self, node: str) -> bool:
+        """Return whether a claim on this node may be on its way."""
+        return node == self.drawn and self.age < CLAIM_SECONDS
 
 
 class Promises:
-    """The promises of one scheduler, by node. Make it before the fork."""
+    """The promises of one scheduler. Make it before the fork."""
 
     def __init__(self) -> None:
         self._shared = shared_value.SharedValue(b'{}')
         self._lock = threading.Lock()
 
-    def to_others(self, shard: int) -> set[str]:
-        """Return the nodes that are promised to another shard."""
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[dict[str, Promise]]:
+        """Give the promises, each by a name, to this thread alone."""
         with self._lock, self._shared.locked():
-            return {
-                n for n, each in self._read().items() if each.shard != shard
-            }
+            before = self._shared.read()
+            found = {k: Promise(**v) for k, v in json.loads(before).items()}
+            yield found
+            after = json.dumps({k: vars(v) for k, v in found.items()}).encode()
+            if after != before:
+                self._shared.write(after)
 
-    def make(
-        self, node: str, shard: int, firm: bool, override: bool = False
-    ) -> Promise | None:
-        """Promise a node to a shard, or return the promise that is in the way.
-
-        With ``override``, only a firm one is.
-        """
-        with self._lock, self._shared.locked():
-            promises, now = self._read(), time.monotonic()
-            old = promises.get(node, Promise(shard, 0, 0))
-            if old.shard != shard and (old.firm_until > now or not override):
-                return old
-            promises[node] = Promise(
-                shard,
-                now + CLAIM_SECONDS if firm else old.firm_until,
-                now + BUILD_SECONDS,
+    def current(self) -> list[Promise]:
+        """Drop the promises of builds that have ended, and return the rest."""
+        with self.editing() as promises:
+            named = [i for each in promises.values() for i in each.instances]
+        if not promises:
+            return []
+        busy = instances.are_busy(named) if databases.configured() else {}
+        ended = {
+            name: each.changed
+            for name, each in promises.items()
+            if each.age > BUILD_SECONDS
+            or not any(
+                busy.get(i, each.age < CLAIM_SECONDS) for i in each.instances
             )
-            self._shared.write(json.dumps(promises).encode())
-        return None
-
-    def drop(self, nodes: Collection[str]) -> None:
-        """Forget nodes that now show whose they are."""
-        with self._lock, self._shared.locked():
-            kept = {n: p for n, p in self._read().items() if n not in nodes}
-            self._shared.write(json.dumps(kept).encode())
-
-    def _read(self) -> dict[str, Promise]:
-        now = time.monotonic()
-        stored = json.loads(self._shared.read()).items()
-        found = {node: Promise(*fields) for node, fields in stored}
-        return {node: each for node, each in found.items() if each.until > now}
+        }
+        with self.editing() as promises:
+            for name, changed in ended.items():
+                if name in promises and promises[name].changed == changed:
+                    del promises[name]
+        return list(promises.values())
 
 
 @functools.cache

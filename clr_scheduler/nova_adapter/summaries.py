@@ -43,7 +43,7 @@ class Summaries:
     def vectors(
         self, nodes: Sequence[str]
     ) -> tuple[model.Amounts, model.Amounts]:
-        """Capacity and usage, as they were before the batch."""
+        """Return capacity and usage, as they were before the batch."""
         numbers = [
             self._by_provider[node]['resources'].get(name, _NONE)[field]
             for node in nodes

@@ -22,7 +22,7 @@ def vectors(
     demand: model.Amounts,
     known: Known | None = None,
 ) -> tuple[model.Amounts, model.Amounts]:
-    """Capacity and usage, during a batch whose instances take ``demand``.
+    """Return capacity and usage, in a batch whose instances take ``demand``.
 
     A host that is in ``known`` is not read again, and the others are added.
     """
@@ -75,7 +75,7 @@ def counts(stats: Mapping[str, str]) -> dict[str, int]:
 
 
 def placed_by_batch(host: host_manager.HostState) -> int:
-    """How many instances of the current batch the host has taken."""
+    """Return how many instances of the current batch the host has taken."""
     # A batch adds to num_instances, but leaves the stats that it came from.
     try:
         reported = int(host.stats.get('num_instances', 0))

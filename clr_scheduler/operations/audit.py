@@ -25,6 +25,10 @@ _NO_NODE = (
     'Nova or Placement has no record of its node, so task filters cannot be '
     'checked'
 )
+_DELETED = (
+    'Keystone has deleted its project, which may have inherited a label. List '
+    "the project's ID in the policy"
+)
 
 
 class Kind(enum.StrEnum):
@@ -131,6 +135,8 @@ class _LabelCheck:
             return view.host_refusal(server.host, label, server.project)
 
         reason = refusal(label)
+        if reason and self._has_lost_ancestors(server.project):
+            return Finding(server, Kind.UNDETERMINED, _DELETED)
         if server.hints is None and not isinstance(
             host := view.labels[server.host], str
         ):
@@ -160,6 +166,15 @@ class _LabelCheck:
             f'and the host {view.describe(server.host)}'
             if isinstance(view.labels[server.host], lattice.HostLabel)
             else reason,
+        )
+
+    def _has_lost_ancestors(self, project: str) -> bool:
+        cloud, policy = self._view.cloud, self._view.policy
+        return (
+            bool(cloud.parents)
+            and project not in cloud.projects
+            and policy.may_inherit(project)
+            and any(each.confines for each in policy.kinds)
         )
 
 

@@ -8,7 +8,15 @@ features:
     with each other. ``tenant = domain`` makes a Keystone domain one tenant,
     ``spill = refuse`` keeps shards apart at any cost, and ``dedicated: true``
     in the policy gives a project hosts of its own.
+  - |
+    ``clr explain`` gives each host's step, and tells of spills and probation.
+    ``clr audit`` lists mixed hosts, and dedicated projects that share one.
+    ``clr doctor`` checks each pool. ``clr simulate`` has attackers that adapt.
+    The harness has the scenarios ``shards``, ``new-worker`` and ``sub-project``.
 upgrade:
+  - |
+    ``clr explain`` needs the key to give chances: a live cloud, or ``secret``
+    in ``nova.conf``. Give the harness ``--secret`` if that option is set.
   - |
     More hosts will run under ``draw = sharded``: about a third more on a
     lightly loaded cloud. To run fewer, lower ``open_hosts`` or set
@@ -32,3 +40,6 @@ upgrade:
     of co-location. ``--hosts`` alone recommends ``open_hosts``, and ``--risk`` no
     longer searches ``hosts_per_project``. In its JSON, ``nova_conf`` is also
     there with status 1, and ``hosts_needed`` is for each pool.
+  - |
+    The policy file is read without ``SecurityLabelFilter`` too. If one is left
+    there that the scheduler may not read, remove it.

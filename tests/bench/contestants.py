@@ -12,7 +12,7 @@ from nova.scheduler import manager
 
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from tests import fleet
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 CLIENTS = 4
 
@@ -84,16 +84,16 @@ class Contestant:
 
     def _take_turn(self):
         # The schedulers share one configuration, and this option differs.
-        nova.CONF.set_override(
+        nova_objects.CONF.set_override(
             'max_placement_results', self._limit, 'scheduler'
         )
         gc.collect()
 
     def _request(self, count, grouped=False):
-        instances = [nova.new_uuid() for _ in range(count)]
-        group = nova.group('affinity', instances) if grouped else None
+        instances = [nova_objects.new_uuid() for _ in range(count)]
+        group = nova_objects.group('affinity', instances) if grouped else None
         spec = fleet.request(
-            count, project=nova.new_uuid(), instance_group=group
+            count, project=nova_objects.new_uuid(), instance_group=group
         )
         return spec, instances
 
@@ -111,7 +111,7 @@ def instances_by_host(hosts):
     return {
         host.name: {
             each: objects.Instance(uuid=each)
-            for each in (nova.new_uuid() for _ in range(host.instances))
+            for each in (nova_objects.new_uuid() for _ in range(host.instances))
         }
         for host in hosts
     }

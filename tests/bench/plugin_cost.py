@@ -25,7 +25,7 @@ from rich import progress
 from rich import table
 
 from tests import base
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 PROJECTS = {
     f'{number:032x}': {
@@ -46,13 +46,13 @@ TASK_FILTERS = [
 
 def aggregates():
     """A hundred: racks, departments and levels. Most hosts pass."""
-    racks = [nova.aggregate({'rack': str(n)}) for n in range(80)]
-    departments = [nova.aggregate({'department': str(n)}) for n in range(10)]
+    racks = [nova_objects.aggregate({'rack': str(n)}) for n in range(80)]
+    departments = [nova_objects.aggregate({'department': str(n)}) for n in range(10)]
     labels = [{'clr:level': 'internal'}, {'clr:max_level': 'secret'}] * 4 + [
         {'clr:level': 'secret'},
         {'clr:level': 'internal', 'clr:compartments': 'a,b'},
     ]
-    return racks, departments, [nova.aggregate(each) for each in labels]
+    return racks, departments, [nova_objects.aggregate(each) for each in labels]
 
 
 def half_full_cloud(count, numa):
@@ -62,10 +62,10 @@ def half_full_cloud(count, numa):
     for _ in range(count):
         share = rng.random() if rng.random() < 0.7 else 0
         hosts.append(
-            nova.host(
+            nova_objects.host(
                 rng.getrandbits(127),
                 used=(int(60 * share), int(60000 * share), int(900 * share)),
-                topology=nova.numa(32, cells=2) if numa else None,
+                topology=nova_objects.numa(32, cells=2) if numa else None,
                 aggregates=map(rng.choice, kinds),
                 offered=True,
             )
@@ -89,7 +89,7 @@ def measure(hosts, manager, repeats):
     times = {run_stock: [], run_plugin: []}
     for _ in range(repeats):
         for run, samples in times.items():
-            spec = nova.spec(project=f'{random.randrange(len(PROJECTS)):032x}')
+            spec = nova_objects.spec(project=f'{random.randrange(len(PROJECTS)):032x}')
             start = time.process_time()
             run(spec)
             samples.append(1000 * (time.process_time() - start))
@@ -101,7 +101,7 @@ def fill_database(hosts):
     rng = random.Random(0)
     rows = [
         {
-            'uuid': nova.new_uuid(),
+            'uuid': nova_objects.new_uuid(),
             'host': host.host,
             'node': host.nodename,
             'project_id': f'{rng.randrange(len(PROJECTS)):032x}',
@@ -119,20 +119,20 @@ def fill_database(hosts):
 
 def make_databases(folder):
     for group in 'api_database', 'database':
-        nova.CONF.set_override(
+        nova_objects.CONF.set_override(
             'connection', f'sqlite:///{folder}/{group}', group
         )
     # This registers the option transport_url, which a CellMapping reads.
-    oslo_messaging.TransportURL.parse(nova.CONF, 'fake:/')
-    api_db.configure(nova.CONF)
-    db.configure(nova.CONF)
+    oslo_messaging.TransportURL.parse(nova_objects.CONF, 'fake:/')
+    api_db.configure(nova_objects.CONF)
+    db.configure(nova_objects.CONF)
     api_models.BASE.metadata.create_all(api_db.get_engine())
     models.BASE.metadata.create_all(db.get_engine())
     objects.CellMapping(
         context.get_admin_context(),
-        uuid=nova.CELLS[0],
+        uuid=nova_objects.CELLS[0],
         transport_url='none:/',
-        database_connection=nova.CONF.database.connection,
+        database_connection=nova_objects.CONF.database.connection,
     ).create()
 
 
@@ -151,7 +151,7 @@ def managers(stack):
         'three task filters': filters.nova_conf(),
     }
     return {
-        name: nova.Scheduler(text).host_manager for name, text in cases.items()
+        name: nova_objects.Scheduler(text).host_manager for name, text in cases.items()
     }
 
 
@@ -180,7 +180,7 @@ def main():
     logging.disable(logging.WARNING)
 
     with contextlib.ExitStack() as stack:
-        nova.CONF([], default_config_files=[])
+        nova_objects.CONF([], default_config_files=[])
         make_databases(stack.enter_context(tempfile.TemporaryDirectory()))
         rows = list(measure_all(managers(stack)))
     if args.json:

@@ -14,7 +14,6 @@ from oslo_utils import timeutils
 
 from clr_scheduler import placement
 from clr_scheduler.conf import options
-from clr_scheduler.nova_adapter import promises
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from tests import fleet
 from tests.functional import base
@@ -108,6 +107,36 @@ class MoveTest(ShardTestCase):
         self.cloud.computes[spare].driver.broken = False
         self.assertEqual([spare], self.launch())
 
+    def test_a_forged_rebuild_hint_gains_no_alternate(self):
+        self.start_shards(2, hosts_per_project=1, open_hosts=16)
+        (theirs,) = self.launch(tenant=self.victim)
+        (ours,) = set(self.order) - {theirs}
+        self.cloud.computes[ours].driver.broken = True
+        self.forge_rebuild_hint()
+        self.assertEqual('ERROR', self.tenant.launch('small')[0]['status'])
+
+    def test_an_alternate_that_empties_stays_held_while_the_build_lasts(self):
+        victim = next(projects_in(0))
+        self.start_shards(
+            2, policy={'projects': {victim: {'dedicated': True}}}
+        )
+        (decoy,) = self.tenant.launch('small')
+        (other,) = set(self.order) - {self.node_of(decoy)}
+        building, go_on = threading.Event(), threading.Event()
+        self.patch(
+            self.cloud.computes[other].driver,
+            'spawn',
+            lambda *_, **__: (building.set(), go_on.wait(120)),
+        )
+        with futures.ThreadPoolExecutor(1) as pool:
+            slow = pool.submit(self.launch)
+            self.assertTrue(building.wait(120))
+            self.tenant.delete(decoy)
+            self.assertNoValidHost(tenant=self.victim)
+            go_on.set()
+            self.assertEqual([other], slow.result())
+        self.launch(tenant=self.victim)
+
     def test_lost_claims_spill_rather_than_fail(self):
         self.start_shards(2, hosts_per_project=1, open_hosts=16)
         (theirs,), (ours,) = self.launch(tenant=self.victim), self.launch()
@@ -121,7 +150,6 @@ class MoveTest(ShardTestCase):
         self.assertIn(f'host={theirs} ', line)
 
     def test_a_host_is_free_again_as_soon_as_its_instance_is_gone(self):
-        self.patch(promises, 'CLAIM_SECONDS', 2)
         self.start_shards(1, spill='refuse')
         self.tenant.delete(*self.tenant.launch('small'))
         self.launch(tenant=self.victim)
@@ -183,6 +211,33 @@ class FleetTest(test_fast_scheduler.FleetTestCase):
             self.assertEqual(placed, bool(self.select(scheduler, whole)))
         self.assertIn('alone on many hosts', self.refusals()[-1])
         self.assertTrue(self.select(scheduler, fleet.request(project='p')))
+
+    def test_deleted_members_of_a_group_raise_no_limit(self):
+        self.start(0, secret='key')
+        self.write(
+            [fleet.Host(f'h{n}', int(n < 12), project='p') for n in range(14)]
+        )
+        self.map_instances('p', 12)
+        gone = [nova_objects.new_uuid() for _ in range(30)]
+        group = nova_objects.group('soft-anti-affinity', gone)
+        whole = fleet.request(
+            size=fleet.HOST, project='p', instance_group=group
+        )
+        self.assertIsNone(self.select(self.cloud.scheduler.manager, whole))
+
+    def test_claims_that_no_node_has_reported_cause_no_spill(self):
+        self.start(0, secret='key')
+        self.write(hosts := [fleet.Host(f'host{n}') for n in range(30)])
+        scheduler, spec = (
+            self.cloud.scheduler.manager,
+            fleet.request(project='p'),
+        )
+        rival = next(projects_in((shard('p') + 1) % 16))
+        for _ in range(12):
+            (name,) = self.select(scheduler, spec)
+            (node,) = (each.uuid for each in hosts if each.name == name)
+            self.allocate(node, rival, VCPU=1)
+        self.assertNotIn('Spill onto', self.cloud.log)
 
     def map_instances(self, project, count):
         table = models.InstanceMapping.__table__

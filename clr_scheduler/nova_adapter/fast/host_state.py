@@ -9,7 +9,7 @@ from nova.scheduler import host_manager
 
 
 class LazyHostState(host_manager.HostState):  # type: ignore[misc]
-    """Parsing is most of a HostState's cost, and few requests need it."""
+    """Parses NUMA only on demand, since that is most of a HostState's cost."""
 
     def __init__(
         self, host: str, node: str, cell: str, **unused: object

@@ -15,6 +15,7 @@ REMEDY = (
 
 
 def main() -> None:
+    """Run nova-scheduler with the fast manager."""
     try:
         version = importlib.metadata.version('nova')
     except importlib.metadata.PackageNotFoundError:

@@ -28,7 +28,6 @@ from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import label_filter
 from clr_scheduler.nova_adapter import per_request
 from clr_scheduler.nova_adapter import preferences
-from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import host_state
@@ -109,6 +108,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
 
     @property
     def placement_client(self) -> Any:
+        """Nova's client, through which each claim is checked again."""
         return claims.CheckingClient(super().placement_client)
 
     def _schedule(
@@ -156,17 +156,25 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         try:
             state = self._open_filter.placer.begin(spec_obj)
             if state.occupancy.shards.matter:
-                cells = self.host_manager.cells.values()
-                state.occupancy.add(residents.nodes(context, cells))
+                state.occupancy.add_cells(context, self._cells(spec_obj))
         except exception.Refused as reason:
             decision_log.refusal(spec_obj, str(reason))
             return []
         hosts = _SEARCH[spec_obj] = search.Search(known, state)
         # Nova makes the request's claims with this very context.
         claims.check(
-            context, label_filter.OF[spec_obj].recheck, state.occupancy.recheck
+            context,
+            label_filter.OF[spec_obj].recheck,
+            state.reservations.recheck,
         )
         return hosts.host_states(build)
+
+    def _cells(self, spec: objects.RequestSpec) -> list[objects.CellMapping]:
+        """Return the cells in which Nova will look for hosts."""
+        move = spec.requested_destination
+        if convert.source_cell(spec) and not move.allow_cross_cell_move:
+            return [move.cell]
+        return list(self.host_manager.enabled_cells)
 
     def _get_sorted_hosts(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 
 from nova import context as nova_context
 from nova import objects
-from nova.db.main import api as db
+from nova.db.main import api as main_db
 from nova.db.main import models
 from nova.objects import base
 import sqlalchemy
@@ -21,7 +21,7 @@ def computes_for_cells(
     cells: Iterable[objects.CellMapping],
     compute_uuids: Collection[str] | None,
 ) -> tuple[dict[str, Any], dict[str, objects.Service]]:
-    """Takes the place of ``HostManager._get_computes_for_cells``."""
+    """Load nodes and services, as ``HostManager._get_computes_for_cells``."""
     results = databases.in_each_cell(context, cells, _load, compute_uuids)
     return (
         {cell: nodes for cell, (nodes, _) in results.items()},
@@ -41,7 +41,7 @@ def _load(
         models.Service.binary == 'nova-compute',
         models.Service.host.in_({node.host for node in nodes}),
     )
-    with db.get_context_manager(context).reader.using(context) as session:
+    with main_db.get_context_manager(context).reader.using(context) as session:
         rows = session.scalars(query).all()
     return nodes, base.obj_make_list(
         context, objects.ServiceList(context), objects.Service, rows

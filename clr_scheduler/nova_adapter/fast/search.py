@@ -22,7 +22,7 @@ class Search:
     def __init__(self, known: summaries.Summaries, state: batch.Batch) -> None:
         self._state, request = state, state.request
         settings, roots = state.occupancy.shards.settings, known.roots()
-        hosts = known.hosts(roots, **state.occupancy.columns(roots))
+        hosts = known.hosts(roots, **state.columns(roots))
         # Any host might be the first to pass, so the order must be exact to
         # its end. Groups are left to the ranking of the hosts that do pass.
         rows = placement.order(
@@ -56,7 +56,7 @@ class Search:
             start, end = end, end + end // 2
 
     def shortfall(self, passed: Sequence[host_manager.HostState]) -> int:
-        """How many more hosts must pass before the rest can't matter."""
+        """Return how many more hosts must pass before the search can stop."""
         wanted, request = self._wanted, self._state.request
         if len(passed) < wanted:
             return wanted - len(passed)
@@ -76,4 +76,6 @@ class Search:
     def stop(self) -> None:
         """Leave the rest of the hosts unseen."""
         self.stopped_early = True
-        self._state.leave_out(self._shard[self._yielded :])
+        state, rest = self._state, self._shard[self._yielded :]
+        state.leave_out(rest)
+        state.look_further = any(map(state.occupancy.fits_in, rest.tolist()))

@@ -81,6 +81,7 @@ class Examination:
         if not (policy := deployment.read_policy(self._conf, policy_path)):
             self.checked.remove('policy')
         self._policy, self.can_go_on = policy or label_policy.Policy(), True
+        self.findings += files.check_dedicated(self._conf, self._policy)
 
     def _settings(self) -> placement.Settings | None:
         """Return the placement settings, unless only labels are in use."""

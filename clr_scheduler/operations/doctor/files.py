@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from oslo_config import cfg
 
 from clr_scheduler import placement
-from clr_scheduler.cloud import deployment
-from clr_scheduler.common import exception
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.labels import policy as label_policy
@@ -35,8 +33,6 @@ def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
         yield finding.Finding.of('start-up', each)
     if not problems and wants_domains(conf):
         yield from _credentials(conf)
-    if not problems and startup.FILTER not in section.enabled_filters:
-        yield from _dedicated(conf)
 
     ours = {startup.FILTER, startup.LABEL_FILTER}
     enabled = set(section.enabled_filters)
@@ -80,14 +76,12 @@ def check_policy(policy: label_policy.Policy) -> Iterator[finding.Finding]:
         )
 
 
-def _dedicated(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+def check_dedicated(
+    conf: cfg.ConfigOpts, policy: label_policy.Policy
+) -> Iterator[finding.Finding]:
     """Find dedicated projects that no filter keeps to themselves."""
-    try:
-        policy = deployment.read_policy(conf, None)
-    except exception.InvalidConfiguration:
-        # The check of the policy reports that.
-        return
-    if policy and policy.dedicates:
+    enabled = conf.filter_scheduler.enabled_filters
+    if policy.dedicates and startup.FILTER not in enabled:
         entries = {**policy.domains, **policy.projects}
         names = [key for key, each in entries.items() if each.dedicated]
         yield finding.Finding(

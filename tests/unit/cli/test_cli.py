@@ -10,7 +10,7 @@ import fixtures
 from clr_scheduler import placement
 from clr_scheduler.conf import options
 from tests import base
-from tests.unit import nova_objects as nova
+from tests.unit import nova_objects
 
 QUICK = 'simulate --hosts 8 4x32:64 --days 0.5 --attacker burst sybil'
 
@@ -65,7 +65,7 @@ class MainTest(base.TestCase):
             self.assertIn(message, err)
 
 
-class PlanTest(nova.TestCase):
+class PlanTest(nova_objects.TestCase):
     def test_odds_and_bounds(self):
         line = 'plan --draw uniform --open-hosts 100 --attack-vms 100 '
         report = json.loads(base.clr(line + '--victim-vms 18 --json')[1])
@@ -83,7 +83,8 @@ class PlanTest(nova.TestCase):
         self.assertEqual(0, status)
         self.scheduler(out[out.index('[clr_scheduler]') :])
         self.assertEqual(
-            placement.Settings(open_hosts=20), options.settings(nova.CONF)
+            placement.Settings(open_hosts=20),
+            options.settings(nova_objects.CONF),
         )
 
     def plan(self, line, status=0):

@@ -136,12 +136,13 @@ class ShortlistTest(nova_objects.TestCase):
 
     def test_nothing_is_dropped_when_placement_alone_can_count(self):
         hosts = [nova_objects.host(n, offered=True) for n in range(300)]
-        offer = hosts[0].allocation_candidates[0]['allocations']
+        first = hosts[self.scheduler().choose(hosts, nova_objects.spec())]
+        offer = first.allocation_candidates[0]['allocations']
         self.assertEqual(67, self.kept(hosts))
         offer['pool'] = {'resources': {'DISK_GB': 1}}
         self.assertEqual(300, self.kept(hosts))
         del offer['pool']
-        offer[hosts[0].uuid]['resources']['CUSTOM_GPU'] = 1
+        offer[first.uuid]['resources']['CUSTOM_GPU'] = 1
         self.assertEqual(300, self.kept(hosts))
 
     def test_an_anti_affinity_batch_gets_a_host_each(self):

@@ -5,6 +5,7 @@ import random
 
 from clr_scheduler import placement
 from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import promises
 from tests import base
 from tests.unit import nova_objects
 
@@ -69,6 +70,7 @@ class ApartTest(ShardTestCase):
         self.assertEqual([], self.lines('Spill'))
 
     def test_draws_in_flight_keep_shards_apart_while_no_host_reports(self):
+        self.patch(promises, 'CLAIM_SECONDS', 3600)
         self.start()
         drawn = collections.defaultdict(set)
         for number in range(200):
@@ -140,6 +142,13 @@ class SpillTest(ShardTestCase):
         self.start()
         hosts = [*self.hosts, host(2, self.ours)]
         self.assertEqual([[2]], self.place(hosts, self.ours))
+        self.assertEqual(
+            [[2], [2]], self.place(hosts, self.ours, num_instances=2)
+        )
+
+    def test_a_batch_that_fills_its_shard_gets_no_mixed_alternate(self):
+        self.start()
+        hosts = [*self.hosts, host(2, self.ours, vcpus=SLOTS - 2)]
         self.assertEqual(
             [[2], [2]], self.place(hosts, self.ours, num_instances=2)
         )
@@ -221,8 +230,17 @@ class StartTest(ShardTestCase):
     def test_without_labels_a_broken_policy_stops_it_only_if_it_dedicates(
         self,
     ):
-        self.start('porjects: {}')
+        self.start('porjects: {}  # dedicated')
         self.assertEqual(1, len(self.lines('Running without a policy')))
         self.assertStops(
             'line 1', self.start, 'porjects: {p: {dedicated: true}}'
         )
+
+    def test_without_labels_a_policy_that_comes_later_is_read(self):
+        policy = self.useFixture(base.PolicyFile('projects: {}'))
+        policy.path.unlink()
+        self.start(policy_file=policy.path)
+        self.assertEqual(1, len(self.lines('Running without a policy')))
+        self.assertEqual([0], self.rank([host(0, 'other')], 'p'))
+        policy.replace({'projects': {'p': {'dedicated': True}}})
+        self.assertEqual([], self.rank([host(0, 'other')], 'p'))

@@ -359,6 +359,18 @@ class InheritanceTest(operator_base.TestCase):
         (found,) = self.report('audit')['findings']
         self.assertEqual(servers[0].id, found['server'])
 
+    def test_a_deleted_projects_instance_is_not_taken_for_public(self):
+        cloud = states.cloud(
+            2,
+            [server('orphan', 0, 3)],
+            [(SECRET, [0])],
+            parents={project(1): 'd'},
+        )
+        del cloud.projects[project(3)]
+        self.given(cloud, {project(1): {'label': {'level': 'secret'}}})
+        (step,) = self.report('enforce')['steps']
+        self.assertEqual('leave', step['action'])
+
 
 class LoadTest(operator_base.TestCase):
     def test_what_a_host_reserves_is_no_load(self):

@@ -1,0 +1,133 @@
+"""Hold hosts for one request, against other shards' requests in flight."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from collections.abc import Collection
+import time
+import uuid
+
+from oslo_log import log as logging
+
+from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import databases
+from clr_scheduler.nova_adapter import occupancy as host_occupancy
+from clr_scheduler.nova_adapter import promises as host_promises
+
+LOG = logging.getLogger(__name__)
+
+
+class Reservations:
+    """One request's promise, and what it knows of other shards' promises."""
+
+    def __init__(
+        self,
+        occupancy: host_occupancy.Occupancy,
+        promises: host_promises.Promises,
+    ) -> None:
+        self._occupancy, self._promises = occupancy, promises
+        self._name = uuid.uuid4().hex
+        self._own = host_promises.Promise(occupancy.shards.own)
+        #: The nodes that other shards may yet use.
+        self.promised = {
+            node
+            for each in (promises.current() if occupancy.shards.matter else ())
+            if each.shard != self._own.shard
+            for node in each.nodes
+        }
+
+    def forget_reported(self) -> None:
+        """End promises once their hosts report, if no database can tell."""
+        if databases.configured() or not self._occupancy.shards.matter:
+            return
+        with self._promises.editing() as promises:
+            for name, each in list(promises.items()):
+                if not any(map(self._occupancy.is_empty, each.nodes)):
+                    del promises[name]
+
+    def begin(self, instance: str) -> None:
+        """Note the instance that is placed next."""
+        self._own.instances.append(instance)
+
+    def draw(self, node: str) -> bool:
+        """Hold a node that looks empty, for the next claim.
+
+        False means that more was found out about it, and it must be ranked
+        again. A node that was known to be promised comes last of the empty
+        ones, so this takes it if it may.
+        """
+        occupancy, last_resort = self._occupancy, node in self.promised
+        with self._promises.editing() as promises:
+            rivals = self._rivals(promises, node)
+            firm = [
+                each.shard
+                for each in rivals
+                if not occupancy.may_share(each.shard)
+                or (each.is_claiming(node) and databases.configured())
+            ]
+            if held := not rivals or (last_resort and not firm):
+                self._own.drawn = node
+                self._promise(promises, node)
+        if not held:
+            self.promised.add(node)
+            for shard in firm if last_resort else ():
+                occupancy.join(node, shard)
+            return False
+        if not occupancy.look(node):
+            with self._promises.editing() as promises:
+                self._own.nodes.remove(node)
+                promises[self._name] = self._own
+            return False
+        if rivals:
+            LOG.info(
+                'Took node %s, the last that is empty, though a build of '
+                'another shard may still fall back on it.',
+                node,
+            )
+        return True
+
+    def alternate(self, node: str, looks_empty: bool) -> bool:
+        """Hold a node as an alternate, unless another shard may take it."""
+        if looks_empty and not self._occupancy.look(node):
+            return False
+        with self._promises.editing() as promises:
+            if looks_empty and self._rivals(promises, node):
+                return False
+            self._promise(promises, node)
+        return True
+
+    def recheck(
+        self, instance: str, providers: Collection[str]
+    ) -> Callable[[], bool] | None:
+        """Return a test that no other shard has claimed a node that was empty.
+
+        Only a scheduler on another machine could have.
+        """
+        occupancy, node = self._occupancy, self._own.drawn
+        if node not in providers or not occupancy.is_empty(node):
+            return None
+
+        def is_ours() -> bool:
+            try:
+                return occupancy.fits_in(occupancy.claimed(node, instance))
+            except exception.Refused:
+                return False
+
+        return is_ours
+
+    def _rivals(
+        self, promises: dict[str, host_promises.Promise], node: str
+    ) -> list[host_promises.Promise]:
+        return [
+            each
+            for each in promises.values()
+            if each.shard != self._own.shard and node in each.nodes
+        ]
+
+    def _promise(
+        self, promises: dict[str, host_promises.Promise], node: str
+    ) -> None:
+        if node not in self._own.nodes:
+            self._own.nodes.append(node)
+        self._own.changed = time.monotonic()
+        promises[self._name] = self._own
