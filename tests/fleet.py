@@ -7,7 +7,9 @@ import dataclasses
 import json
 import uuid
 
+from nova import context
 from nova import objects
+from nova.db.api import api as api_db
 from nova.db.api import models as api_models
 from nova.db.main import models
 from oslo_utils import timeutils
@@ -55,6 +57,27 @@ def write(hosts, numa, main, api, placement):
         },
     )
     _write_placement(placement, hosts, guests)
+
+
+def label(aggregates):
+    """Replace the aggregates that have hosts: pairs of metadata and names."""
+    m = api_models
+    with api_db.get_engine().begin() as connection:
+        for model in m.AggregateHost, m.AggregateMetadata:
+            connection.execute(model.__table__.delete())
+    for metadata, names in aggregates:
+        made = objects.Aggregate(
+            context.get_admin_context(),
+            name=nova_objects.new_uuid(),
+            metadata=metadata,
+        )
+        made.create()
+        with api_db.get_engine().begin() as connection:
+            for name in names:
+                connection.execute(
+                    m.AggregateHost.__table__.insert(),
+                    {'host': name, 'aggregate_id': made.id},
+                )
 
 
 def _replace(engine, tables):

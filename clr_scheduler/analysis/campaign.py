@@ -6,6 +6,8 @@ import math
 import random
 from typing import NamedTuple
 
+import numpy as np
+
 from clr_scheduler import placement
 from clr_scheduler.analysis import fleet
 from clr_scheduler.analysis import policies
@@ -38,8 +40,8 @@ class Instance:
 
     host: int
     request: fleet.LaunchRequest
-    #: False for what an unconfirmed resize holds on the host that it left.
-    in_quota: bool = True
+    #: Its new size, if this is what an unconfirmed resize has left behind.
+    resized_to: fleet.Size | None = None
 
 
 class Campaign:
@@ -165,7 +167,8 @@ class Campaign:
         # Nova's quota counts only the new flavor.
         self._charge_quota(instance.request, -1)
         if moved := self.launch(request):
-            instance.in_quota = False
+            instance.resized_to = size
+            self._count_surplus(instance, 1)
         else:
             self._charge_quota(instance.request, 1)
         return moved
@@ -175,11 +178,13 @@ class Campaign:
         self.instances.remove(instance)
         self._policy.fleet.remove(instance.host, instance.request)
         self._charge(instance, -1)
+        self._count_surplus(instance, -1)
 
     def delete_all(self) -> None:
         """Delete all that he holds."""
         while self.instances:
             self.delete(self.instances[0])
+        self._policy.promised.clear()
 
     def is_alone(self, instance: Instance) -> bool:
         """Return whether no other project is on an instance's host."""
@@ -201,6 +206,12 @@ class Campaign:
             host for host, size in self._alternates if fits(host, size)
         )
         self._alternates.clear()
+        self._policy.promised.clear()
+
+    def _count_surplus(self, instance: Instance, count: int) -> None:
+        if instance.resized_to:
+            surplus = np.subtract(instance.request.size, instance.resized_to)
+            self._policy.fleet.surplus[:, instance.host] += count * surplus
 
     def _hold(self, host: int, request: fleet.LaunchRequest) -> Instance:
         instance = Instance(host, request)
@@ -213,7 +224,7 @@ class Campaign:
     def _charge(self, instance: Instance, count: int) -> None:
         for resource, amount in enumerate(instance.request.size):
             self._allowance[resource] -= count * amount
-        if instance.in_quota:
+        if not instance.resized_to:
             self._charge_quota(instance.request, count)
 
     def _charge_quota(self, request: fleet.LaunchRequest, count: int) -> None:

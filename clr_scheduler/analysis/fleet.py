@@ -80,6 +80,8 @@ class Fleet:
         self.projects: list[dict[str, int]] = [{} for _ in sizes]
         #: Hosts that a project came to or left. Their reader clears them.
         self.changed: set[int] = set()
+        #: What unconfirmed resizes hold beyond their instances' new sizes.
+        self.surplus = np.zeros_like(self.capacity)
         #: The zone is the hosts below this index.
         self.zone_hosts = zone_hosts or len(sizes)
         self.usual_size = statistics.mode(sizes)

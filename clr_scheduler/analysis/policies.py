@@ -36,6 +36,8 @@ class Policy:
         self.settings = settings
         #: How many instances went to a host that held another shard.
         self.spills = 0
+        #: The alternates of builds in flight, each with the build's shard.
+        self.promised: dict[int, int] = {}
 
     def advance(self, now: float) -> None:
         """Take note of the time."""
@@ -151,11 +153,15 @@ class Plugin(Policy):
         if (steps := ranking.order.steps) is not None:
             allowed = [Step.HOME, Step.BORROWED]
             if not self._is_hoarding(request, rows):
-                allowed += [Step.EMPTY_HOME, Step.EMPTY]
+                allowed += [Step.EMPTY_HOME]
+                if self.settings.spill is placement.Spill.ALLOW:
+                    allowed += [Step.EMPTY]
                 allowed += [Step.MIXED] if steps[first] >= Step.MIXED else []
             rest = rest[np.isin(steps[rest], allowed)]
         hosts: list[int] = rows[[first, *rest[: MAX_ATTEMPTS - 1]]].tolist()
         self.fleet.add(hosts[0], request)
+        shard = self._shards.of(request.project)
+        self.promised |= dict.fromkeys(hosts[1:], shard)
         return hosts
 
     def _rank(
@@ -170,7 +176,9 @@ class Plugin(Policy):
         empty = whose[rows] == tenants.EMPTY
         empty_share = np.count_nonzero(empty) / len(rows)
         together = request.group in placement.TOGETHER
-        if not together:
+        if rivals := {h: s for h, s in self.promised.items() if s != shard}:
+            whose = self._with_firm_promises(whose, rivals, shard)
+        elif not together:
             rows = self._drawable(rows, empty, shard)
 
         held = self.fleet.held.get(request.project, {})
@@ -198,6 +206,7 @@ class Plugin(Policy):
                 empty_share=empty_share,
                 offered=self._offered[: len(rows)],
                 own=own,
+                promised=np.isin(rows, list(rivals)) if rivals else None,
                 members=np.isin(rows, members) * 1 if together else None,
             ),
             placement.Request(
@@ -216,6 +225,18 @@ class Plugin(Policy):
         if steps is not None and len(ranking.rows):
             self.spills += int(steps[ranking.rows[0]]) >= Step.MIXED
         return rows, ranking
+
+    def _with_firm_promises(
+        self, whose: model.Column, rivals: dict[int, int], shard: int
+    ) -> model.Column:
+        """Count alternates as taken, where no spill onto them is allowed."""
+        whose = whose.copy()
+        for host, rival in rivals.items():
+            if not tenants.may_share(shard, rival, self.settings):
+                whose[host] = placement.shard_of_host(
+                    [whose[host], rival], self.settings
+                )
+        return whose
 
     def _vectors(
         self, rows: model.Indexes
@@ -240,8 +261,11 @@ class Plugin(Policy):
         ]
         if len(alone) < limit:
             return False
+        capacity, used = self._vectors(np.array(alone))
+        used[:, :2] -= self.fleet.surplus[:, alone].T
         return hoarding.applies(
-            *self._vectors(np.array(alone)),
+            capacity,
+            used,
             demand(request.size),
             limit,
             self._shards.of(request.project) in self._shards.hosts()[rows],

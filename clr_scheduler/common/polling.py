@@ -14,6 +14,6 @@ def polls(timeout: float, longest_pause: float = 2) -> Iterator[float]:
     waited = 0.0
     yield waited
     while waited < timeout:
-        time.sleep(min(0.1 + waited / 10, longest_pause))
+        time.sleep(min(0.1 + waited / 4, longest_pause))
         waited = time.monotonic() - start
         yield waited

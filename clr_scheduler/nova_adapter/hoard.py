@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import functools
 
 from nova.scheduler import host_manager
+import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import allocations
@@ -14,6 +15,7 @@ from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import instances
 from clr_scheduler.nova_adapter import occupancy as host_occupancy
+from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import hoarding
 from clr_scheduler.placement import model
@@ -85,5 +87,40 @@ def _lone_hosts(
     if not databases.configured():
         own = [host for host in hosts if host.uuid in alone]
         return usage.vectors(own, request.demand)
-    known = allocations.summaries_with_room()
-    return known.vectors([node for node in alone if known.resources(node)])
+    moves = [
+        each
+        for cell in occupancy.cells
+        for each in residents.departures(cell)
+        if each.source in alone
+    ]
+    known, left = allocations.summaries_with_room(), {m.source for m in moves}
+    capacity, used = known.vectors(
+        [n for n in alone - left if known.resources(n)]
+    )
+    for node in left:
+        more = _as_quota_counts(node, moves)
+        capacity, used = (
+            np.vstack([capacity, more[0]]),
+            np.vstack([used, more[1]]),
+        )
+    return capacity, used
+
+
+def _as_quota_counts(
+    node: str, moves: Sequence[residents.Departure]
+) -> tuple[model.Amounts, model.Amounts]:
+    """Return a node's capacity and usage, with moves at their new size.
+
+    A resize down that is never confirmed would otherwise hold a host for free.
+    """
+    leaving = {each.uuid: each for each in moves if each.source == node}
+    sizes = [
+        leaving[consumer].size
+        if consumer in leaving
+        else (claim.vcpus, claim.memory_mb)
+        for consumer, claim in allocations.claimed(node).items()
+    ]
+    capacity, used = np.zeros((2, len(placement.RESOURCES)))
+    capacity[:2] = next(iter(leaving.values())).capacity
+    used[:2] = np.sum(sizes, axis=0)
+    return capacity, used

@@ -41,6 +41,11 @@ class Occupancy:
             self._loaded_cells.update(each.uuid for each in new)
             self._add(residents.nodes(request, new))
 
+    @property
+    def cells(self) -> set[str]:
+        """The UUIDs of the cells that have answered."""
+        return set(self._migrating)
+
     def add_the_rest(self) -> None:
         """Take in the other nodes of the cells that have answered."""
         admin = context.get_admin_context()
@@ -48,7 +53,7 @@ class Occupancy:
             admin,
             (
                 objects.CellMapping.get_by_uuid(admin, cell)
-                for cell in self._migrating.keys() - self._loaded_cells
+                for cell in self.cells - self._loaded_cells
             ),
         )
 
@@ -113,9 +118,7 @@ class Occupancy:
 
     def may_share(self, shard: int) -> bool:
         """Return whether the request may spill onto a host that is so held."""
-        return self.shards.settings.spill is placement.Spill.ALLOW and not (
-            tenants.is_dedicated(np.array([shard, self.shards.own])).any()
-        )
+        return tenants.may_share(self.shards.own, shard, self.shards.settings)
 
     def look(self, node: str) -> bool:
         """Add a node's claims, and return whether this shard may join them."""

@@ -63,6 +63,12 @@ def is_dedicated(shard: model.Column) -> model.Mask:
     return np.asarray((shard >= FIRST_DEDICATED) | (shard == MIXED_DEDICATED))
 
 
+def may_share(shard: int, other: int, settings: model.Settings) -> bool:
+    """Return whether a shard may spill onto a host that is so held."""
+    dedicated = is_dedicated(np.array([shard, other])).any()
+    return settings.spill is model.Spill.ALLOW and not dedicated
+
+
 def on_probation(shard: model.Column, settings: model.Settings) -> model.Mask:
     """Return which of these hosts hold a tenant on probation."""
     numbered = (shard >= settings.shards) & (shard < FIRST_DEDICATED)

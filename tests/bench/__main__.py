@@ -17,8 +17,6 @@ import pathlib
 import random
 import statistics
 
-from nova import context
-from nova import objects
 from rich import box
 from rich import console
 from rich import progress
@@ -89,18 +87,11 @@ def build(backend, field, count, fill, numa):
     ]
     backend.write_fleet(hosts, numa)
     # The label filter refuses one host in five.
-    admin = context.get_admin_context()
-    for old in objects.AggregateList.get_by_metadata_key(admin, 'clr:level'):
-        old.destroy()
-    secret = objects.Aggregate(
-        admin, name='secret', metadata={'clr:level': 'secret'}
-    )
-    secret.create()
-    for host in hosts[::5]:
-        secret.add_host(host.name)
+    secret = [host.name for host in hosts[::5]]
+    fleet.label([({'clr:level': 'secret'}, secret)])
     instances = contestants.instances_by_host(hosts)
     for each in field.values():
-        each.meet(instances, [secret])
+        each.meet(instances)
     gc.collect()
 
 

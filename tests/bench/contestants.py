@@ -36,15 +36,13 @@ class Contestant:
         self._manager = kind()
         self._admin = context.get_admin_context()
 
-    def meet(self, instances_by_host, aggregates):
+    def meet(self, instances_by_host):
         """Learn every host's instances, as in a cloud that has settled."""
         hosts = self._manager.host_manager
         hosts._instance_info = {
             name: {'instances': instances, 'updated': True}
             for name, instances in instances_by_host.items()
         }
-        hosts.host_aggregates_map.clear()
-        hosts.update_aggregates(aggregates)
 
     def sample(self, count, grouped=False):
         self._take_turn()
@@ -111,7 +109,9 @@ def instances_by_host(hosts):
     return {
         host.name: {
             each: objects.Instance(uuid=each)
-            for each in (nova_objects.new_uuid() for _ in range(host.instances))
+            for each in (
+                nova_objects.new_uuid() for _ in range(host.instances)
+            )
         }
         for host in hosts
     }

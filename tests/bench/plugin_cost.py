@@ -47,12 +47,18 @@ TASK_FILTERS = [
 def aggregates():
     """A hundred: racks, departments and levels. Most hosts pass."""
     racks = [nova_objects.aggregate({'rack': str(n)}) for n in range(80)]
-    departments = [nova_objects.aggregate({'department': str(n)}) for n in range(10)]
+    departments = [
+        nova_objects.aggregate({'department': str(n)}) for n in range(10)
+    ]
     labels = [{'clr:level': 'internal'}, {'clr:max_level': 'secret'}] * 4 + [
         {'clr:level': 'secret'},
         {'clr:level': 'internal', 'clr:compartments': 'a,b'},
     ]
-    return racks, departments, [nova_objects.aggregate(each) for each in labels]
+    return (
+        racks,
+        departments,
+        [nova_objects.aggregate(each) for each in labels],
+    )
 
 
 def half_full_cloud(count, numa):
@@ -89,7 +95,9 @@ def measure(hosts, manager, repeats):
     times = {run_stock: [], run_plugin: []}
     for _ in range(repeats):
         for run, samples in times.items():
-            spec = nova_objects.spec(project=f'{random.randrange(len(PROJECTS)):032x}')
+            spec = nova_objects.spec(
+                project=f'{random.randrange(len(PROJECTS)):032x}'
+            )
             start = time.process_time()
             run(spec)
             samples.append(1000 * (time.process_time() - start))
@@ -151,7 +159,8 @@ def managers(stack):
         'three task filters': filters.nova_conf(),
     }
     return {
-        name: nova_objects.Scheduler(text).host_manager for name, text in cases.items()
+        name: nova_objects.Scheduler(text).host_manager
+        for name, text in cases.items()
     }
 
 

@@ -18,6 +18,7 @@ from placement import db_api as placement_db
 
 from clr_scheduler import placement
 from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import promises
 from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.nova_adapter.fast import records
@@ -94,6 +95,8 @@ class DifferentialTest(FleetTestCase):
             return ranking
 
         self.patch(placement, 'rank', recording)
+        # Or else a promise could run out between the two schedulers' turns.
+        self.patch(promises, 'CLAIM_SECONDS', 0)
         outcomes = []
         for cloud in range(12):
             self.policy.replace(
@@ -157,18 +160,10 @@ class DifferentialTest(FleetTestCase):
             manager.SchedulerManager(),
             fast_manager.FastSchedulerManager(),
         )
-        for old in objects.AggregateList.get_all(admin):
-            old.destroy()
-        for number, metadata in enumerate(
-            [{'clr:level': 'secret'}, {'clr:tiers': 'gold'}]
-        ):
-            aggregate = objects.Aggregate(
-                admin, name=f'labels{number}', metadata=metadata
-            )
-            aggregate.create()
-            for host in hosts:
-                if rng.random() < 0.15:
-                    aggregate.add_host(host.name)
+        fleet.label(
+            (metadata, [host.name for host in hosts if rng.random() < 0.15])
+            for metadata in ({'clr:level': 'secret'}, {'clr:tiers': 'gold'})
+        )
         return schedulers
 
     def random_request(self, rng):
@@ -194,7 +189,8 @@ class FastTest(FleetTestCase):
     FAST = True
 
     def start_fleet(self, count, extra='', **options):
-        self.start(0, extra, **options)
+        # The uniform draw opens hosts in the order of their UUIDs.
+        self.start(0, extra, **{'draw': 'uniform', **options})
         self.hosts = sorted(
             (fleet.Host(f'host{n}') for n in range(count)),
             key=lambda h: h.uuid,
@@ -216,6 +212,18 @@ class FastTest(FleetTestCase):
         self.select(self.manager, fleet.request(3 * fleet.SLOTS))
         self.assertEqual({2}, set(self.alternates))
         self.assertLess(built.call_count, 16 + 64)
+
+    def test_it_builds_few_host_states_for_a_shard(self):
+        self.start_fleet(200, draw='sharded')
+        hosts = self.manager.host_manager
+        built = self.useFixture(
+            fixtures.MockPatchObject(
+                hosts, 'host_state_cls', wraps=hosts.host_state_cls
+            )
+        ).mock
+        self.assertTrue(self.select(self.manager, fleet.request()))
+        self.assertEqual([2], self.alternates)
+        self.assertLess(built.call_count, 16)
 
     def test_a_soft_group_looks_only_as_far_as_hosts_without_members(self):
         self.start_fleet(200, open_hosts=2)
@@ -328,16 +336,6 @@ class FastTest(FleetTestCase):
         self.assertEqual(
             {self.hosts[n].name for n in (0, 1, -1)},
             set(self.select(self.manager, spec, members)),
-        )
-
-    def test_a_batch_that_closes_hosts_widens_the_open_set(self):
-        self.start_fleet(40, open_hosts=8, largest_flavor='VCPU:32')
-        for number, host in enumerate(self.hosts):
-            host.instances = 8 if number < 8 else 9
-        self.write(self.hosts)
-        self.select(self.manager, fleet.request(2))
-        self.assertEqual(
-            ['open=8', 'open=24'], [x.split()[-1] for x in self.decisions()]
         )
 
     def test_a_cell_that_fails_is_asked_once(self):

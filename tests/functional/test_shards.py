@@ -15,6 +15,7 @@ from oslo_utils import timeutils
 from clr_scheduler import placement
 from clr_scheduler.conf import options
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
+from clr_scheduler.placement import model
 from tests import fleet
 from tests.functional import base
 from tests.functional import test_fast_scheduler
@@ -93,6 +94,19 @@ class MoveTest(ShardTestCase):
         (free,) = set(self.order) - {source, self.node_of(server)}
         self.assertEqual([free] * 2, self.launch(count=2, tenant=self.victim))
 
+    def test_resizes_down_that_are_never_confirmed_count_as_hoarding(self):
+        # With k = 1, the limit is then three hosts.
+        self.patch(model, 'GROUP_QUOTA', 2)
+        self.start_shards(6, hosts_per_project=1, open_hosts=16)
+        self.admin.create_flavor('whole', 16, 32768)
+        for _ in range(2):
+            (server,) = self.tenant.launch('whole')
+            self.assertEqual(
+                'VERIFY_RESIZE', self.resize(server, 'small')['status']
+            )
+        self.assertNoValidHost('whole')
+        self.assertIn('alone on many hosts', self.refusals()[-1])
+
     def test_a_failed_build_reaches_no_other_shard(self):
         self.start_shards(3, hosts_per_project=1, open_hosts=16)
         (theirs,) = self.launch(tenant=self.victim)
@@ -152,6 +166,8 @@ class MoveTest(ShardTestCase):
     def test_a_host_is_free_again_as_soon_as_its_instance_is_gone(self):
         self.start_shards(1, spill='refuse')
         self.tenant.delete(*self.tenant.launch('small'))
+        path = f'/resource_providers/{self.providers()["host0"]}/allocations'
+        self.wait_for(lambda: not self.placement('get', path)['allocations'])
         self.launch(tenant=self.victim)
 
 
