@@ -10,16 +10,8 @@ import json
 import logging
 import random
 import statistics
-import tempfile
 import time
 
-from nova import context
-from nova import objects
-from nova.db.api import api as api_db
-from nova.db.api import models as api_models
-from nova.db.main import api as db
-from nova.db.main import models
-import oslo_messaging
 from rich import console
 from rich import progress
 from rich import table
@@ -67,12 +59,14 @@ def half_full_cloud(count, numa):
     hosts = []
     for _ in range(count):
         share = rng.random() if rng.random() < 0.7 else 0
+        owner = f'num_proj_{rng.randrange(len(PROJECTS)):032x}'
         hosts.append(
             nova_objects.host(
                 rng.getrandbits(127),
                 used=(int(60 * share), int(60000 * share), int(900 * share)),
                 topology=nova_objects.numa(32, cells=2) if numa else None,
                 aggregates=map(rng.choice, kinds),
+                stats={owner: int(bool(int(60000 * share)))},
                 offered=True,
             )
         )
@@ -104,46 +98,6 @@ def measure(hosts, manager, repeats):
     return map(statistics.median, times.values())
 
 
-def fill_database(hosts):
-    """A row for each instance, as host.untrusted_share reads them."""
-    rng = random.Random(0)
-    rows = [
-        {
-            'uuid': nova_objects.new_uuid(),
-            'host': host.host,
-            'node': host.nodename,
-            'project_id': f'{rng.randrange(len(PROJECTS)):032x}',
-            'vcpus': 2,
-            'memory_mb': 2000,
-            'deleted': 0,
-        }
-        for host in hosts
-        for _ in range(host.vcpus_used // 2)
-    ]
-    with db.get_engine().begin() as connection:
-        connection.execute(models.Instance.__table__.delete())
-        connection.execute(models.Instance.__table__.insert(), rows)
-
-
-def make_databases(folder):
-    for group in 'api_database', 'database':
-        nova_objects.CONF.set_override(
-            'connection', f'sqlite:///{folder}/{group}', group
-        )
-    # This registers the option transport_url, which a CellMapping reads.
-    oslo_messaging.TransportURL.parse(nova_objects.CONF, 'fake:/')
-    api_db.configure(nova_objects.CONF)
-    db.configure(nova_objects.CONF)
-    api_models.BASE.metadata.create_all(api_db.get_engine())
-    models.BASE.metadata.create_all(db.get_engine())
-    objects.CellMapping(
-        context.get_admin_context(),
-        uuid=nova_objects.CELLS[0],
-        transport_url='none:/',
-        database_connection=nova_objects.CONF.database.connection,
-    ).create()
-
-
 def managers(stack):
     labels, filters = (
         stack.enter_context(base.PolicyFile({'projects': PROJECTS, **more}))
@@ -169,7 +123,6 @@ def measure_all(cases):
     status = console.Console(stderr=True)
     for count, numa in progress.track(clouds, 'Timing', console=status):
         hosts = half_full_cloud(count, numa)
-        fill_database(hosts)
         for case, manager in cases.items():
             stock, plugin = measure(hosts, manager, 3 if count > 1000 else 15)
             yield {
@@ -190,7 +143,6 @@ def main():
 
     with contextlib.ExitStack() as stack:
         nova_objects.CONF([], default_config_files=[])
-        make_databases(stack.enter_context(tempfile.TemporaryDirectory()))
         rows = list(measure_all(managers(stack)))
     if args.json:
         print(json.dumps(rows))
