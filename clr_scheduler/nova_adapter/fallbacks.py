@@ -50,7 +50,8 @@ class Fallbacks:
         hosts = list(self.steps)
         first, rest = (hosts[:1], hosts[1:]) if self.claiming else ([], hosts)
         if databases.configured() and not skips_placement:
-            for host in rest:
+            # A first choice that loses its claim can still be an alternate.
+            for host in hosts:
                 claim_gate.install(
                     host, functools.partial(self._is_open, host)
                 )
@@ -98,7 +99,7 @@ class Fallbacks:
 
     def _may_claim(self, host: HostState) -> bool:
         state, node, step = self.state, host.uuid, self.steps[host]
-        if step in _SHARDS_OWN:
+        if step in _SHARDS_OWN or host is next(iter(self.steps)):
             return True
         if self.is_hoarding():
             return False

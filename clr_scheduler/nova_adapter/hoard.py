@@ -121,6 +121,8 @@ def _as_quota_counts(
         for consumer, claim in allocations.claimed(node).items()
     ]
     capacity, used = np.zeros((2, len(placement.RESOURCES)))
+    # The other resources are not known here, and so must decide nothing.
+    capacity[:] = np.inf
     capacity[:2] = next(iter(leaving.values())).capacity
     used[:2] = np.sum(sizes, axis=0)
     return capacity, used

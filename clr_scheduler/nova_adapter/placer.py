@@ -19,7 +19,6 @@ from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import census
 from clr_scheduler.nova_adapter import convert
-from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import fallbacks
 from clr_scheduler.nova_adapter import hoard
@@ -38,11 +37,7 @@ class Placer:
         startup.check(conf)
         self._conf = conf
         self._census = census.Census(conf)
-        self._promises = (
-            promises.of_process()
-            if databases.configured()
-            else promises.Promises()
-        )
+        self._promises = promises.for_new_scheduler()
         self._candidates = candidate_limit.Watch(conf)
         self._log = decision_log.DecisionLog(self._census.settings())
 

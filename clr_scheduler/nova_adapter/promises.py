@@ -89,3 +89,11 @@ class Promises:
 def of_process() -> Promises:
     """Return the promises of this process, and of those that it forks."""
     return Promises()
+
+
+def for_new_scheduler() -> Promises:
+    """Return promises to start with, of which there are none yet."""
+    promises = of_process() if databases.configured() else Promises()
+    with promises.editing() as left_over:
+        left_over.clear()
+    return promises

@@ -88,9 +88,11 @@ def rank(
         # A tenant can fail builds at will. If that moved the first choice, he
         # could herd the whole cloud onto the hosts that he spared.
         rest = rows[1:]
-        rest[:] = rest[
-            np.lexsort((hosts.failed_builds[rest], found.classes[1:]))
-        ]
+        sort_keys = [hosts.failed_builds[rest], found.classes[1:]]
+        if hosts.promised is not None:
+            empty = hosts.shard[rest] == tenants.EMPTY
+            sort_keys.insert(1, empty & hosts.promised[rest])
+        rest[:] = rest[np.lexsort(sort_keys)]
     return Ranking(rows, found, opened[keys == keys.min()], forbidden)
 
 

@@ -52,8 +52,8 @@ def order(
     place = np.where(empty, depth, place)
     # The first half of a home is what its shard opens next.
     place = np.where(steps == Step.EMPTY, borrowing + (depth < 0.5), place)
-    if hosts.promised is not None:
-        turn[empty & hosts.promised] = Step.EMPTY + 0.75
+    promised = empty & (False if hosts.promised is None else hosts.promised)
+    turn[promised] = Step.EMPTY + 0.75
     # A spill keeps probation apart from the rest while it can.
     probation = settings.shards <= request.shard < tenants.FIRST_DEDICATED
     other_kind = tenants.on_probation(hosts.shard, settings) != probation
@@ -62,9 +62,10 @@ def order(
     found = open_set.sort(
         hosts, request, [turn, place], spill=np.where(spill, steps, 0)
     )
-    first = steps[found.rows[: min(settings.hosts_per_project, found.best)]]
-    # No host is mixed, nor a scarce one borrowed, just to have k open.
-    costly = (first == Step.FOREIGN) | (scarce & (first == Step.EMPTY))
+    # No host is mixed, nor a promised or scarce one taken, to have k open.
+    costly = (steps == Step.FOREIGN) | (scarce & (steps == Step.EMPTY))
+    first = found.rows[: min(settings.hosts_per_project, found.best)]
+    costly = (costly | promised)[first]
     count = 1 + int(np.argmax([*costly[1:], True]))
     return dataclasses.replace(found, open_count=count, steps=steps)
 

@@ -14,6 +14,7 @@ from oslo_utils import timeutils
 
 from clr_scheduler import placement
 from clr_scheduler.conf import options
+from clr_scheduler.nova_adapter import promises
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.placement import model
 from tests import fleet
@@ -227,6 +228,24 @@ class FleetTest(test_fast_scheduler.FleetTestCase):
             self.assertEqual(placed, bool(self.select(scheduler, whole)))
         self.assertIn('alone on many hosts', self.refusals()[-1])
         self.assertTrue(self.select(scheduler, fleet.request(project='p')))
+
+    def test_a_first_choice_that_lost_its_claim_is_held_as_an_alternate(self):
+        self.patch(promises, 'CLAIM_SECONDS', 3600)
+        self.start(0, secret='key', hosts_per_project=1, open_hosts=16)
+        self.write(
+            hosts := [fleet.Host(f'h{n}', 1, project='p') for n in range(2)]
+        )
+        scheduler, spec = (
+            self.cloud.scheduler.manager,
+            fleet.request(project='p'),
+        )
+        (name,) = self.select(scheduler, spec)
+        (first,) = (each.uuid for each in hosts if each.name == name)
+        self.before_filters(lambda _: self.allocate(first, 'p', VCPU=60))
+        self.assertNotEqual([name], self.select(scheduler, spec))
+        self.assertEqual([1], self.alternates)
+        with promises.of_process().editing() as held:
+            self.assertIn([first], [each.nodes for each in held.values()])
 
     def test_deleted_members_of_a_group_raise_no_limit(self):
         self.start(0, secret='key')

@@ -180,3 +180,18 @@ class PropertyTest(base.TestCase):
                     step in (Step.EMPTY_HOME, Step.EMPTY), not cloud.held[row]
                 )
         self.assertEqual(set(Step), seen)
+
+    def test_a_promised_host_is_open_only_as_the_last_without_a_spill(self):
+        rng, tried = np.random.default_rng(5), 0
+        for cloud in self.clouds(500):
+            empty = cloud.hosts.shard == tenants.EMPTY
+            promised = empty & (rng.random(len(empty)) < 0.9)
+            cloud.hosts = dataclasses.replace(
+                cloud.hosts, promised=promised, remote=None, score=None
+            )
+            if (free := cloud.unmixed & ~promised).any() and promised.any():
+                tried += 1
+                rows = cloud.rank(group=None).rows
+                self.assertTrue(free[rows[: free.sum()]].all())
+                self.assertTrue(free[cloud.rank(group=None).open_rows].all())
+        self.assertGreater(tried, 100)
