@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 import contextlib
 import fcntl
+import json
 import os
 import struct
 import tempfile
+import threading
 import time
+from typing import Any
 import weakref
 
 #: How many times the value was written, and its length.
@@ -68,6 +71,24 @@ class SharedValue:
 
     def _header(self) -> tuple[int, int]:
         return _HEADER.unpack(os.pread(self._file.fileno(), _HEADER.size, 0))
+
+
+class SharedJson:
+    """Holds one JSON object for all threads of all workers."""
+
+    def __init__(self, value: dict[str, Any]) -> None:
+        self._shared = SharedValue(json.dumps(value).encode())
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[dict[str, Any]]:
+        """Give the object to this thread alone, and keep its changes."""
+        with self._lock, self._shared.locked():
+            before = self._shared.read()
+            value = json.loads(before)
+            yield value
+            if (after := json.dumps(value).encode()) != before:
+                self._shared.write(after)
 
 
 def _offset(version: int) -> int:

@@ -110,6 +110,17 @@ others like it, so accounts that are made for an attack reach no established
 tenant. "trusted: true" in the policy ends it early, and 0 turns it off.
 """,
     ),
+    cfg.FloatOpt(
+        'vcpus_per_core',
+        default=_DEFAULTS.vcpus_per_core,
+        min=0,
+        max=1000,
+        help="""
+With the sharded draw, a host is filled to this many vCPUs on each of its CPUs
+while empty hosts are plenty, and only then to its allocation ratio. 0 packs
+each host fully, which keeps fewer hosts running.
+""",
+    ),
     cfg.Opt(
         'largest_flavor',
         type=types.Dict(types.Integer(min=0)),

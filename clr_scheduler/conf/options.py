@@ -25,6 +25,7 @@ _REMEDIES = {
     'spill': 'Set it to allow or refuse.',
     'tenant': 'Set it to project or domain.',
     'probation_days': 'Set it to a number of days up to 3650, or to 0.',
+    'vcpus_per_core': 'Set it to a number up to 1000, or to 0 to pack fully.',
     'secret': 'Write each $ in it as $$.',
     'policy_file': 'Set it to the path of the policy.',
     'largest_flavor': (
@@ -49,6 +50,10 @@ def settings(conf: cfg.ConfigOpts) -> placement.Settings:
         spill=placement.Spill(section.spill.lower()),
         tenant=placement.TenantKind(section.tenant.lower()),
         probation_days=section.probation_days,
+        vcpus_per_core=section.vcpus_per_core,
+        # Only Nova registers it, and it takes 0 for no limit.
+        concurrent_builds=getattr(conf, 'max_concurrent_builds', None)
+        or placement.Settings.concurrent_builds,
         largest_flavor=placement.vector(largest) if largest else None,
     )
 
@@ -92,7 +97,7 @@ def _is_valid(conf: cfg.ConfigOpts, name: str) -> bool:
             key.upper() in placement.RESOURCES and amount is not None
             for key, amount in (value or {}).items()
         )
-    if name == 'probation_days':
+    if name in ('probation_days', 'vcpus_per_core'):
         return value is not None and value >= 0
     # oslo.config reads "open_hosts =" as None.
     return name == 'secret' or bool(value)

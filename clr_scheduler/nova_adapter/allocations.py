@@ -109,6 +109,11 @@ def claimed(node: str) -> dict[str, Share]:
     }
 
 
+def providers(instance: str) -> set[str]:
+    """Return the providers on which an instance has a claim."""
+    return set(_get(f'/allocations/{instance}')['allocations'])
+
+
 def _settled(
     hosts: Collection[host_manager.HostState],
 ) -> dict[host_manager.HostState, list[Share]]:

@@ -5,26 +5,18 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 from typing import Any
-from typing import NamedTuple
 
 from nova.scheduler import host_manager
 import numpy as np
 
 from clr_scheduler import placement
+from clr_scheduler.nova_adapter import conditions
 from clr_scheduler.nova_adapter import occupancy as host_occupancy
 from clr_scheduler.nova_adapter import per_request
-from clr_scheduler.nova_adapter import promises as host_promises
-from clr_scheduler.nova_adapter import reservations
+from clr_scheduler.nova_adapter import reservations as host_reservations
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
 from clr_scheduler.placement import tenants
-
-
-class Unseen(NamedTuple):
-    """The hosts of the pool that were left out, to save time."""
-
-    hosts: int = 0
-    empty: int = 0
 
 
 class Batch:
@@ -34,10 +26,14 @@ class Batch:
         self,
         request: placement.Request,
         occupancy: host_occupancy.Occupancy,
-        promises: host_promises.Promises,
+        reservations: host_reservations.Reservations,
+        sources: conditions.Sources,
     ) -> None:
         self.request, self.occupancy = request, occupancy
-        self.reservations = reservations.Reservations(occupancy, promises)
+        self.reservations = reservations
+        self.conditions = conditions.Conditions(
+            sources, request, occupancy, reservations
+        )
         #: Every first choice so far was a spill.
         self.only_spills = True
         #: clr-nova-scheduler has left out hosts that would be no spill. If the
@@ -51,7 +47,10 @@ class Batch:
         self.taken: collections.Counter[str] = collections.Counter()
         #: The filter is dropping the hosts that the batch can't need.
         self.narrowed = False
-        self.unseen = Unseen()
+        #: The hosts that were left out to save time, and the empty ones among
+        #: them. Both are counted by their number of devices.
+        self._unseen: collections.Counter[int] = collections.Counter()
+        self._unseen_empty: collections.Counter[int] = collections.Counter()
         #: The capacity vectors read so far. Reading them is slow.
         self.vectors: usage.Known = {}
         #: The capacity and usage of the hosts that the tenant has alone.
@@ -60,19 +59,37 @@ class Batch:
         self.unweighed: Sequence[host_manager.HostState] = ()
         self._ranked: list[tuple[host_manager.HostState, int]] = []
 
+    @property
+    def unseen(self) -> int:
+        """How many hosts of the pool were left out."""
+        return self._unseen.total()
+
     def columns(self, nodes: Sequence[str]) -> dict[str, Any]:
-        """Return whose these nodes are, as arguments for placement.Hosts."""
-        found = self.occupancy.columns(nodes)
+        """Return what is known of these nodes, for placement.Hosts."""
+        found = self.conditions.columns(nodes, self.taken)
+        shard = found['shard'] = np.array(
+            list(map(self.occupancy.shard, nodes))
+        )
         if promised := self.reservations.promised:
             found['promised'] = np.array([n in promised for n in nodes])
+
+        # Hosts with more devices are kept back, so they are no plenty.
+        devices = found.get('devices', np.zeros(len(nodes), dtype=int))
+        if len(nodes):
+            fewest = min([int(devices.min()), *self._unseen])
+            plain = shard[devices == fewest]
+            empty = np.count_nonzero(plain == tenants.EMPTY)
+            found['empty_share'] = (empty + self._unseen_empty[fewest]) / (
+                len(plain) + self._unseen[fewest]
+            )
         return found
 
-    def leave_out(self, shard: model.Column) -> None:
-        """Count hosts that later passes won't see, given whose they are."""
-        self.unseen = Unseen(
-            self.unseen.hosts + len(shard),
-            self.unseen.empty + int(np.count_nonzero(shard == tenants.EMPTY)),
-        )
+    def leave_out(self, hosts: placement.Hosts, rows: model.Column) -> None:
+        """Count hosts that later passes won't see."""
+        shard = hosts.shard[rows]
+        devices = 0 * shard if hosts.devices is None else hosts.devices[rows]
+        self._unseen.update(devices.tolist())
+        self._unseen_empty.update(devices[shard == tenants.EMPTY].tolist())
 
     def record(
         self, instance: str, ranked: Sequence[host_manager.HostState]

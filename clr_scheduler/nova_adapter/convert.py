@@ -15,8 +15,8 @@ from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import preferences
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter import usage
+from clr_scheduler.nova_adapter import weighers
 from clr_scheduler.placement import model
-from clr_scheduler.placement import tenants
 
 
 def is_rebuild(spec: objects.RequestSpec) -> bool:
@@ -67,12 +67,17 @@ def prefers_some_hosts(spec: objects.RequestSpec) -> bool:
 
 
 def without_members(
-    hosts: Sequence[host_manager.HostState], spec: objects.RequestSpec
+    hosts: Sequence[host_manager.HostState],
+    spec: objects.RequestSpec,
+    state: batch.Batch,
 ) -> list[host_manager.HostState]:
-    """Return the hosts that a soft anti-affinity group likes best."""
-    if _group_policy(spec) is not placement.GroupPolicy.SOFT_ANTI_AFFINITY:
+    """Return the hosts that a group that keeps apart likes best."""
+    if state.request.group not in placement.APART:
         return list(hosts)
-    return list(itertools.compress(hosts, _members(hosts, spec) == 0))
+    members = _members(hosts, spec, state)
+    return list(
+        itertools.compress(hosts, members < state.request.members_per_host)
+    )
 
 
 def to_request(
@@ -82,6 +87,7 @@ def to_request(
     # Nova's own sum knows about pinning, volumes, swap and extra specs.
     resources = scheduler_utils.ResourceRequest.from_request_spec(spec)
     group, policy = spec.instance_group, _group_policy(spec)
+    rules = (group.rules if policy else None) or {}
     return placement.Request(
         project=spec.project_id,
         demand=placement.vector(resources.merged_resources()),
@@ -89,6 +95,7 @@ def to_request(
         count=1 if is_move(spec) else spec.num_instances,
         group=policy,
         group_id=group.uuid if policy and 'uuid' in group else '',
+        members_per_host=int(rules.get('max_server_per_host', 1)),
         directed=is_directed(spec),
         alternates=alternates,
     )
@@ -98,6 +105,7 @@ def to_hosts(
     hosts: Sequence[host_manager.HostState],
     spec: objects.RequestSpec,
     state: batch.Batch,
+    operators: weighers.Weighers,
 ) -> placement.Hosts:
     """Lay out HostStates as the columns that placement ranks."""
     request, refused = state.request, state.refused
@@ -117,8 +125,9 @@ def to_hosts(
         capacity, used = known.vectors([nodes[row] for row in rows.tolist()])
         return capacity, used + np.outer(placed[rows], request.demand)
 
-    whose = state.columns(nodes)
-    empty = np.count_nonzero(whose['shard'] == tenants.EMPTY)
+    def weigh(rows: model.Indexes) -> model.Amounts:
+        return operators.weigh([hosts[row] for row in rows.tolist()], spec)
+
     if known is None:
         running = np.array([host.num_instances > 0 for host in hosts])
     else:
@@ -130,10 +139,9 @@ def to_hosts(
         offered=np.array([bool(host.allocation_candidates) for host in hosts]),
         refused=np.array([n in refused for n in nodes]) if refused else None,
         placed=placed,
-        empty_share=(empty + state.unseen.empty)
-        / (len(hosts) + state.unseen.hosts),
-        **whose,
-        members=_members(hosts, spec) if spec.instance_group else None,
+        **state.columns(nodes),
+        members=_members(hosts, spec, state) if spec.instance_group else None,
+        weigh=weigh if state.conditions.weighed else None,
         remote=cell != source.encode() if source else None,
         failed_builds=np.array([host.failed_builds for host in hosts]),
         cell=cell,
@@ -147,7 +155,19 @@ def _group_policy(spec: objects.RequestSpec) -> placement.GroupPolicy | None:
 
 
 def _members(
-    hosts: Sequence[host_manager.HostState], spec: objects.RequestSpec
+    hosts: Sequence[host_manager.HostState],
+    spec: objects.RequestSpec,
+    state: batch.Batch,
 ) -> model.Column:
     others = set(spec.instance_group.members or ()) - {spec.instance_uuid}
-    return np.array([len(host.instances.keys() & others) for host in hosts])
+    coming = state.conditions.members()
+    return np.array(
+        [
+            len(
+                (host.instances.keys() & others).union(
+                    coming.get(host.uuid, ())
+                )
+            )
+            for host in hosts
+        ]
+    )

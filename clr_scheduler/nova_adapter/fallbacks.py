@@ -69,7 +69,9 @@ class Fallbacks:
     def _is_open(self, host: HostState) -> bool:
         try:
             if self.claiming and not self._has_claimed():
-                return self._may_claim(host)
+                if may := self._may_claim(host):
+                    self._note_retry(host)
+                return may
             if self._more_passes_follow():
                 return True
             if host not in self._alternates:
@@ -81,6 +83,11 @@ class Fallbacks:
             LOG.warning('Passed over host=%s: %s', host.host, error)
             return False
         return self._alternates[host]
+
+    def _note_retry(self, host: HostState) -> None:
+        if host is not next(iter(self.steps)):
+            self.state.conditions.draw(host.uuid, regardless=True)
+            self.state.conditions.settle(host.uuid)
 
     def _has_claimed(self) -> bool:
         return any(h.num_instances > count for h, count in self._instances)

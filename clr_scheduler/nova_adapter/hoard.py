@@ -18,6 +18,7 @@ from clr_scheduler.nova_adapter import occupancy as host_occupancy
 from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import hoarding
+from clr_scheduler.placement import load
 from clr_scheduler.placement import model
 
 HostStates = Sequence[host_manager.HostState]
@@ -84,9 +85,20 @@ def _lone_hosts(
     }
     if len(alone) < limit:
         return none
-    if not databases.configured():
+    if databases.configured():
+        nodes, capacity, used = _from_placement(occupancy, alone)
+    else:
         own = [host for host in hosts if host.uuid in alone]
-        return usage.vectors(own, request.demand)
+        nodes = [host.uuid for host in own]
+        capacity, used = usage.vectors(own, request.demand)
+    cores = np.array([occupancy.nodes[node].cores for node in nodes])
+    return load.comfortable(capacity, cores, shards.settings), used
+
+
+def _from_placement(
+    occupancy: host_occupancy.Occupancy, alone: set[str]
+) -> tuple[list[str], model.Amounts, model.Amounts]:
+    """Return those of the nodes that have room, and their vectors."""
     moves = [
         each
         for cell in occupancy.cells
@@ -94,16 +106,16 @@ def _lone_hosts(
         if each.source in alone
     ]
     known, left = allocations.summaries_with_room(), {m.source for m in moves}
-    capacity, used = known.vectors(
-        [n for n in alone - left if known.resources(n)]
-    )
+    nodes = [node for node in alone - left if known.resources(node)]
+    capacity, used = known.vectors(nodes)
     for node in left:
         more = _as_quota_counts(node, moves)
+        nodes.append(node)
         capacity, used = (
             np.vstack([capacity, more[0]]),
             np.vstack([used, more[1]]),
         )
-    return capacity, used
+    return nodes, capacity, used
 
 
 def _as_quota_counts(

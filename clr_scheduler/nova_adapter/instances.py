@@ -6,6 +6,7 @@ import collections
 from collections.abc import Collection
 from collections.abc import Mapping
 import contextlib
+from typing import Any
 from typing import NamedTuple
 
 from nova import context
@@ -17,8 +18,10 @@ from nova.db.main import models as main_models
 from nova.scheduler import utils
 import sqlalchemy
 
+from clr_scheduler import placement
 from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import databases
+from clr_scheduler.placement import model
 
 ExtraSpecs = Mapping[str, str]
 
@@ -48,10 +51,22 @@ def _count(condition: object) -> int:
     return int(databases.api_rows(query)[0][0])
 
 
-def are_busy(uuids: Collection[str]) -> dict[str, bool]:
-    """Return whether each known instance is being built or moved."""
+class State(NamedTuple):
+    """What an instance is doing, and where."""
+
+    #: It is being built or moved.
+    is_busy: bool
+    #: The names of its host and node, once a compute service has taken it.
+    node: tuple[str, str] | None = None
+    size: model.Amounts = placement.vector({})
+
+
+def states(uuids: Collection[str]) -> dict[str, State]:
+    """Return the state of each instance that Nova knows."""
+    if not uuids:
+        return {}
     mapping, cell = models.InstanceMapping, models.CellMapping
-    busy, by_cell = {}, collections.defaultdict(list)
+    found, by_cell = {}, collections.defaultdict(list)
     for uuid, deleted, cell_uuid, disabled in databases.api_rows(
         sqlalchemy.select(
             *(mapping.instance_uuid, mapping.queued_for_delete),
@@ -61,25 +76,36 @@ def are_busy(uuids: Collection[str]) -> dict[str, bool]:
         .where(mapping.instance_uuid.in_(uuids))
     ):
         # Without a cell, it is still with the scheduler or the conductor.
-        busy[uuid] = not (
-            deleted or cell_uuid == objects.CellMapping.CELL0_UUID
-        )
-        if busy[uuid] and cell_uuid and not disabled:
+        ended = deleted or cell_uuid == objects.CellMapping.CELL0_UUID
+        found[uuid] = State(is_busy=not ended)
+        if cell_uuid and not (ended or disabled):
             by_cell[cell_uuid].append(uuid)
     row = main_models.Instance
     for cell_uuid, some in by_cell.items():
-        idle = sqlalchemy.select(row.uuid).where(
-            row.uuid.in_(some),
-            row.task_state.is_(None),
-            row.vm_state != vm_states.BUILDING,
-        )
+        query = sqlalchemy.select(
+            *(row.uuid, row.task_state, row.vm_state, row.host, row.node),
+            *(row.vcpus, row.memory_mb, row.root_gb, row.ephemeral_gb),
+        ).where(row.uuid.in_(some))
         # A cell that fails must not refuse launches in the others.
         with contextlib.suppress(exception.Refused):
-            busy |= {
-                each.uuid: False
-                for each in databases.cell_rows(cell_uuid, idle)
-            }
-    return busy
+            for each in databases.cell_rows(cell_uuid, query):
+                found[each.uuid] = _state(each)
+    return found
+
+
+def _state(row: Any) -> State:
+    # The row does not say whether its CPUs are pinned.
+    size = {
+        'VCPU': row.vcpus or 0,
+        'PCPU': row.vcpus or 0,
+        'MEMORY_MB': row.memory_mb or 0,
+        'DISK_GB': (row.root_gb or 0) + (row.ephemeral_gb or 0),
+    }
+    return State(
+        bool(row.task_state) or row.vm_state == vm_states.BUILDING,
+        (row.host, row.node) if row.host else None,
+        placement.vector(size),
+    )
 
 
 class Operation(NamedTuple):

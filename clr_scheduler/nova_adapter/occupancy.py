@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from collections.abc import Sequence
-from typing import Any
 
 from nova import context
 from nova import objects
 from nova.scheduler import host_manager
-import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import allocations
 from clr_scheduler.nova_adapter import census
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import residents
-from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import tenants
 
 
@@ -25,6 +22,7 @@ class Occupancy:
 
     def __init__(self, shards: census.Shards, project: str) -> None:
         self.shards, self._project = shards, project
+        self.nodes: dict[str, residents.Node] = {}
         #: By node UUID: how many instances each project has there.
         self.projects: dict[str, dict[str, int]] = {}
         self._shard: dict[str, int] = {}
@@ -61,6 +59,7 @@ class Occupancy:
         """Take in what some nodes have reported."""
         nodes = [each for each in nodes if each.uuid not in self.projects]
         for node in nodes:
+            self.nodes[node.uuid] = node
             moving = self._migrating_in(node.cell_uuid).get(
                 (node.host, node.nodename), ()
             )
@@ -76,15 +75,7 @@ class Occupancy:
         if not self.shards.matter:
             return
         new = [host for host in hosts if host.uuid not in self.projects]
-        self._add(
-            [
-                residents.Node(
-                    *(host.uuid, host.host, host.nodename, host.cell_uuid),
-                    usage.projects(host),
-                )
-                for host in new
-            ]
-        )
+        self._add(list(map(residents.of_host, new)))
         for host in new:
             if host.num_instances and not self.projects[host.uuid]:
                 self._shard[host.uuid] = tenants.MIXED
@@ -99,18 +90,6 @@ class Occupancy:
     def shard(self, node: str) -> int:
         """Return whose a node is. One that was never added counts as empty."""
         return self._shard.get(node, tenants.EMPTY)
-
-    def columns(self, nodes: Sequence[str]) -> dict[str, Any]:
-        """Return what it knows, as arguments for placement.Hosts."""
-        if not self.shards.matter:
-            return {'shard': np.full(len(nodes), tenants.EMPTY)}
-        held, none = self.projects, dict[str, int]()
-        return {
-            'shard': np.array(list(map(self.shard, nodes))),
-            'own': np.array(
-                [held.get(n, none).get(self._project, 0) for n in nodes]
-            ),
-        }
 
     def is_empty(self, node: str) -> bool:
         """Return whether no one is known to be on a node."""

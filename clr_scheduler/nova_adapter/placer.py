@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 
 from nova import objects
 from nova.scheduler import host_manager
@@ -18,12 +17,15 @@ from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import census
+from clr_scheduler.nova_adapter import conditions
 from clr_scheduler.nova_adapter import convert
 from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import fallbacks
 from clr_scheduler.nova_adapter import hoard
+from clr_scheduler.nova_adapter import narrowing
 from clr_scheduler.nova_adapter import occupancy as host_occupancy
 from clr_scheduler.nova_adapter import promises
+from clr_scheduler.nova_adapter import reservations
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import tenants
 
@@ -38,6 +40,9 @@ class Placer:
         self._conf = conf
         self._census = census.Census(conf)
         self._promises = promises.for_new_scheduler()
+        self._sources = conditions.Sources(conf)
+        self.weighers = self._sources.weighers
+        self.narrowing = narrowing.Narrowing(conf)
         self._candidates = candidate_limit.Watch(conf)
         self._log = decision_log.DecisionLog(self._census.settings())
 
@@ -51,10 +56,13 @@ class Placer:
                 spec, alternates=self._conf.scheduler.max_attempts - 1
             )
             shards = census.Shards(self._census, request)
+            request = dataclasses.replace(request, shard=shards.own)
+            occupancy = host_occupancy.Occupancy(shards, request.project)
+            held = reservations.Reservations(
+                occupancy, self._promises, request, spec.instance_uuid
+            )
             state = batch.OF[spec] = batch.Batch(
-                dataclasses.replace(request, shard=shards.own),
-                host_occupancy.Occupancy(shards, request.project),
-                self._promises,
+                request, occupancy, held, self._sources
             )
         return state
 
@@ -69,6 +77,7 @@ class Placer:
             state.advance()
             state.occupancy.add_hosts(hosts)
             state.reservations.forget_reported()
+            state.conditions.survey([host.uuid for host in hosts], spec)
             state.unweighed = self._decide(hosts, spec, state)
         except exception.Refused as reason:
             decision_log.refusal(spec, str(reason))
@@ -87,7 +96,7 @@ class Placer:
         )
         if claiming:
             state.reservations.begin(spec.instance_uuid)
-        columns, ranking = _rank(hosts, spec, request, state, claiming)
+        columns, ranking = self._rank(hosts, spec, request, state, claiming)
         if not len(ranking.rows):
             if claiming and not state.look_further:
                 decision_log.refusal(spec, decision_log.why(ranking, hosts))
@@ -97,14 +106,15 @@ class Placer:
             return []
         if state.instance is None:
             self._candidates.observe(hosts)
-        rows = _narrow(hosts, columns, request, ranking, state)
+        rows = self.narrowing.rows(hosts, columns, ranking, state)
         ranked = [hosts[row] for row in rows]
 
         log_spill = functools.partial(
             self._log.spill, spec.instance_uuid, spec.project_id
         )
         if claiming:
-            self._log.draw(spec, ranking, ranked[0], state.unseen.hosts)
+            self._log.draw(spec, ranking, ranked[0], state.unseen)
+            state.conditions.settle(ranked[0].uuid)
             state.only_spills &= spills
             if spills:
                 log_spill(ranked[0])
@@ -115,6 +125,33 @@ class Placer:
             ).hosts(scheduler_utils.request_is_rebuild(spec))
         state.record(spec.instance_uuid, ranked)
         return ranked
+
+    def _rank(
+        self,
+        hosts: HostStates,
+        spec: objects.RequestSpec,
+        request: placement.Request,
+        state: batch.Batch,
+        claiming: bool,
+    ) -> tuple[placement.Hosts, placement.Ranking]:
+        """Rank the hosts, and again if another request took the first."""
+        shards = state.occupancy.shards
+        while True:
+            columns = convert.to_hosts(hosts, spec, state, self.weighers)
+            ranking = placement.rank(
+                columns,
+                dataclasses.replace(request, ahead=state.conditions.ahead),
+                shards.settings,
+            )
+            if not (claiming and shards.matter and len(ranking.rows)):
+                return columns, ranking
+            first = ranking.rows[0]
+            node = hosts[first].uuid
+            if state.conditions.draw(node) and (
+                columns.shard[first] != tenants.EMPTY
+                or state.reservations.draw(node)
+            ):
+                return columns, ranking
 
 
 def places(
@@ -150,51 +187,6 @@ def _draw_among_nodes(
     return [
         hosts[row] for row in placement.rank(columns, request, uniform).rows
     ]
-
-
-def _rank(
-    hosts: HostStates,
-    spec: objects.RequestSpec,
-    request: placement.Request,
-    state: batch.Batch,
-    claiming: bool,
-) -> tuple[placement.Hosts, placement.Ranking]:
-    """Rank the hosts, and again whenever an empty first choice is not."""
-    occupancy = state.occupancy
-    while True:
-        columns = convert.to_hosts(hosts, spec, state)
-        ranking = placement.rank(columns, request, occupancy.shards.settings)
-        if not (claiming and occupancy.shards.matter and len(ranking.rows)):
-            return columns, ranking
-        first = ranking.rows[0]
-        if columns.shard[first] != tenants.EMPTY or state.reservations.draw(
-            hosts[first].uuid
-        ):
-            return columns, ranking
-
-
-def _narrow(
-    hosts: HostStates,
-    columns: placement.Hosts,
-    request: placement.Request,
-    ranking: placement.Ranking,
-    state: batch.Batch,
-) -> list[int]:
-    """Return the ranking's rows, without those that the batch can't need."""
-    rows: list[int] = ranking.rows.tolist()
-    # Each instance of a batch leaves one host fewer to keep in reserve.
-    if state.instance is not None and not state.narrowed:
-        return rows
-    kept = placement.needed(columns, request, ranking, state.taken.total())
-    needed = list(itertools.compress(rows, kept[ranking.rows].tolist()))
-    if state.instance is None:
-        state.narrowed = len(needed) < len(
-            rows
-        ) and usage.vectors_cover_offers(hosts[row] for row in needed)
-    if not state.narrowed:
-        return rows
-    state.leave_out(columns.shard[~kept])
-    return needed
 
 
 def _step(

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 import contextlib
 import dataclasses
 import functools
-import json
-import threading
 import time
 
 from clr_scheduler.common import shared_value
@@ -28,6 +26,11 @@ class Promise:
     """The hosts that one request may use. Times are ``time.monotonic``'s."""
 
     shard: int
+    project: str = ''
+    #: The UUID of its server group.
+    group: str = ''
+    #: The node of each instance that is still being built or moved.
+    builds: dict[str, str] = dataclasses.field(default_factory=dict)
     instances: list[str] = dataclasses.field(default_factory=list)
     #: The UUIDs of its alternates, and of the empty nodes that it drew.
     nodes: list[str] = dataclasses.field(default_factory=list)
@@ -49,40 +52,41 @@ class Promises:
     """The promises of one scheduler. Make it before the fork."""
 
     def __init__(self) -> None:
-        self._shared = shared_value.SharedValue(b'{}')
-        self._lock = threading.Lock()
+        self._shared = shared_value.SharedJson({})
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[dict[str, Promise]]:
         """Give the promises, each by a name, to this thread alone."""
-        with self._lock, self._shared.locked():
-            before = self._shared.read()
-            found = {k: Promise(**v) for k, v in json.loads(before).items()}
+        with self._shared.editing() as saved:
+            found = {name: Promise(**each) for name, each in saved.items()}
             yield found
-            after = json.dumps({k: vars(v) for k, v in found.items()}).encode()
-            if after != before:
-                self._shared.write(after)
+            saved.clear()
+            saved.update({name: vars(each) for name, each in found.items()})
 
-    def current(self) -> list[Promise]:
-        """Drop the promises of builds that have ended, and return the rest."""
+    def current(self) -> dict[str, Promise]:
+        """Drop what is promised to builds that have ended. Return the rest."""
+        with self.editing() as before:
+            named = [i for each in before.values() for i in each.instances]
+        if not before:
+            return {}
+        states = instances.states(named) if databases.configured() else {}
         with self.editing() as promises:
-            named = [i for each in promises.values() for i in each.instances]
-        if not promises:
-            return []
-        busy = instances.are_busy(named) if databases.configured() else {}
-        ended = {
-            name: each.changed
-            for name, each in promises.items()
-            if each.age > BUILD_SECONDS
-            or not any(
-                busy.get(i, each.age < CLAIM_SECONDS) for i in each.instances
-            )
-        }
-        with self.editing() as promises:
-            for name, changed in ended.items():
-                if name in promises and promises[name].changed == changed:
+            for name, each in list(promises.items()):
+                if name not in before or before[name].changed != each.changed:
+                    continue
+                new = each.age < CLAIM_SECONDS
+                each.instances = [
+                    i
+                    for i in each.instances
+                    if (states[i].is_busy if i in states else new)
+                ]
+                each.builds = {
+                    i: each.builds[i]
+                    for i in each.builds.keys() & each.instances
+                }
+                if each.age > BUILD_SECONDS or not each.instances:
                     del promises[name]
-        return list(promises.values())
+        return promises
 
 
 @functools.cache

@@ -5,16 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from collections.abc import Collection
 import time
-import uuid
+from typing import NamedTuple
 
 from oslo_log import log as logging
 
+from clr_scheduler import placement
 from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import occupancy as host_occupancy
 from clr_scheduler.nova_adapter import promises as host_promises
 
 LOG = logging.getLogger(__name__)
+
+
+class Build(NamedTuple):
+    """An instance that another request has sent to a node."""
+
+    node: str
+    project: str
+    group: str
 
 
 class Reservations:
@@ -24,30 +33,53 @@ class Reservations:
         self,
         occupancy: host_occupancy.Occupancy,
         promises: host_promises.Promises,
+        request: placement.Request,
+        instance: str,
     ) -> None:
         self._occupancy, self._promises = occupancy, promises
-        self._name = uuid.uuid4().hex
-        self._own = host_promises.Promise(occupancy.shards.own)
+        # Another try for the same instance takes the place of the last.
+        self._name = instance
+        self._own = host_promises.Promise(
+            request.shard, request.project, request.group_id
+        )
+        current = promises.current() if occupancy.shards.matter else {}
         #: The nodes that other shards may yet use.
         self.promised = {
             node
-            for each in (promises.current() if occupancy.shards.matter else ())
+            for each in current.values()
             if each.shard != self._own.shard
             for node in each.nodes
         }
+        #: Other requests' builds in flight, by instance.
+        self.builds = self._builds(current)
 
     def forget_reported(self) -> None:
-        """End promises once their hosts report, if no database can tell."""
+        """Free hosts once they report, if no database can tell."""
         if databases.configured() or not self._occupancy.shards.matter:
             return
         with self._promises.editing() as promises:
             for name, each in list(promises.items()):
                 if not any(map(self._occupancy.is_empty, each.nodes)):
-                    del promises[name]
+                    each.nodes = []
+                    if not each.builds:
+                        del promises[name]
 
     def begin(self, instance: str) -> None:
         """Note the instance that is placed next."""
         self._own.instances.append(instance)
+
+    def build(self, node: str, regardless: bool) -> bool:
+        """Send the next instance to a node, unless another has just gone."""
+        with self._promises.editing() as promises:
+            known, self.builds = self.builds, self._builds(promises)
+            if not regardless and any(
+                each.node == node and known.get(instance) != each
+                for instance, each in self.builds.items()
+            ):
+                return False
+            self._own.builds[self._own.instances[-1]] = node
+            self._save(promises)
+        return True
 
     def draw(self, node: str) -> bool:
         """Hold a node that looks empty, for the next claim.
@@ -115,6 +147,16 @@ class Reservations:
 
         return is_ours
 
+    def _builds(
+        self, promises: dict[str, host_promises.Promise]
+    ) -> dict[str, Build]:
+        return {
+            instance: Build(node, each.project, each.group)
+            for name, each in promises.items()
+            if name != self._name
+            for instance, node in each.builds.items()
+        }
+
     def _rivals(
         self, promises: dict[str, host_promises.Promise], node: str
     ) -> list[host_promises.Promise]:
@@ -129,5 +171,8 @@ class Reservations:
     ) -> None:
         if node not in self._own.nodes:
             self._own.nodes.append(node)
+        self._save(promises)
+
+    def _save(self, promises: dict[str, host_promises.Promise]) -> None:
         self._own.changed = time.monotonic()
         promises[self._name] = self._own

@@ -1,16 +1,22 @@
-"""Read which projects are on which nodes from the cells' databases."""
+"""Read what is on which node from the cells' databases."""
 
 from __future__ import annotations
 
 import collections
+from collections.abc import Collection
 from collections.abc import Iterable
+from collections.abc import Mapping
+import functools
 import json
 from typing import Any
 from typing import NamedTuple
 
 from nova import context
 from nova import objects
+from nova.compute import task_states
 from nova.db.main import models
+from nova.objects import pci_device_pool
+from nova.scheduler import host_manager
 import sqlalchemy
 
 from clr_scheduler.nova_adapter import databases
@@ -20,6 +26,11 @@ from clr_scheduler.nova_adapter import usage
 _FINISHED = (
     *('cancelled', 'completed', 'confirmed', 'done'),
     *('error', 'failed', 'reverted'),
+)
+_BUILDING = (
+    task_states.BLOCK_DEVICE_MAPPING,
+    task_states.NETWORKING,
+    task_states.SPAWNING,
 )
 
 
@@ -32,6 +43,17 @@ class Node(NamedTuple):
     cell_uuid: str
     #: How many instances each project has on it.
     projects: dict[str, int]
+    #: Its shared CPUs, before the allocation ratio.
+    cores: int = 0
+    hypervisor_version: int = 0
+    #: Of how many products it has a PCI device free.
+    pci_kinds: int = 0
+    failed_builds: int = 0
+    io_operations: int = 0
+
+
+#: Stands for a provider that is no compute node in any cell that answered.
+UNKNOWN = Node('', '', '', '', {})
 
 
 class Departure(NamedTuple):
@@ -91,18 +113,72 @@ def _unfinished(cell: str, *columns: Any, where: Any = True) -> list[Any]:
     )
 
 
+def building(nodes: Collection[Node]) -> dict[str, str]:
+    """Return the node of each instance that one of these is building.
+
+    A node's own count is a minute old, so it includes builds that have ended.
+    """
+    row = models.Instance
+    query = sqlalchemy.select(row.uuid, row.host, row.node).where(
+        row.task_state.in_(_BUILDING), row.deleted == 0
+    )
+    by_name = {(each.host, each.nodename): each.uuid for each in nodes}
+    return {
+        instance: by_name[host, name]
+        for cell in {each.cell_uuid for each in nodes}
+        for instance, host, name in databases.cell_rows(cell, query)
+        if (host, name) in by_name
+    }
+
+
+def of_host(host: host_manager.HostState) -> Node:
+    """Return a HostState's node."""
+    return Node(
+        *(host.uuid, host.host, host.nodename, host.cell_uuid),
+        usage.projects(host),
+        host.vcpus_total,
+        host.hypervisor_version or 0,
+        _kinds(host.pci_stats.pools if host.pci_stats else ()),
+        host.failed_builds,
+        host.num_io_ops,
+    )
+
+
 def nodes(
     request: context.RequestContext, cells: Iterable[objects.CellMapping]
 ) -> list[Node]:
     """Return every compute node, for far less than its HostState costs."""
     row = models.ComputeNode
     query = sqlalchemy.select(
-        row.uuid, row.host, row.hypervisor_hostname, row.stats
+        *(row.uuid, row.host, row.hypervisor_hostname, row.stats),
+        *(row.vcpus, row.hypervisor_version, row.pci_stats),
     ).where(row.deleted == 0)
-    return [
-        Node(uuid, host, name, cell, usage.counts(json.loads(stats or '{}')))
-        for cell, rows in databases.in_each_cell(
-            request, cells, databases.rows, query
-        ).items()
-        for uuid, host, name, stats in rows
-    ]
+    found = []
+    answers = databases.in_each_cell(request, cells, databases.rows, query)
+    for cell, rows in answers.items():
+        for uuid, host, name, text, cores, version, pci in rows:
+            stats = json.loads(text or '{}')
+            found.append(
+                Node(
+                    *(uuid, host, name, cell, usage.counts(stats)),
+                    *(cores, version, _stored_kinds(pci)),
+                    int(stats.get('failed_builds', 0)),
+                )
+            )
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _stored_kinds(text: str | None) -> int:
+    pools = pci_device_pool.from_pci_stats(text) if text else ()
+    return _kinds(each.to_dict() for each in pools)
+
+
+def _kinds(pools: Iterable[Mapping[str, Any]]) -> int:
+    return len(
+        {
+            (p.get('vendor_id'), p.get('product_id'))
+            for p in pools
+            if p['count']
+        }
+    )

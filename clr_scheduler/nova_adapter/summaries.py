@@ -1,5 +1,6 @@
 """Read hosts' capacity and usage from Placement's provider summaries."""
 
+import collections
 from collections.abc import Mapping
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from clr_scheduler.placement import model
 
 #: If a host was offered despite lacking a class, another provider gives it.
 _NONE = {'capacity': np.inf, 'used': 0}
+_PLAIN = {'VCPU', 'MEMORY_MB', 'DISK_GB'}
 
 
 class Summaries:
@@ -62,6 +64,13 @@ class Summaries:
             for provider, summary in self._by_provider.items()
             if summary['parent_provider_uuid'] is None
         ]
+
+    def special_classes(self) -> dict[str, int]:
+        """Count each node's classes but vCPU, RAM and disk, nested or not."""
+        classes = collections.defaultdict(set)
+        for each in self._by_provider.values():
+            classes[each['root_provider_uuid']].update(each['resources'])
+        return {node: len(found - _PLAIN) for node, found in classes.items()}
 
     def hosts(self, nodes: Sequence[str], **columns: Any) -> placement.Hosts:
         """Lay out these nodes for placement, without their HostStates."""

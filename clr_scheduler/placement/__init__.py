@@ -4,6 +4,7 @@ The algorithm extends Figure 1 of Azar, Kamara, Menache, Raykova and
 Shepherd, "Co-Location-Resistant Clouds" (CCSW 2014).
 """
 
+from clr_scheduler.placement.model import APART
 from clr_scheduler.placement.model import GROUP_QUOTA
 from clr_scheduler.placement.model import RESOURCES
 from clr_scheduler.placement.model import TOGETHER
@@ -26,6 +27,7 @@ from clr_scheduler.placement.tenants import shard_of
 from clr_scheduler.placement.tenants import shard_of_host
 
 __all__ = [
+    'APART',
     'GROUP_QUOTA',
     'RESOURCES',
     'TOGETHER',

@@ -44,22 +44,6 @@ def fits(hosts: model.Hosts, demand: model.Amounts) -> model.Mask:
     return known
 
 
-def crowded(
-    hosts: model.Hosts,
-    demand: model.Amounts,
-    settings: model.Settings,
-    rows: model.Indexes,
-    headroom: float,
-) -> model.Mask:
-    """Return which hosts are closed, or would be left too little headroom."""
-    capacity, used = hosts.vectors(rows)
-    tight = (demand > 0) & (used + demand > (1 - headroom) * capacity)
-    found = np.asarray(tight.any(axis=1))
-    if settings.largest_flavor is not None:
-        found |= closed(hosts, settings.largest_flavor, rows)
-    return found
-
-
 def closed(
     hosts: model.Hosts, largest_flavor: model.Amounts, rows: model.Indexes
 ) -> model.Mask:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clr_scheduler.placement import load
 from clr_scheduler.placement import model
 
 
@@ -18,6 +19,22 @@ def is_sparse(capacity: model.Amounts, used: model.Amounts) -> model.Mask:
     return np.asarray(((2 * used < capacity) | (capacity == 0)).all(axis=1))
 
 
+def is_near(
+    hosts: model.Hosts, request: model.Request, settings: model.Settings
+) -> bool:
+    """Return whether k more sparse hosts could take a project to the limit."""
+    if hosts.own is None:
+        return False
+    rows = np.flatnonzero((hosts.own > 0) & (hosts.shard == request.shard))
+    most = limit(0, settings) - settings.hosts_per_project
+    if len(rows) < most:
+        return False
+    capacity, used = hosts.vectors(rows)
+    cores = None if hosts.cores is None else hosts.cores[rows]
+    sparse = is_sparse(load.comfortable(capacity, cores, settings), used)
+    return bool(sparse.sum() >= most)
+
+
 def applies(
     capacity: model.Amounts,
     used: model.Amounts,
@@ -27,6 +44,7 @@ def applies(
 ) -> bool:
     """Return whether a tenant that is alone on these hosts opens no more.
 
+    :param capacity: Theirs, cut down by ``load.comfortable``.
     :param most: Its ``limit``.
     :param has_room: One of its shard's hosts can take the request.
     """

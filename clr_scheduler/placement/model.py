@@ -70,6 +70,19 @@ class Step(enum.IntEnum):
     FOREIGN = 6
 
 
+class Health(enum.IntEnum):
+    """What a host's failed builds mean to one tenant."""
+
+    #: Its last build succeeded, or it is due for another try.
+    GOOD = 0
+    #: It failed a build, for one other tenant as far as is known.
+    SUSPECT = 1
+    #: It failed this tenant's build.
+    FAILED = 2
+    #: It failed the builds of two tenants.
+    BROKEN = 3
+
+
 class GroupPolicy(enum.StrEnum):
     """The policies of Nova's server groups."""
 
@@ -86,6 +99,8 @@ class GroupPolicy(enum.StrEnum):
 
 #: The policies that put a group's members on one host.
 TOGETHER = GroupPolicy.AFFINITY, GroupPolicy.SOFT_AFFINITY
+#: The policies that put them on different hosts.
+APART = GroupPolicy.ANTI_AFFINITY, GroupPolicy.SOFT_ANTI_AFFINITY
 #: Nova's default quota on the members of a server group.
 GROUP_QUOTA = 10
 #: Why a tenant that hoards is kept off a host.
@@ -108,6 +123,10 @@ class Settings:
     tenant: TenantKind = TenantKind.PROJECT
     #: 0 turns probation off.
     probation_days: float = 7
+    #: A host with more is crowded. 0 packs hosts fully.
+    vcpus_per_core: float = 2
+    #: Nova's ``max_concurrent_builds``. A host with so many is busy.
+    concurrent_builds: int = 10
 
     @property
     def shards(self) -> int:
@@ -128,6 +147,10 @@ class Request:
     count: int = 1
     group: GroupPolicy | None = None
     group_id: str = ''
+    #: How many members of an anti-affinity group one host may hold.
+    members_per_host: int = 1
+    #: How many earlier members of a group that keeps apart have no host yet.
+    ahead: int = 0
     #: An administrator has named the host, so nothing forbids it.
     directed: bool = False
     #: Whether its tenant has reached ``hoarding.limit``. That takes hosts that
@@ -177,7 +200,7 @@ class Hosts:
     placed: Column | None = None
     #: How many of the project's instances it holds, this batch included.
     own: Column | None = None
-    #: How many other members of the request's server group it holds.
+    #: How many other members of the request's server group it holds or awaits.
     members: Column | None = None
     #: How many members the task filters would let it take.
     allowance: Column | None = None
@@ -187,7 +210,20 @@ class Hosts:
     fallback: Mask | None = None
     #: Hosts with higher scores open first.
     score: Column | None = None
+    #: Gives the sum of the operator's weighers for some rows.
+    weigh: Callable[[Indexes], Amounts] | None = None
+    #: As the node reports them. They order only retries and alternates.
     failed_builds: Column | None = None
+    #: Its Health, from ``failures``.
+    health: Column | None = None
+    #: How many builds it has in flight, this batch included.
+    builds: Column | None = None
+    #: Its shared CPUs, before the allocation ratio.
+    cores: Column | None = None
+    #: How many kinds of device it has. All have those that are asked for.
+    devices: Column | None = None
+    #: What it takes for each affinity group on it to add a member.
+    growth: Amounts | None = None
     #: Equal values mean the same cell.
     cell: Column | None = None
 

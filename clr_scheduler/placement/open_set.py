@@ -7,6 +7,7 @@ hosts inside a class.
 """
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Order:
     rows: model.Indexes
     #: The class at each place in ``rows``: 0 for the best, and rising.
     classes: model.Indexes
-    #: How many hosts have room and suit the request best, spills aside.
+    #: How many hosts have room and suit the request best, avoided or not.
     eligible_count: int
     open_count: int = 0
     #: Under the sharded draw, each row's model.Step.
@@ -37,6 +38,16 @@ class Order:
     def open_rows(self) -> model.Indexes:
         """The rows of the open set."""
         return self.rows[: self.open_count]
+
+
+class Avoided(NamedTuple):
+    """The class keys that only the sharded draw has. Lower is better."""
+
+    spill: model.Column
+    #: Hosts that are worse than a spill.
+    broken: model.Mask | None
+    failing: model.Column | None
+    devices: model.Column | None
 
 
 def uniform(
@@ -59,34 +70,43 @@ def uniform(
 def sort(
     hosts: model.Hosts,
     request: model.Request,
-    preferences: list[model.Column],
-    spill: model.Column | None = None,
+    preferences: list[model.Column | None],
+    avoided: Avoided | None = None,
 ) -> Order:
     """Sort the hosts by class, then by score, and then by these keys.
 
-    ``spill`` outranks all that a tenant can wish for, but not his tier.
+    A spill is avoided before all that a tenant can wish for, but his tier.
     """
     fits = capacity.fits(hosts, request.demand)
     musts: list[model.Column | None] = [hosts.refused, ~fits]
-    wishes: list[model.Column | None] = [hosts.remote, hosts.fallback]
-    if spill is not None:
-        wishes = [hosts.fallback, spill, hosts.remote]
+    group: model.Column | None = None
+    room: model.Column | None = None
     if request.group is model.GroupPolicy.SOFT_ANTI_AFFINITY:
         # While some host has no member, this class is exactly what the hard
         # policy's filter would leave.
-        wishes.append(hosts.members)
+        group = hosts.members
     elif request.group in model.TOGETHER:
         members, headroom = _headroom(hosts, request)
         if request.group is model.GroupPolicy.AFFINITY:
             musts.append(headroom < request.count)
-        wishes += [-members, -headroom]
+        group, room = -members, -headroom
+    elif request.group and hosts.members is not None:
+        # Nova's filter misses members in flight, and its late check does not.
+        musts.append(hosts.members >= request.members_per_host)
 
+    wishes = [hosts.remote, hosts.fallback, group, room]
+    if avoided:
+        wishes = [
+            *(avoided.broken, hosts.fallback, avoided.spill, avoided.failing),
+            *(hosts.remote, group, avoided.devices, room),
+        ]
     class_keys = [key for key in musts + wishes if key is not None]
-    scores = [] if hosts.score is None else [-hosts.score]
-    rows = np.lexsort([*class_keys, *scores, *preferences][::-1])
+    score = None if hosts.score is None else -hosts.score
+    keys = [key for key in (score, *preferences) if key is not None]
+    rows = np.lexsort([*class_keys, *keys][::-1])
     eligible = fits.copy()
-    for key in class_keys:
-        if key is not spill:
+    for key in *musts, hosts.remote, hosts.fallback, group, room:
+        if key is not None:
             eligible &= key == key[rows[0]]
     return Order(
         rows, _runs(class_keys, rows), int(np.count_nonzero(eligible))

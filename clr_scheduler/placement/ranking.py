@@ -85,7 +85,7 @@ def rank(
     luck = np.frombuffer(entropy(8 * len(opened)), dtype='<u8')
     rows[: len(opened)] = opened[np.lexsort((luck, keys))]
     if hosts.failed_builds is not None:
-        # A tenant can fail builds at will. If that moved the first choice, he
+        # A tenant can fail builds at will. If that moved the uniform draw, he
         # could herd the whole cloud onto the hosts that he spared.
         rest = rows[1:]
         sort_keys = [hosts.failed_builds[rest], found.classes[1:]]
@@ -110,10 +110,16 @@ def _draw_keys(
         hashes = hashing.of_nodes(settings.secret, hosts.node[opened])
         name = f'{request.project} {request.group_id}'
         return hashing.shuffled(hashes, settings.secret, name)
-    if found.steps is not None and hosts.own is not None:
-        # Keep the project level over its hosts.
-        return np.asarray(hosts.own[opened])
-    return np.zeros(len(opened))
+    keys = np.zeros(len(opened))
+    if found.steps is None:
+        return keys
+    if request.group in model.APART:
+        # Members that launch at once count on each other to take the first.
+        return np.arange(len(opened))
+    # Keep the project level over its hosts, and then the builds.
+    if hosts.builds is not None:
+        keys += hosts.builds[opened] / (1 + hosts.builds[opened])
+    return keys if hosts.own is None else keys + hosts.own[opened]
 
 
 def _forbidden(

@@ -4,25 +4,42 @@ Hosts lie on a ring, by a keyed hash. Each shard's home is one arc of it.
 """
 
 import dataclasses
+import enum
 
 import numpy as np
 
-from clr_scheduler.placement import capacity
 from clr_scheduler.placement import hashing
+from clr_scheduler.placement import hoarding
+from clr_scheduler.placement import load
 from clr_scheduler.placement import model
 from clr_scheduler.placement import open_set
 from clr_scheduler.placement import tenants
+from clr_scheduler.placement.model import Health
 from clr_scheduler.placement.model import Step
 
 #: The part of the ring that is home to the shards on probation.
 PROBATION_SHARE = 0.25
-#: A host is crowded once less than this part of it would stay free.
-HEADROOM = 1 / 32
 #: How much all projects lean to the start of a home, so that its end drains.
 #: More would save hosts, but tell an attacker where in a shard to wait.
 LEAN = 0.75
 #: Empty hosts are scarce once they are less than this part of a pool.
 SCARCE = 0.25
+
+
+class _Turn(enum.IntEnum):
+    """How long a host waits. That comes before its weight and its step."""
+
+    READY = enum.auto()
+    #: It has as many builds as it runs at once.
+    BUSY = enum.auto()
+    #: It is empty, and not to be opened for its weight or to spread builds.
+    SPARED = enum.auto()
+    CROWDED = enum.auto()
+    #: It failed another tenant's build, but empty hosts are scarce.
+    SUSPECT = enum.auto()
+    #: It is one of the scarce empty hosts, in another home.
+    SCARCE = enum.auto()
+    PROMISED = enum.auto()
 
 
 def order(
@@ -34,13 +51,13 @@ def order(
     steps = _steps(hosts.shard, home, request.shard)
     empty, spill = hosts.shard == tenants.EMPTY, steps >= Step.MIXED
     share = empty.mean() if hosts.empty_share is None else hosts.empty_share
-    scarce = share < SCARCE
+    scarce = bool(share < SCARCE)
 
-    # A crowded host waits behind the empty ones, but never uses them up.
-    turn = steps.astype(float)
-    rows = np.flatnonzero(~empty & ~spill)
-    crowded = capacity.crowded(hosts, request.demand, settings, rows, HEADROOM)
-    turn[rows[crowded]] = Step.EMPTY + (-0.5 if scarce else 0.5)
+    weight = _weights(hosts, home | ~spill)
+    turn, excess = _turns(hosts, request, settings, steps, scarce)
+    # A spill keeps probation apart from the rest while it can.
+    probation = settings.shards <= request.shard < tenants.FIRST_DEDICATED
+    other_kind = tenants.on_probation(hosts.shard, settings) != probation
 
     # Inside a step, each project has its own order of its shard's hosts. All
     # of a shard open empty hosts in one order, and so share them.
@@ -52,22 +69,96 @@ def order(
     place = np.where(empty, depth, place)
     # The first half of a home is what its shard opens next.
     place = np.where(steps == Step.EMPTY, borrowing + (depth < 0.5), place)
-    promised = empty & (False if hosts.promised is None else hosts.promised)
-    turn[promised] = Step.EMPTY + 0.75
-    # A spill keeps probation apart from the rest while it can.
-    probation = settings.shards <= request.shard < tenants.FIRST_DEDICATED
-    other_kind = tenants.on_probation(hosts.shard, settings) != probation
-    place = np.where(spill, distance + other_kind, place)
+    place = np.where(spill, distance, place)
 
     found = open_set.sort(
-        hosts, request, [turn, place], spill=np.where(spill, steps, 0)
+        hosts,
+        request,
+        [
+            spill & other_kind,
+            turn,
+            None if weight is None else -weight,
+            excess,
+            steps,
+            place,
+        ],
+        open_set.Avoided(
+            np.where(spill, steps, 0),
+            *_failing(hosts.health, empty, spill, scarce),
+            hosts.devices,
+        ),
     )
+    # Members that are launched at once each take their own place in the order.
+    found.rows[: found.best] = np.roll(
+        found.rows[: found.best], -request.ahead
+    )
+
     # No host is mixed, nor a promised or scarce one taken, to have k open.
-    costly = (steps == Step.FOREIGN) | (scarce & (steps == Step.EMPTY))
     first = found.rows[: min(settings.hosts_per_project, found.best)]
-    costly = (costly | promised)[first]
+    costly = (steps[first] == Step.FOREIGN) | (turn[first] >= _Turn.SCARCE)
     count = 1 + int(np.argmax([*costly[1:], True]))
     return dataclasses.replace(found, open_count=count, steps=steps)
+
+
+def _weights(hosts: model.Hosts, ours: model.Mask) -> model.Amounts | None:
+    """Return the weights of the shard's hosts. All others weigh least.
+
+    A weigher may read the request, so it must not lead a spill from home.
+    """
+    if hosts.weigh is None:
+        return None
+    weight = np.full(len(hosts), -np.inf)
+    weight[ours] = hosts.weigh(np.flatnonzero(ours))
+    return weight
+
+
+def _turns(
+    hosts: model.Hosts,
+    request: model.Request,
+    settings: model.Settings,
+    steps: model.Column,
+    scarce: bool,
+) -> tuple[model.Column, model.Amounts]:
+    """Return each host's _Turn, and its load if that is why it waits."""
+    empty = hosts.shard == tenants.EMPTY
+    turn, excess = np.full(len(hosts), _Turn.READY.value), np.zeros(len(hosts))
+    if hosts.builds is not None:
+        busy = hosts.builds >= settings.concurrent_builds
+        turn[busy], excess[busy] = _Turn.BUSY, hosts.builds[busy]
+
+    rows = np.flatnonzero(~empty)
+    crowding = load.crowding(hosts, request.demand, settings, rows)
+    crowded = rows[crowding > 1]
+    turn[crowded], excess[crowded] = _Turn.CROWDED, crowding[crowding > 1]
+
+    # None of that may use up the empty hosts, or make a hoarder of a tenant.
+    if (scarce and hosts.weigh) or hoarding.is_near(hosts, request, settings):
+        turn[empty] = _Turn.SPARED
+    if scarce:
+        turn[steps == Step.EMPTY] = _Turn.SCARCE
+        if hosts.health is not None:
+            turn[~empty & (hosts.health == Health.SUSPECT)] = _Turn.SUSPECT
+    if hosts.promised is not None:
+        turn[empty & hosts.promised] = _Turn.PROMISED
+    return turn, excess
+
+
+def _failing(
+    health: model.Column | None,
+    empty: model.Mask,
+    spill: model.Mask,
+    scarce: bool,
+) -> tuple[model.Mask | None, model.Column | None]:
+    """Return which hosts are worse than a spill, and how each fails."""
+    if health is None:
+        return None, None
+    broken = health == Health.BROKEN
+    # Two accounts can make hosts look broken. With fewer than a group's worth
+    # left, they could bring on a spill anyway.
+    if np.count_nonzero(broken & ~spill) >= model.GROUP_QUOTA:
+        broken &= spill
+    waits = scarce & ~empty & (health == Health.SUSPECT)
+    return broken, np.where(waits, Health.GOOD, health)
 
 
 def _steps(shard: model.Column, home: model.Mask, own: int) -> model.Column:

@@ -23,6 +23,7 @@ from oslo_config import cfg
 
 from clr_scheduler.common import exception
 from clr_scheduler.conf import startup
+from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import convert
 from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import label_filter
@@ -153,14 +154,18 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         known = summaries.OF[spec_obj] = summaries.Summaries(
             provider_summaries
         )
+        placer = self._open_filter.placer
         try:
-            state = self._open_filter.placer.begin(spec_obj)
+            state = placer.begin(spec_obj)
             if state.occupancy.shards.matter:
                 state.occupancy.add_cells(context, self._cells(spec_obj))
+                state.conditions.survey(known.roots(), spec_obj)
         except exception.Refused as reason:
             decision_log.refusal(spec_obj, str(reason))
             return []
-        hosts = _SEARCH[spec_obj] = search.Search(known, state)
+        hosts = _SEARCH[spec_obj] = search.Search(
+            known, state, placer.weighers.version_multiplier
+        )
         # Nova makes the request's claims with this very context.
         claims.check(
             context,
@@ -186,7 +191,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
             passed = self._filter_enough(iter(host_states), spec_obj, order)
         else:
             passed = self._filter(host_states, spec_obj, index)
-        # No weigher could change this order, so none is run.
+        # The filter has run those weighers that can change the order.
         return list(self._open_filter.filter_all(passed, spec_obj))
 
     def _filter_enough(
@@ -197,7 +202,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
     ) -> HostStates:
         """Filter the hosts in pieces, until the rest can't matter."""
         labels, liked = label_filter.OF[spec], preferences.OF[spec]
-        exhaustive = _IS_RETRY[spec] or convert.prefers_some_hosts(spec)
+        exhaustive = self._needs_every_host(spec, order.state)
         labels.in_pieces = True
         passed: HostStates = []
         # Only these can be open, if there are enough of them.
@@ -206,7 +211,9 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         while piece := list(itertools.islice(hosts, size)):
             found = self._filter(piece, spec, 0)
             passed += found
-            best += (found := convert.without_members(found, spec))
+            best += (
+                found := convert.without_members(found, spec, order.state)
+            )
             if labels.refuses_any_host:
                 break
             shortfall = order.shortfall(best)
@@ -222,6 +229,24 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         labels.in_pieces = False
         labels.log_refusal(spec)
         return passed
+
+    def _needs_every_host(
+        self, spec: objects.RequestSpec, state: batch.Batch
+    ) -> bool:
+        """Return whether a host far down the order might be the best."""
+        placer, aggregates = (
+            self._open_filter.placer,
+            self.host_manager.aggs_by_id,
+        )
+        return bool(
+            _IS_RETRY[spec]
+            or convert.prefers_some_hosts(spec)
+            or not placer.narrowing.is_safe(state.request)
+            or (
+                state.conditions.weighed
+                and placer.weighers.need_host_states(list(aggregates.values()))
+            )
+        )
 
     def _filter(
         self,

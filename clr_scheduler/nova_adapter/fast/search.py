@@ -7,10 +7,13 @@ from collections.abc import Sequence
 import dataclasses
 
 from nova.scheduler import host_manager
+import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import batch
+from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter import summaries
+from clr_scheduler.placement import model
 
 #: Built beyond the need, so that a few hosts that are down cost no new query.
 _SPARE = 4
@@ -19,25 +22,47 @@ _SPARE = 4
 class Search:
     """Yields hosts in order, and tells when enough of them have passed."""
 
-    def __init__(self, known: summaries.Summaries, state: batch.Batch) -> None:
-        self._state, request = state, state.request
+    def __init__(
+        self,
+        known: summaries.Summaries,
+        state: batch.Batch,
+        version_multiplier: float,
+    ) -> None:
+        self.state, request = state, state.request
         settings, roots = state.occupancy.shards.settings, known.roots()
-        hosts = known.hosts(roots, **state.columns(roots))
+
+        def weigh(rows: model.Indexes) -> model.Amounts:
+            nodes = state.conditions.nodes
+            versions = [
+                nodes.get(roots[row], residents.UNKNOWN).hypervisor_version
+                for row in rows.tolist()
+            ]
+            return np.asarray(version_multiplier * np.array(versions, float))
+
+        self._hosts = known.hosts(
+            roots,
+            weigh=weigh if state.conditions.weighed else None,
+            **state.columns(roots),
+        )
         # Any host might be the first to pass, so the order must be exact to
         # its end. Groups are left to the ranking of the hosts that do pass.
-        rows = placement.order(
-            hosts,
+        self._rows = placement.order(
+            self._hosts,
             dataclasses.replace(request, count=len(roots), group=None),
             settings,
         ).rows
-        self._nodes = [roots[row] for row in rows.tolist()]
-        self._shard = hosts.shard[rows]
+        self._nodes = [roots[row] for row in self._rows.tolist()]
         most_open = (
             settings.hosts_per_project
             if settings.draw is placement.Draw.SHARDED and request.demand.any()
             else settings.open_hosts
         )
-        self._wanted = most_open + request.count + request.alternates
+        self._wanted = (
+            most_open
+            + state.conditions.ahead
+            + request.count
+            + request.alternates
+        )
         self._yielded = 0
         #: Hosts were left unseen.
         self.stopped_early = False
@@ -57,7 +82,7 @@ class Search:
 
     def shortfall(self, passed: Sequence[host_manager.HostState]) -> int:
         """Return how many more hosts must pass before the search can stop."""
-        wanted, request = self._wanted, self._state.request
+        wanted, request = self._wanted, self.state.request
         if len(passed) < wanted:
             return wanted - len(passed)
         # An alternate must be in the chosen host's cell.
@@ -76,6 +101,8 @@ class Search:
     def stop(self) -> None:
         """Leave the rest of the hosts unseen."""
         self.stopped_early = True
-        state, rest = self._state, self._shard[self._yielded :]
-        state.leave_out(rest)
-        state.look_further = any(map(state.occupancy.fits_in, rest.tolist()))
+        state, rest = self.state, self._rows[self._yielded :]
+        state.leave_out(self._hosts, rest)
+        state.look_further = any(
+            map(state.occupancy.fits_in, self._hosts.shard[rest].tolist())
+        )

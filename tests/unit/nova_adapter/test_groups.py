@@ -147,7 +147,7 @@ class AntiAffinityTest(nova_objects.TestCase):
                 }
                 for policy in ('anti-affinity', 'soft-anti-affinity')
             )
-            self.assertEqual(3, len(hard))
+            self.assertEqual(3 if draw == 'uniform' else 1, len(hard))
             self.assertEqual(hard, soft)
 
     def test_soft_doubles_up_only_when_it_must(self):

@@ -83,9 +83,9 @@ class ApartTest(ShardTestCase):
         for k in 1, 2, 3:
             self.start(hosts_per_project=k)
             hosts = [host(n) for n in range(200)]
-            placed = self.place(hosts, 'p', num_instances=12)
+            placed = self.place(hosts, 'p', num_instances=6)
             load = collections.Counter(each[0] for each in placed)
-            self.assertEqual([12 // k] * k, list(load.values()))
+            self.assertEqual([6 // k] * k, list(load.values()))
 
     def test_a_restart_changes_no_host_and_a_new_secret_does(self):
         def opened(secret, held=()):

@@ -1,0 +1,185 @@
+"""Gather what makes some of a shard's hosts better than others."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from nova import objects
+import numpy as np
+from oslo_config import cfg
+
+from clr_scheduler import placement
+from clr_scheduler.nova_adapter import databases
+from clr_scheduler.nova_adapter import devices
+from clr_scheduler.nova_adapter import failed_builds
+from clr_scheduler.nova_adapter import groups
+from clr_scheduler.nova_adapter import occupancy as host_occupancy
+from clr_scheduler.nova_adapter import reservations as host_reservations
+from clr_scheduler.nova_adapter import residents
+from clr_scheduler.nova_adapter import summaries
+from clr_scheduler.nova_adapter import weighers
+from clr_scheduler.placement import model
+
+
+class Sources:
+    """What a scheduler keeps between requests. Make it before the fork."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self.failed_builds = failed_builds.FailedBuilds()
+        self.classes = devices.Classes()
+        self.growth = groups.Growth()
+        self.weighers = weighers.Weighers(conf)
+        self.spares_devices = conf.filter_scheduler.pci_weight_multiplier > 0
+
+
+class Conditions:
+    """One request's view of failures, builds, devices and groups."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        request: placement.Request,
+        occupancy: host_occupancy.Occupancy,
+        reservations: host_reservations.Reservations,
+    ) -> None:
+        self._sources, self._request = sources, request
+        self._occupancy, self._reservations = occupancy, reservations
+        shards = occupancy.shards
+        tenant = shards.tenants.get(request.project)
+        self._tenant = tenant.id if tenant else request.project
+        self._apply = (
+            shards.matter and shards.settings.draw is placement.Draw.SHARDED
+        )
+        #: The request's candidates by UUID, once they are surveyed.
+        self.nodes: dict[str, residents.Node] = {}
+        #: Whether the operator's weighers can tell those apart.
+        self.weighed = False
+        self._health: dict[str, model.Health] = {}
+        self._classes: dict[str, int] = {}
+        self._growth: dict[str, model.Amounts] = {}
+        self._members = groups.Members()
+        self._building: dict[str, str] = {}
+
+    def survey(self, uuids: Sequence[str], spec: objects.RequestSpec) -> None:
+        """Look up all about the candidates, once. Raises Refused."""
+        if self.nodes or not self._apply:
+            return
+        sources, known = self._sources, self._occupancy.nodes
+        nodes = self.nodes = {u: known[u] for u in uuids if u in known}
+        self._health = sources.failed_builds.begin(nodes, self._tenant)
+        self._growth = sources.growth.on(nodes)
+        self.weighed = sources.weighers.matter(
+            node.hypervisor_version for node in nodes.values()
+        )
+        if not databases.configured():
+            self._members = groups.Members(waiting=self._unlisted(spec))
+            return
+        self._building = residents.building(nodes.values())
+        if given := summaries.OF[spec]:
+            self._classes = given.special_classes()
+        elif sources.spares_devices:
+            self._classes = sources.classes.of(nodes)
+        if (
+            self._request.group in placement.APART
+            and len(spec.instance_group.members or ()) > 1
+        ):
+            self._members = groups.members(
+                self._request, spec.instance_uuid, nodes
+            )
+
+    @property
+    def ahead(self) -> int:
+        """How many earlier members of the group have no host yet."""
+        drawn = self._reservations.builds
+        return sum(each not in drawn for each in self._members.waiting)
+
+    def members(self) -> dict[str, set[str]]:
+        """Return the group's members that are on each node, or on the way."""
+        found = collections.defaultdict(set)
+        if self._request.group in placement.APART:
+            for instance, nodes in self._members.nodes.items():
+                for node in nodes:
+                    found[node].add(instance)
+            for instance, build in self._reservations.builds.items():
+                if build.group and build.group == self._request.group_id:
+                    found[build.node].add(instance)
+        return dict(found)
+
+    def columns(
+        self, uuids: Sequence[str], taken: collections.Counter[str]
+    ) -> dict[str, Any]:
+        """Return arguments for placement.Hosts, given the batch's claims."""
+        if not self._apply:
+            return {}
+        nodes = [self.nodes.get(each, residents.UNKNOWN) for each in uuids]
+        builds, own = self._in_flight()
+        builds.update(taken)
+        held, project = self._occupancy.projects, self._request.project
+        found: dict[str, Any] = {
+            'cores': [node.cores for node in nodes],
+            'builds': [builds.get(each, 0) for each in uuids],
+            'own': [
+                held.get(each, {}).get(project, 0) + own.get(each, 0)
+                for each in uuids
+            ],
+        }
+        if self._health:
+            found['health'] = [self._health.get(each, 0) for each in uuids]
+        if self._sources.spares_devices:
+            found['devices'] = [
+                node.pci_kinds + self._classes.get(node.uuid, 0)
+                for node in nodes
+            ]
+        if self._growth:
+            none = placement.vector({})
+            found['growth'] = [self._growth.get(each, none) for each in uuids]
+        return {name: np.array(values) for name, values in found.items()}
+
+    def draw(self, node: str, regardless: bool = False) -> bool:
+        """Tell other requests that the next instance goes to a node.
+
+        False means that one of them has just sent a build there too, and the
+        hosts must be ranked again.
+        """
+        if not self._apply:
+            return True
+        # Without a database, only a member can be told from its later report.
+        tracked = databases.configured() or self._request.group
+        return not tracked or self._reservations.build(node, regardless)
+
+    def settle(self, node: str) -> None:
+        """Note the node on which Nova is about to claim."""
+        if node in self.nodes:
+            sources, request = self._sources, self._request
+            self._health = sources.failed_builds.draw(node, self._tenant)
+            if request.group is placement.GroupPolicy.AFFINITY:
+                sources.growth.draw(request, self.nodes[node])
+
+    def _in_flight(
+        self,
+    ) -> tuple[collections.Counter[str], collections.Counter[str]]:
+        """Count each node's builds, and the project's that it can't report."""
+        own = collections.Counter[str]()
+        if not databases.configured():
+            reported = {u: n.io_operations for u, n in self.nodes.items()}
+            return collections.Counter(reported), own
+        builds = collections.Counter(self._building.values())
+        for instance, build in self._reservations.builds.items():
+            if instance not in self._building:
+                builds[build.node] += 1
+                own[build.node] += build.project == self._request.project
+        return builds, own
+
+    def _unlisted(self, spec: objects.RequestSpec) -> list[str]:
+        """Guess from the RequestSpec which earlier members have no host."""
+        if self._request.group not in placement.APART:
+            return []
+        group = spec.instance_group
+        joined = list(group.members or ())
+        if spec.instance_uuid not in joined:
+            return []
+        return joined[
+            len(group.hosts or ()) : joined.index(spec.instance_uuid)
+        ]

@@ -1,0 +1,57 @@
+"""Soft limits on a host's load. They change the order, and refuse nothing."""
+
+import numpy as np
+
+from clr_scheduler.placement import capacity
+from clr_scheduler.placement import model
+
+#: A host is crowded once less than this part of it would stay free.
+HEADROOM = 1 / 32
+#: The most of a host that is kept for affinity groups to grow into.
+MOST_FOR_GROUPS = 1 / 2
+
+_VCPU = model.RESOURCES.index('VCPU')
+
+
+def comfortable(
+    total: model.Amounts, cores: model.Column | None, settings: model.Settings
+) -> model.Amounts:
+    """Cut capacity vectors down to ``vcpus_per_core``."""
+    if cores is None or not settings.vcpus_per_core:
+        return total
+    cut = total.copy()
+    cut[:, _VCPU] = np.minimum(cut[:, _VCPU], cores * settings.vcpus_per_core)
+    return cut
+
+
+def crowding(
+    hosts: model.Hosts,
+    demand: model.Amounts,
+    settings: model.Settings,
+    rows: model.Indexes,
+) -> model.Amounts:
+    """Return how full each host would be, where 1 is its soft limit.
+
+    A host above 1 is crowded, and so is one that ``largest_flavor`` closes.
+    """
+    total, used = hosts.vectors(rows)
+    kept = HEADROOM * total
+    if hosts.growth is not None:
+        kept = np.clip(hosts.growth[rows], kept, MOST_FOR_GROUPS * total)
+    # Another provider gives a class that has no bound here.
+    asked = (demand > 0) & np.isfinite(total) & (total > 0)
+    limit = comfortable(
+        np.subtract(total, kept, out=np.ones_like(total), where=asked),
+        None if hosts.cores is None else hosts.cores[rows],
+        settings,
+    )
+    parts = np.divide(
+        used + demand,
+        limit,
+        out=np.zeros_like(total),
+        where=asked & (limit > 0),
+    )
+    found = np.asarray(parts.max(axis=1))
+    if settings.largest_flavor is not None:
+        found += capacity.closed(hosts, settings.largest_flavor, rows)
+    return found
