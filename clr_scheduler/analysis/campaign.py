@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import math
 import random
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import fleet
-from clr_scheduler.analysis import policies
+from clr_scheduler.analysis import scheduler
 
 
 class Quota(NamedTuple):
@@ -50,7 +51,7 @@ class Campaign:
     def __init__(
         self,
         name: str,
-        policy: policies.Policy,
+        policy: scheduler.Policy,
         victim: fleet.LaunchRequest,
         launches: int,
         limits: Limits,
@@ -76,6 +77,7 @@ class Campaign:
         self._used: dict[str, list[int]] = collections.defaultdict(
             lambda: [0, 0, 0]
         )
+        self._groups = itertools.count()
         self._alternates: list[tuple[int, fleet.Size]] = []
 
     def request(
@@ -100,6 +102,7 @@ class Campaign:
             # All attackers get the same shards. Otherwise the best of them
             # would merely be the luckiest.
             tenant=f'account {account} on {self.victim.project}',
+            group_id='' if members else str(next(self._groups)),
         )
 
     def allowed(self, request: fleet.LaunchRequest) -> int:

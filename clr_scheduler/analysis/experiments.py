@@ -11,7 +11,7 @@ import pathlib
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import fleet
-from clr_scheduler.analysis import policies
+from clr_scheduler.analysis import plugin
 from clr_scheduler.analysis import simulation
 from clr_scheduler.analysis import traces
 from clr_scheduler.analysis import workload
@@ -105,7 +105,7 @@ def build(
         settings=placement.Settings(
             hosts_per_project=hosts_per_project,
             largest_flavor=(
-                policies.demand(largest_flavor) if largest_flavor else None
+                plugin.demand(largest_flavor) if largest_flavor else None
             ),
         ),
         victim=victim,

@@ -48,6 +48,8 @@ class LaunchRequest:
     source: int | None = None
     #: The name that decides its shard, if that is not the project's.
     tenant: str = ''
+    #: Tells the project's server groups apart.
+    group_id: str = ''
 
 
 class Fleet:
@@ -62,6 +64,7 @@ class Fleet:
         rng: random.Random,
         residents: Sequence[Sequence[LaunchRequest]] = (),
         zone_hosts: int = 0,
+        cores: Sequence[float] = (),
     ) -> None:
         self.node = np.array(
             sorted(str(uuid.UUID(int=rng.getrandbits(128))) for _ in sizes),
@@ -71,6 +74,8 @@ class Fleet:
         #: A row of vCPUs and a row of MiB, with a column for each host.
         self.capacity = np.array(sizes, float)[order].T.copy()
         self.free = self.capacity.copy()
+        #: Each host's vCPUs before the allocation ratio.
+        self.cores = np.array(cores or [s.vcpus for s in sizes], float)[order]
         self.instances = np.zeros(len(sizes), dtype=int)
         #: The number of hosts that hold an instance.
         self.running = 0
@@ -82,6 +87,11 @@ class Fleet:
         self.changed: set[int] = set()
         #: What unconfirmed resizes hold beyond their instances' new sizes.
         self.surplus = np.zeros_like(self.capacity)
+        #: The sizes of each affinity group's members, oldest first, by its
+        #: host, project and ID.
+        self.affinity_groups: dict[tuple[int, str, str], list[Size]] = {}
+        #: What it takes for each of a host's groups to add a member.
+        self.growth = np.zeros_like(self.capacity)
         #: The zone is the hosts below this index.
         self.zone_hosts = zone_hosts or len(sizes)
         self.usual_size = statistics.mode(sizes)
@@ -118,7 +128,7 @@ class Fleet:
             self.changed.add(host)
         projects[project] = projects.get(project, 0) + 1
         self.held.setdefault(project, {})[host] = projects[project]
-        self._change(host, request.size, 1)
+        self._change(host, request, 1)
 
     def remove(self, host: int, request: LaunchRequest) -> None:
         """Take one of the request's instances off a host."""
@@ -132,10 +142,28 @@ class Fleet:
             del self.held[project]
         if not projects:
             self.running -= 1
-        self._change(host, request.size, -1)
+        self._change(host, request, -1)
 
-    def _change(self, host: int, size: Size, count: int) -> None:
+    def _change(self, host: int, request: LaunchRequest, count: int) -> None:
         self.instances[host] += count
-        for resource, amount in enumerate(size):
+        for resource, amount in enumerate(request.size):
             self.free[resource, host] -= count * amount
             self._load[resource] += count * amount
+        if request.group is placement.GroupPolicy.AFFINITY:
+            self._change_group(host, request, count)
+
+    def _change_group(
+        self, host: int, request: LaunchRequest, count: int
+    ) -> None:
+        key = host, request.project, request.group_id
+        sizes = self.affinity_groups.setdefault(key, [])
+        if sizes:
+            self.growth[:, host] -= sizes[-1]
+        if count > 0:
+            sizes.append(request.size)
+        else:
+            sizes.remove(request.size)
+        if sizes:
+            self.growth[:, host] += sizes[-1]
+        else:
+            del self.affinity_groups[key]

@@ -30,6 +30,7 @@ class Population:
     group_quota: int
 
     def __post_init__(self) -> None:
+        self._groups = itertools.count()
         self._projects: dict[str, tuple[str, float]] = {}
 
     def request(self, batch: list[workload.Launch]) -> fleet.LaunchRequest:
@@ -48,7 +49,12 @@ class Population:
             group = self.rng.choice(_GROUPS)
         size = fleet.Size(batch[0].vcpus, batch[0].memory_mb)
         return fleet.LaunchRequest(
-            project, size, len(batch), group, age_s=age_s
+            project,
+            size,
+            len(batch),
+            group,
+            age_s=age_s,
+            group_id=str(next(self._groups)),
         )
 
     def _draw_project(self, tenant: str) -> tuple[str, float]:
