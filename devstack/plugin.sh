@@ -6,6 +6,8 @@ CLR_INSTALLED_POLICY=$NOVA_CONF_DIR/clr-policy.yaml
 CLR_FILTERS=(SecurityLabelFilter OpenServerFilter)
 CLR_FILTER_CLASSES=clr_scheduler.filters.all_filters
 CLR_WEIGHER=clr_scheduler.weights.OpenServerWeigher
+# What an operator's verbs and the harness need.
+CLR_EXTRAS=operator,analysis,harness
 # With any of these, a scheduler hint would choose the host.
 CLR_AIMING_FILTERS=(
     DifferentHostFilter JsonFilter SameHostFilter SimpleCIDRAffinityFilter
@@ -93,6 +95,25 @@ function clr_check_settings {
     fi
 }
 
+function clr_install {
+    # With USE_VENV, Nova has an environment of its own. setup_develop keeps to
+    # OpenStack's upper constraints, so none of Nova's libraries changes.
+    PIP_VIRTUAL_ENV=${PROJECT_VENV[nova]:-} \
+        setup_develop "$CLR_DIR" "$CLR_EXTRAS"
+    # A virtual environment is on the PATH only while stack.sh runs.
+    if ! [[ $NOVA_BIN_DIR -ef $CLR_BIN_DIR ]]; then
+        sudo mkdir -p "$CLR_BIN_DIR"
+        sudo ln -sf "$NOVA_BIN_DIR/clr" "$CLR_BIN_DIR/clr"
+    fi
+}
+
+# Let Horizon offer the clr: keys.
+function clr_load_metadefs {
+    "$GLANCE_BIN_DIR/glance-manage" --config-file "$GLANCE_API_CONF" \
+        db load_metadefs --path "$CLR_DIR/etc/glance/metadefs" \
+        --merge --overwrite
+}
+
 function clr_install_policy {
     local source=${CLR_POLICY_FILE:-$CLR_DIR/etc/nova/clr-policy.yaml}
     if [[ $source -ef $CLR_INSTALLED_POLICY ]]; then
@@ -119,6 +140,9 @@ function clr_reconfigure_scheduler {
 }
 
 function clr_clean {
+    if [[ $(readlink "$CLR_BIN_DIR/clr") == "$NOVA_BIN_DIR/clr" ]]; then
+        sudo rm "$CLR_BIN_DIR/clr"
+    fi
     rm -f "$CLR_INSTALLED_POLICY"
     if [[ ! -f $NOVA_CONF ]]; then
         return
@@ -145,7 +169,7 @@ if is_service_enabled n-sch n-api; then
             ;;
         "stack install")
             echo_summary "Installing clr-scheduler"
-            setup_develop "$CLR_DIR"
+            clr_install
             ;;
         "stack post-config")
             echo_summary "Configuring clr-scheduler"
@@ -167,4 +191,8 @@ if is_service_enabled n-sch n-api; then
             pip_uninstall clr-scheduler
             ;;
     esac
+fi
+
+if [[ "$1 ${2:-}" == "stack extra" ]] && is_service_enabled g-api; then
+    clr_load_metadefs
 fi

@@ -2,6 +2,10 @@
   strategy: linear
   roles:
     - orchestrate-devstack
+    # DevStack shares a key only for the user stack. libvirtd logs in to the
+    # destination of a live migration from root's account.
+    - role: copy-build-sshkey
+      copy_sshkey_target_user: root
 
 - hosts: controller
   # The harness edits the scheduler's policy.

@@ -2,10 +2,14 @@
 # Small stand-ins for the DevStack functions that the plugin calls. Those that
 # would change the machine print their arguments.
 
+# sudo's stand-in does run its command, so keep that to the test's own folder.
+: "${CLR_BIN_DIR:?}"
+sudo() { "$@"; }
+
 define_plugin() { :; }
 echo_summary() { :; }
 die() { echo "$2" >&2; exit 1; }
-setup_develop() { echo "setup_develop $*"; }
+setup_develop() { echo "setup_develop $*${PIP_VIRTUAL_ENV:+ into $PIP_VIRTUAL_ENV}"; }
 pip_uninstall() { echo "pip_uninstall $*"; }
 restart_service() { echo "restart_service $*"; }
 stop_process() { echo "stop_process $*"; }

@@ -1,5 +1,6 @@
 """The DevStack plugin's phases, on stand-ins for DevStack's functions."""
 
+import configparser
 import os
 import pathlib
 import re
@@ -9,6 +10,7 @@ import fixtures
 from oslo_config import cfg
 import yaml
 
+from clr_scheduler.cli import main
 from clr_scheduler.conf import startup
 from clr_scheduler.testing.embedded import cloud
 from clr_scheduler.testing.embedded import hypervisor
@@ -28,6 +30,8 @@ STACK = (
     'stack extra',
 )
 OURS = 'SecurityLabelFilter,OpenServerFilter'
+EXTRAS = ['operator', 'analysis', 'harness']
+INSTALL = f'setup_develop {base.ROOT.resolve()} {",".join(EXTRAS)}'
 
 
 class PluginTest(base.TestCase):
@@ -37,12 +41,16 @@ class PluginTest(base.TestCase):
         self.conf = self.etc / 'nova.conf'
         self.conf.write_text(STOCK)
         self.policy = self.etc / 'clr-policy.yaml'
+        self.venv = self.etc / 'venv'
+        self.venv.mkdir()
+        self.link = self.etc / 'bin/clr'
 
-    def phases(self, *phases, **settings):
+    def phases(self, *phases, localrc='', **settings):
         """Source the plugin as stack.sh does, and return what it did."""
         script = [
             'set -o errexit',
             f'source {STAND_INS}',
+            localrc,
             'source devstack/settings',
             *(f'source devstack/plugin.sh {phase}' for phase in phases),
             'echo "$NOVA_FILTERS" >&2',
@@ -53,6 +61,8 @@ class PluginTest(base.TestCase):
             env={
                 'PATH': os.environ['PATH'],
                 'ENABLED_SERVICES': 'n-api,n-sch,n-cpu',
+                'CLR_BIN_DIR': self.link.parent,
+                'NOVA_BIN_DIR': self.venv,
                 'NOVA_CONF': self.conf,
                 'NOVA_CONF_DIR': self.etc,
                 'NOVA_FILTERS': NOVA_FILTERS,
@@ -82,7 +92,7 @@ class PluginTest(base.TestCase):
             CLR_DRAW='uniform',
             CLR_POLICY_FILE=mine,
         )
-        self.assertEqual([f'setup_develop {base.ROOT.resolve()}'], done)
+        self.assertEqual([INSTALL], done)
         self.assertEqual(
             f'ComputeFilter,ImagePropertiesFilter,{OURS}', self.tempest_filters
         )
@@ -163,6 +173,56 @@ class PluginTest(base.TestCase):
         )
         self.assertEqual(([], STOCK), (done, self.conf.read_text()))
         self.assertFalse(self.policy.exists())
+        self.assertFalse(self.link.parent.exists())
+
+    def test_clr_is_on_the_path_until_clean(self):
+        self.phases('stack install', 'stack install')
+        self.assertEqual(self.venv / 'clr', self.link.readlink())
+        self.phases('clean')
+        self.assertFalse(self.link.is_symlink())
+
+    def test_a_system_wide_clr_is_left_to_pip(self):
+        script = self.venv / 'clr'
+        script.write_text('from pip')
+        self.phases('stack install', 'clean', CLR_BIN_DIR=f'{self.venv}/')
+        self.assertEqual('from pip', script.read_text())
+
+    def test_it_installs_into_novas_own_environment_if_there_is_one(self):
+        self.assertEqual(
+            [f'{INSTALL} into /nova.venv'],
+            self.phases(
+                'stack install',
+                localrc='declare -A PROJECT_VENV=([nova]=/nova.venv)',
+            ),
+        )
+
+    def test_the_extras_exist_and_serve_the_operators_verbs(self):
+        # pip only warns of an extra that does not exist.
+        setup = configparser.ConfigParser()
+        setup.read(base.ROOT / 'setup.cfg')
+        self.assertEqual(
+            set(), set(EXTRAS) - set(setup['options.extras_require'])
+        )
+        for verb in 'doctor', 'audit', 'enforce', 'plan', 'simulate':
+            self.assertIn(main.VERBS[verb][1], EXTRAS)
+
+    def test_it_loads_the_metadata_definitions_where_glance_runs(self):
+        manage = self.venv / 'glance-manage'
+        manage.write_text('#!/bin/sh\necho "$@"\n')
+        manage.chmod(0o755)
+        (done,) = self.phases(
+            *STACK,
+            ENABLED_SERVICES='g-api',
+            GLANCE_BIN_DIR=self.venv,
+            GLANCE_API_CONF='api.conf',
+        )
+        folder = base.ROOT.resolve() / 'etc/glance/metadefs'
+        self.assertEqual(
+            f'--config-file api.conf db load_metadefs --path {folder} '
+            f'--merge --overwrite',
+            done,
+        )
+        self.assertTrue(any(folder.glob('*.json')))
 
     def test_the_options_of_shards_are_written_and_need_that_draw(self):
         self.phases(
