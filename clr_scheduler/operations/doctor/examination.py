@@ -82,6 +82,7 @@ class Examination:
             self.checked.remove('policy')
         self._policy, self.can_go_on = policy or label_policy.Policy(), True
         self.findings += files.check_dedicated(self._conf, self._policy)
+        self.findings += files.check_policy_place(self._conf)
 
     def _settings(self) -> placement.Settings | None:
         """Return the placement settings, unless only labels are in use."""

@@ -1,6 +1,7 @@
 """Checks that need only nova.conf and the policy."""
 
 from collections.abc import Iterator
+import pathlib
 
 from oslo_config import cfg
 
@@ -11,8 +12,36 @@ from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.nova_adapter import keystone
 from clr_scheduler.operations.doctor import finding
 
-_NOVA_FILTERS = 'nova.scheduler.filters.'
-_OUR_FILTERS = 'clr_scheduler.filters.'
+#: The filters of Nova 31 to 34. A test keeps them in step.
+NOVA_FILTERS = frozenset(
+    {
+        *startup.AIMING_FILTERS,
+        'AggregateImagePropertiesIsolation',
+        'AggregateInstanceExtraSpecsFilter',
+        'AggregateIoOpsFilter',
+        'AggregateMultiTenancyIsolation',
+        'AggregateNumInstancesFilter',
+        'AggregateTypeAffinityFilter',
+        'AllHostsFilter',
+        'ComputeCapabilitiesFilter',
+        'ComputeFilter',
+        'ImagePropertiesFilter',
+        'IoOpsFilter',
+        'IsolatedHostsFilter',
+        'MetricsFilter',
+        'NUMATopologyFilter',
+        'NumInstancesFilter',
+        'PciPassthroughFilter',
+        'ServerGroupAffinityFilter',
+        'ServerGroupAntiAffinityFilter',
+    }
+)
+_OUR_FILTERS = frozenset({startup.FILTER, startup.LABEL_FILTER})
+#: The lines of available_filters whose filters are known here.
+_FILTER_SETS = {
+    'clr_scheduler.filters.all_filters': _OUR_FILTERS,
+    'nova.scheduler.filters.all_filters': NOVA_FILTERS,
+}
 _ALL_WEIGHERS = 'nova.scheduler.weights.all_weighers'
 _SOFT_WEIGHERS = {
     'nova.scheduler.weights.affinity.ServerGroupSoftAffinityWeigher',
@@ -34,22 +63,7 @@ def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
     if not problems and wants_domains(conf):
         yield from _credentials(conf)
 
-    ours = {startup.FILTER, startup.LABEL_FILTER}
-    enabled = set(section.enabled_filters)
-    for package, names in (
-        (_OUR_FILTERS, enabled & ours or ours),
-        (_NOVA_FILTERS, enabled & {'ComputeFilter'}),
-    ):
-        if names and not any(
-            each.startswith(package) and each.endswith(('all_filters', *names))
-            for each in section.available_filters
-        ):
-            yield finding.Finding(
-                'start-up' if enabled & ours else 'turning-on',
-                f'[filter_scheduler] available_filters does not give '
-                f'{finding.listed(names)}.',
-                f'Add the line available_filters = {package}all_filters.',
-            )
+    yield from _unavailable_filters(conf)
     weighers = set(section.weight_classes)
     if _ALL_WEIGHERS not in weighers and not weighers >= _SOFT_WEIGHERS:
         yield finding.Finding(
@@ -92,12 +106,72 @@ def check_dedicated(
         )
 
 
+def check_policy_place(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+    """Find a policy in the ``etc`` folder of a virtual environment.
+
+    OpenStack-Ansible makes /etc/nova a link to such a folder. This shows only
+    on the scheduler's own host.
+    """
+    found = conf.find_file(conf.clr_scheduler.policy_file)
+    if not found:
+        return
+    # The file may be a link to a safe place, but the link is lost too.
+    path = pathlib.Path(found)
+    for place in path.parent.resolve() / path.name, path.resolve():
+        for folder in place.parents:
+            if (
+                folder.name == 'etc'
+                and (folder.parent / 'pyvenv.cfg').exists()
+            ):
+                yield finding.Finding(
+                    'policy-place',
+                    f'The policy lies in the Python environment '
+                    f'{folder.parent}, and is lost when an upgrade replaces '
+                    f'that.',
+                    'Move it to /etc/clr-scheduler, and set [clr_scheduler] '
+                    'policy_file to its full path.',
+                )
+                return
+
+
 def wants_domains(conf: cfg.ConfigOpts) -> bool:
     """Return whether placement needs Keystone to tell projects' domains."""
     return (
         not startup.is_labels_alone(conf)
         and options.settings(conf).tenant is placement.TenantKind.DOMAIN
     )
+
+
+def _unavailable_filters(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+    """Find filters that Nova would not find through ``available_filters``."""
+    section = conf.filter_scheduler
+    enabled = set(section.enabled_filters)
+    # With the plugin off, its line is one of the steps that turn it on.
+    missing = enabled if enabled & _OUR_FILTERS else enabled | _OUR_FILTERS
+    may_give_more = False
+    for line in section.available_filters:
+        name = line.rpartition('.')[2]
+        missing = missing - _FILTER_SETS.get(line, {name})
+        # Which filters another package's function returns can't be told.
+        may_give_more |= line not in _FILTER_SETS and name.islower()
+
+    def lack(names: set[str], remedy: str) -> finding.Finding:
+        return finding.Finding(
+            'start-up' if names & enabled else 'turning-on',
+            f'[filter_scheduler] available_filters does not give '
+            f'{finding.listed(names)}.',
+            remedy,
+        )
+
+    for line, filters in _FILTER_SETS.items():
+        if names := missing & filters:
+            yield lack(names, f'Add the line available_filters = {line}.')
+    if (names := missing - NOVA_FILTERS - _OUR_FILTERS) and not may_give_more:
+        yield lack(
+            names,
+            'Add an available_filters line for each class, or correct '
+            "enabled_filters. An override drops the installer's own lines.",
+        )
 
 
 def _credentials(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:

@@ -4,6 +4,7 @@ import json
 import random
 import types
 
+from nova.scheduler import filters as nova_filters
 from nova.scheduler import utils as scheduler_utils
 import numpy as np
 from scipy import stats
@@ -11,6 +12,7 @@ from scipy import stats
 from clr_scheduler.cloud import deployment
 from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
+from clr_scheduler.operations.doctor import files
 from tests import base
 from tests import states
 from tests.states import project
@@ -97,6 +99,52 @@ class FilesTest(operator_base.TestCase):
         (found,) = self.doctor(base.nova_conf(base.LABELS_ALONE))
         self.assertEqual('dedicated', found['check'])
         self.assertIn(project(1), found['problem'])
+
+    def test_a_filter_whose_line_an_override_dropped(self):
+        def findings(line):
+            return self.doctor(
+                base.nova_conf(
+                    f'[filter_scheduler]\n{line}\n'
+                    f'enabled_filters = BlazarFilter,OpenServerFilter'
+                )
+            )
+
+        for line in '', 'available_filters = site.OtherFilter':
+            (found,) = findings(line)
+            self.assertEqual('start-up', found['check'])
+            self.assertIn('does not give BlazarFilter.', found['problem'])
+        for given in 'blazarnova.BlazarFilter', 'site.all_filters':
+            self.assertEqual([], findings(f'available_filters = {given}'))
+
+    def test_novas_filters_need_their_line_beside_ours(self):
+        line = 'available_filters = nova.scheduler.filters.all_filters'
+        (found,) = self.doctor(base.nova_conf().replace(line, ''))
+        self.assertEqual(f'Add the line {line}.', found['remedy'])
+        self.assertEqual(
+            {each.__name__ for each in nova_filters.all_filters()},
+            files.NOVA_FILTERS,
+        )
+
+    def test_a_policy_that_an_upgrade_would_lose(self):
+        safe = self.folder / 'safe.yaml'
+        safe.write_text('projects: {}')
+        venv = self.folder / 'nova-31.0.0'
+        (venv / 'etc/nova').mkdir(parents=True)
+        self.folder /= 'nova'
+        self.folder.symlink_to(venv / 'etc/nova')
+        policy = self.folder / 'clr-policy.yaml'
+        policy.write_text('projects: {}')
+        self.assertEqual([], self.doctor(base.nova_conf()))
+
+        (venv / 'pyvenv.cfg').touch()
+        (found,) = self.doctor(base.nova_conf())
+        self.assertEqual('policy-place', found['check'])
+        self.assertIn(str(venv), found['problem'])
+        self.assertEqual([], self.doctor(base.nova_conf(policy_file=safe)))
+        policy.unlink()
+        self.assertEqual([], self.doctor(base.nova_conf()))
+        policy.symlink_to(safe)
+        self.assertEqual([found], self.doctor(base.nova_conf()))
 
     def test_domains_need_keystone(self):
         (found,) = self.doctor(base.nova_conf(tenant='domain'))
