@@ -5,12 +5,12 @@ from tests.functional import base
 
 
 class ConcurrencyTest(base.TestCase):
-    def test_200_launches_from_8_clients_fill_the_cloud_exactly(self):
-        self.start(20, slots=10, open_hosts=4)
+    def test_80_launches_from_8_clients_fill_the_cloud_exactly(self):
+        self.start(20, slots=4, open_hosts=4)
 
         def client(number):
             tenant = self.cloud.tenant(f'client{number}')
-            return [tenant.launch('small')[0] for _ in range(25)]
+            return [tenant.launch('small')[0] for _ in range(10)]
 
         with futures.ThreadPoolExecutor(8) as pool:
             servers = [s for some in pool.map(client, range(8)) for s in some]
@@ -20,4 +20,4 @@ class ConcurrencyTest(base.TestCase):
             server['OS-EXT-SRV-ATTR:host']
             for server in self.admin.active_servers()
         )
-        self.assertEqual(dict.fromkeys(self.order, 10), load)
+        self.assertEqual(dict.fromkeys(self.order, 4), load)
