@@ -10,10 +10,12 @@ from nova.scheduler import host_manager
 from oslo_config import cfg
 
 from clr_scheduler import conf
+from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import label_filter
 from clr_scheduler.nova_adapter import placer
+from clr_scheduler.nova_adapter import shadow
 
 conf.register_opts(cfg.CONF)
 
@@ -24,7 +26,15 @@ class SecurityLabelFilter(filters.BaseHostFilter):  # type: ignore[misc]
     RUN_ON_REBUILD = True
 
     def __init__(self) -> None:
-        self._labels = label_filter.LabelFilter(cfg.CONF)
+        if options.is_shadow(cfg.CONF, 'label_mode'):
+            self._filter = shadow.Shadow(
+                cfg.CONF,
+                'label_mode',
+                lambda: label_filter.LabelFilter(cfg.CONF).foresee,
+            ).watch
+        else:
+            startup.check(cfg.CONF)
+            self._filter = label_filter.LabelFilter(cfg.CONF).admit
         if startup.FILTER not in cfg.CONF.filter_scheduler.enabled_filters:
             candidate_limit.warn_if_fleet_exceeds(cfg.CONF)
 
@@ -34,7 +44,7 @@ class SecurityLabelFilter(filters.BaseHostFilter):  # type: ignore[misc]
         spec_obj: objects.RequestSpec,
     ) -> list[host_manager.HostState]:
         """Return the hosts that the request's next instance may use."""
-        return self._labels.admit(list(filter_obj_list), spec_obj)
+        return self._filter(list(filter_obj_list), spec_obj)
 
     def host_passes(
         self, host_state: host_manager.HostState, spec_obj: objects.RequestSpec
@@ -54,7 +64,14 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
     RUN_ON_REBUILD = True
 
     def __init__(self) -> None:
-        self.placer = placer.Placer(cfg.CONF)
+        if options.is_shadow(cfg.CONF, 'mode'):
+            self._filter = shadow.Shadow(
+                cfg.CONF, 'mode', lambda: placer.Placer(cfg.CONF).foresee
+            ).watch
+        else:
+            startup.check(cfg.CONF)
+            self.placer = placer.Placer(cfg.CONF)
+            self._filter = self.placer.shortlist
         candidate_limit.warn_if_fleet_exceeds(cfg.CONF)
 
     def filter_all(
@@ -63,7 +80,7 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
         spec_obj: objects.RequestSpec,
     ) -> list[host_manager.HostState]:
         """Return the hosts that the request may need, best first."""
-        return self.placer.shortlist(list(filter_obj_list), spec_obj)
+        return self._filter(list(filter_obj_list), spec_obj)
 
 
 def all_filters() -> list[type[filters.BaseHostFilter]]:

@@ -13,6 +13,7 @@ from clr_scheduler import conf
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import placer
+from clr_scheduler.nova_adapter import shadow
 
 conf.register_opts(cfg.CONF)
 
@@ -21,8 +22,12 @@ class OpenServerWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
     """Put the hosts in the order that OpenServerFilter drew."""
 
     def __init__(self) -> None:
-        startup.check(cfg.CONF)
-        self._settings = options.settings(cfg.CONF)
+        self._settings = None
+        if not options.is_shadow(cfg.CONF, 'mode'):
+            startup.check(cfg.CONF)
+            self._settings = options.settings(cfg.CONF)
+        elif startup.FILTER not in cfg.CONF.filter_scheduler.enabled_filters:
+            shadow.report_problems(cfg.CONF)
 
     def weight_multiplier(self, host_state: host_manager.HostState) -> float:
         """Return a factor that outweighs every other weigher."""
@@ -35,7 +40,9 @@ class OpenServerWeigher(weights.BaseHostWeigher):  # type: ignore[misc]
         weighed_obj_list: Sequence[weights.WeighedHost],
         weight_properties: objects.RequestSpec,
     ) -> list[int]:
-        """Give each host minus its place in the ranking."""
+        """Give each host minus its place in the ranking, or 0 in shadow."""
+        if self._settings is None:
+            return [0] * len(weighed_obj_list)
         hosts = [weighed.obj for weighed in weighed_obj_list]
         return [
             -place

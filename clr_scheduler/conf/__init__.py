@@ -17,6 +17,34 @@ restart nova-scheduler after a change.
 )
 
 OPTS: list[cfg.Opt] = [
+    cfg.Opt(
+        'mode',
+        type=types.String(
+            choices=[
+                ('enforce', 'The plugin chooses the host.'),
+                (
+                    'shadow',
+                    'Nova places as it does without the plugin, which only '
+                    'logs what it would have drawn or refused.',
+                ),
+            ],
+            ignore_case=True,
+        ),
+        default='enforce',
+        help='Whether placement acts. Labels follow label_mode instead.',
+    ),
+    cfg.Opt(
+        'label_mode',
+        type=types.String(
+            choices=[
+                ('enforce', 'Labels and task filters rule out hosts.'),
+                ('shadow', 'They only log what they would have ruled out.'),
+            ],
+            ignore_case=True,
+        ),
+        default='enforce',
+        help='Whether SecurityLabelFilter acts, if it is enabled.',
+    ),
     cfg.IntOpt(
         'open_hosts',
         default=_DEFAULTS.open_hosts,

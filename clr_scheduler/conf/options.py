@@ -19,6 +19,8 @@ KEY_AGGREGATE = 'clr-scheduler-key'
 
 _SECTION = clr_conf.GROUP.name
 _REMEDIES = {
+    'mode': 'Set it to enforce or shadow.',
+    'label_mode': 'Set it to enforce or shadow.',
     'open_hosts': 'Set it to a whole number, 2 or more.',
     'draw': 'Set it to sharded or uniform.',
     'hosts_per_project': 'Set it to a whole number, 1 or more.',
@@ -56,6 +58,11 @@ def settings(conf: cfg.ConfigOpts) -> placement.Settings:
         or placement.Settings.concurrent_builds,
         largest_flavor=placement.vector(largest) if largest else None,
     )
+
+
+def is_shadow(conf: cfg.ConfigOpts, name: str) -> bool:
+    """Return whether ``mode`` or ``label_mode`` says shadow."""
+    return _is_valid(conf, name) and conf[_SECTION][name].lower() == 'shadow'
 
 
 def policy_path(conf: cfg.ConfigOpts) -> pathlib.Path:

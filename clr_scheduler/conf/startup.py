@@ -20,11 +20,32 @@ AIMING_FILTERS = (
 
 
 def check(conf: cfg.ConfigOpts) -> None:
-    """Raise one error that names every line to change."""
-    # The label filter works alone, and then promises nothing of placement.
-    found = list(placement_problems(conf)) if wants_placement(conf) else []
+    """Raise one error that names every line to change.
+
+    Call it for a part that enforces. One in shadow only logs its problems.
+    """
+    found = list(placement_problems(conf)) if enforces_placement(conf) else []
     if found := found + list(options.problems(conf)):
         raise exception.InvalidConfiguration(found)
+
+
+def problems(conf: cfg.ConfigOpts) -> Iterator[str]:
+    """Yield all that would stop a scheduler that enforces these settings."""
+    # The label filter works alone, and then promises nothing of placement.
+    if wants_placement(conf):
+        yield from placement_problems(conf)
+    yield from options.problems(conf)
+
+
+def enforces_placement(conf: cfg.ConfigOpts) -> bool:
+    """Return whether placement is on, and not in shadow."""
+    return wants_placement(conf) and not options.is_shadow(conf, 'mode')
+
+
+def enforces_labels(conf: cfg.ConfigOpts) -> bool:
+    """Return whether the label filter is enabled, and not in shadow."""
+    enabled = LABEL_FILTER in conf.filter_scheduler.enabled_filters
+    return enabled and not options.is_shadow(conf, 'label_mode')
 
 
 def wants_placement(conf: cfg.ConfigOpts) -> bool:

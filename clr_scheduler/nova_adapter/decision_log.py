@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from collections.abc import Sequence
 import itertools
+from typing import NamedTuple
 
 from nova import objects
 from nova.scheduler import host_manager
@@ -17,6 +18,15 @@ from clr_scheduler.nova_adapter import throttle
 LOG = logging.getLogger(__name__)
 
 _REASONS_SHOWN = 8
+
+
+class Verdict(NamedTuple):
+    """What enforcing would have done with an instance."""
+
+    #: The words after "Would" in the log.
+    action: str
+    host: host_manager.HostState | None = None
+    reason: str = ''
 
 
 class DecisionLog:

@@ -17,7 +17,6 @@ from oslo_log import log as logging
 
 from clr_scheduler import placement
 from clr_scheduler.common import exception
-from clr_scheduler.conf import startup
 from clr_scheduler.labels import admission
 from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
@@ -60,7 +59,9 @@ class _Case:
 class State:
     """What the label filter keeps between its passes for one request."""
 
-    def __init__(self) -> None:
+    def __init__(self, acts: bool = True) -> None:
+        #: False in shadow, where it must neither steer nor hold up a request.
+        self.acts = acts
         self.case: _Case | None = None
         #: The instance for which it last found hosts.
         self.admitted: str | None = None
@@ -115,13 +116,13 @@ class State:
 
 
 OF = per_request.PerRequest(State)
+_IN_SHADOW = per_request.PerRequest(lambda: State(acts=False))
 
 
 class LabelFilter:
     """Admits or refuses hosts. It holds nothing of any one request."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        startup.check(conf)
         self._source = policy_source.for_labels(conf)
         self._turns = turns.Queue()
         self._candidates = candidate_limit.Watch(conf)
@@ -136,20 +137,11 @@ class LabelFilter:
         self, hosts: HostStates, spec: objects.RequestSpec
     ) -> HostStates:
         """Return the hosts that may take the request's next instance."""
-        state, passed = OF[spec], []
-        if not state.in_pieces:
-            state.ruled_out.clear()
-        try:
-            case = state.case = state.case or self._open_case(spec)
-            passed = self._judge(hosts, spec, case)
-        except exception.Refused as reason:
-            state.refusal, state.refuses_any_host = str(reason), True
-        else:
-            state.refusal = None if passed else _no_host(case, state.ruled_out)
-
-        if passed:
+        state = OF[spec]
+        if passed := self._pass(hosts, spec, state):
             state.admitted = spec.instance_uuid
-            case.turn.offer(passed)
+            if state.case:
+                state.case.turn.offer(passed)
             if state.ruled_out and LOG.isEnabledFor(logging.DEBUG):
                 LOG.debug(
                     'Ruled out: %s', decision_log.summary(state.ruled_out)
@@ -160,7 +152,37 @@ class LabelFilter:
                 state.case.turn.end()
         return passed
 
-    def _open_case(self, spec: objects.RequestSpec) -> _Case:
+    def foresee(
+        self, hosts: HostStates, spec: objects.RequestSpec
+    ) -> decision_log.Verdict | None:
+        """Say which hosts the next instance would be kept off."""
+        state = _IN_SHADOW[spec]
+        if not hosts or state.admitted == spec.instance_uuid:
+            return None
+        state.admitted = spec.instance_uuid
+        if not self._pass(hosts, spec, state):
+            return decision_log.Verdict('refuse', reason=state.refusal or '')
+        if not state.ruled_out:
+            return decision_log.Verdict('pass every host for')
+        reason = decision_log.summary(state.ruled_out)
+        return decision_log.Verdict('rule out hosts for', reason=reason)
+
+    def _pass(
+        self, hosts: HostStates, spec: objects.RequestSpec, state: State
+    ) -> HostStates:
+        """Return the hosts that pass, and note why the others do not."""
+        if not state.in_pieces:
+            state.ruled_out.clear()
+        try:
+            case = state.case = state.case or self._open_case(spec, state.acts)
+            passed = self._judge(hosts, spec, case, state)
+        except exception.Refused as reason:
+            state.refusal, state.refuses_any_host = str(reason), True
+            return []
+        state.refusal = None if passed else _no_host(case, state.ruled_out)
+        return passed
+
+    def _open_case(self, spec: objects.RequestSpec, acts: bool) -> _Case:
         policy = self._source.hierarchy.policy_for(spec, self._source.policy())
         label = _instance_label(policy, spec)
         request = convert.to_request(spec, alternates=0)
@@ -171,8 +193,8 @@ class LabelFilter:
             request.count,
             convert.is_move(spec),
         )
-        preferences.OF[spec].expected = bool(task.tier) or any(
-            each.scores for each in policy.filters
+        preferences.OF[spec].expected = acts and (
+            bool(task.tier) or any(each.scores for each in policy.filters)
         )
         turn, given = turns.Turn(spec, request.count), summaries.OF[spec]
 
@@ -183,7 +205,8 @@ class LabelFilter:
             # bare-metal flavor takes a whole node, and asks for no memory.
             if given or not (databases.configured() and task.memory_mb):
                 return given
-            self._turns.take(turn)
+            if acts:
+                self._turns.take(turn)
             return allocations.fresh_summaries([host.uuid for host in hosts])
 
         reader = host_usage.Reader(
@@ -196,7 +219,11 @@ class LabelFilter:
         )
 
     def _judge(
-        self, hosts: HostStates, spec: objects.RequestSpec, case: _Case
+        self,
+        hosts: HostStates,
+        spec: objects.RequestSpec,
+        case: _Case,
+        state: State,
     ) -> HostStates:
         self._candidates.observe(hosts)
         if new := [host for host in hosts if host not in case.members]:
@@ -214,7 +241,7 @@ class LabelFilter:
             case.group_sizes,
         )
 
-        ruled_out = OF[spec].ruled_out
+        ruled_out = state.ruled_out
         for row, reason in result.vetoes.items():
             ruled_out[reason].append(hosts[row])
         for reason in result.unreadable:
@@ -223,7 +250,7 @@ class LabelFilter:
             )
         for reason in result.errors:
             self._warn_failed(host=ruled_out[reason][0].host, reason=reason)
-        if filtering or result.reserved:
+        if state.acts and (filtering or result.reserved):
             preferences.OF[spec].by_host |= {
                 hosts[row]: result.preference(row) for row in result.scores
             }

@@ -13,7 +13,6 @@ from oslo_config import cfg
 
 from clr_scheduler import placement
 from clr_scheduler.common import exception
-from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import census
@@ -36,7 +35,6 @@ class Placer:
     """Makes the decisions. It holds nothing of any one request."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        startup.check(conf)
         self._conf = conf
         self._census = census.Census(conf)
         self._promises = promises.for_new_scheduler()
@@ -73,16 +71,48 @@ class Placer:
         if not hosts or convert.is_rebuild(spec):
             return hosts
         try:
-            state = self.begin(spec)
-            state.advance()
-            state.occupancy.add_hosts(hosts)
-            state.reservations.forget_reported()
-            state.conditions.survey([host.uuid for host in hosts], spec)
+            state = self._prepare(hosts, spec)
             state.unweighed = self._decide(hosts, spec, state)
         except exception.Refused as reason:
             decision_log.refusal(spec, str(reason))
             return []
         return state.unweighed
+
+    def foresee(
+        self, hosts: HostStates, spec: objects.RequestSpec
+    ) -> decision_log.Verdict | None:
+        """Say where the next instance would go. It holds and bars no host."""
+        if not hosts or convert.is_rebuild(spec):
+            return None
+        try:
+            state = self._prepare(hosts, spec)
+            if spec.instance_uuid == state.instance:
+                return None
+            # Nova does not claim in our order, so no host was passed over.
+            state.refused.clear()
+            state.record(spec.instance_uuid, hosts)
+            _, ranking = self._rank(
+                hosts, spec, _request(hosts, spec, state), state, False
+            )
+        except exception.Refused as reason:
+            return decision_log.Verdict('refuse', reason=str(reason))
+        if not len(ranking.rows):
+            why = decision_log.why(ranking, hosts)
+            return decision_log.Verdict('refuse', reason=why)
+        return decision_log.Verdict(
+            'spill onto' if _spills(ranking) else 'draw',
+            hosts[ranking.rows[0]],
+        )
+
+    def _prepare(
+        self, hosts: HostStates, spec: objects.RequestSpec
+    ) -> batch.Batch:
+        state = self.begin(spec)
+        state.advance()
+        state.occupancy.add_hosts(hosts)
+        state.reservations.forget_reported()
+        state.conditions.survey([host.uuid for host in hosts], spec)
+        return state
 
     def _decide(
         self, hosts: HostStates, spec: objects.RequestSpec, state: batch.Batch
@@ -90,10 +120,7 @@ class Placer:
         # After a batch, Nova ranks for its last instance again, only to pick
         # alternates.
         claiming = spec.instance_uuid != state.instance
-        request = dataclasses.replace(
-            state.request,
-            is_hoarding=hoard.test(state, hosts, convert.group_members(spec)),
-        )
+        request = _request(hosts, spec, state)
         if claiming:
             state.reservations.begin(spec.instance_uuid)
         columns, ranking = self._rank(hosts, spec, request, state, claiming)
@@ -101,7 +128,7 @@ class Placer:
             if claiming and not state.look_further:
                 decision_log.refusal(spec, decision_log.why(ranking, hosts))
             return []
-        spills = (ranking.step(ranking.rows[0]) or 0) >= placement.Step.MIXED
+        spills = _spills(ranking)
         if claiming and spills and state.look_further:
             return []
         if state.instance is None:
@@ -187,6 +214,17 @@ def _draw_among_nodes(
     return [
         hosts[row] for row in placement.rank(columns, request, uniform).rows
     ]
+
+
+def _request(
+    hosts: HostStates, spec: objects.RequestSpec, state: batch.Batch
+) -> placement.Request:
+    is_hoarding = hoard.test(state, hosts, convert.group_members(spec))
+    return dataclasses.replace(state.request, is_hoarding=is_hoarding)
+
+
+def _spills(ranking: placement.Ranking) -> bool:
+    return (ranking.step(ranking.rows[0]) or 0) >= placement.Step.MIXED
 
 
 def _step(

@@ -70,7 +70,7 @@ def for_labels(conf: cfg.ConfigOpts) -> Source:
 
 def for_placement(conf: cfg.ConfigOpts) -> Source:
     """Share the label filter's policy, or else follow an optional file."""
-    if startup.LABEL_FILTER in conf.filter_scheduler.enabled_filters:
+    if startup.enforces_labels(conf):
         return _OF_LABEL_FILTER.get(id(conf)) or _load(conf)
     name = conf.clr_scheduler.policy_file
     beside = pathlib.Path(*conf.config_file[:1]).parent

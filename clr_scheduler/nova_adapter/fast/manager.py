@@ -21,7 +21,9 @@ from nova.scheduler import host_manager
 from nova.scheduler import manager
 from oslo_config import cfg
 
+from clr_scheduler import conf
 from clr_scheduler.common import exception
+from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import convert
@@ -83,6 +85,13 @@ def _check_nova() -> None:
 
 class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
     """Nova's manager, which builds only the HostStates that it needs."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        """Give Nova's own manager in shadow, where Nova does the placing."""
+        conf.register_opts(CONF)
+        if options.is_shadow(CONF, 'mode'):
+            return manager.SchedulerManager(*args, **kwargs)
+        return super().__new__(cls)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         _check_nova()

@@ -153,8 +153,11 @@ class EmbeddedCloud(fixtures.Fixture):
             **fields,
         ).create()
 
-    def restart_scheduler(self, nova_conf: str) -> None:
+    def restart_scheduler(
+        self, nova_conf: str, fast: bool | None = None
+    ) -> None:
         """Start the scheduler afresh on the text of a nova.conf."""
+        self._fast = self._fast if fast is None else fast
         if self.scheduler is not None:
             self.scheduler.stop()
             self.scheduler = None

@@ -32,7 +32,10 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
         self.vcpus = machine.vcpus
         self.memory_mb = machine.memory_mb
         self.local_gb = machine.disk_gb
+        #: Builds fail, and Nova tries an alternate.
         self.broken = False
+        #: Builds fail for good, as when a VIF can't be plugged.
+        self.aborts = False
         self._node_count = nodes
         super().__init__(virtapi)
 
@@ -72,7 +75,9 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]
         self.destroy(context, instance, network_info=None)
 
     def spawn(self, *args: Any, **kwargs: Any) -> None:
-        """Start a guest, or fail if ``broken`` is set."""
+        """Start a guest, or fail if ``broken`` or ``aborts`` is set."""
+        if self.aborts:
+            raise exception.VirtualInterfaceCreateException()
         if self.broken:
             raise exception.ComputeResourcesUnavailable(reason='broken host')
         super().spawn(*args, **kwargs)

@@ -180,3 +180,34 @@ class OptionsTest(nova_objects.TestCase):
         for opt in conf.OPTS:
             self.assertIn(f'#{opt.name} =', sample)
             self.assertIn(f'| `{opt.name}` |', manual)
+
+
+class ShadowTest(nova_objects.TestCase):
+    def test_what_enforcing_refuses_is_only_reported(self):
+        hosts = [nova_objects.host(n, used=(9 - n, 0, 0)) for n in range(4)]
+        for extra, word, logs in (
+            (filters('OpenServerFilter,SameHostFilter'), 'SameHost', True),
+            ('[filter_scheduler]\nhost_subset_size = 2', 'subset', True),
+            ('open_host = 8', 'Change it to open_hosts', True),
+            ('open_hosts = many', 'open_hosts is invalid', False),
+            ('tenant = domain', 'needs Keystone', False),
+            (filters('ComputeFilter'), 'lacks OpenServerFilter', False),
+        ):
+            self.log = self.useFixture(fixtures.FakeLogger('clr_scheduler'))
+            scheduler = self.scheduler(extra, mode='shadow')
+            ranked = scheduler.rank(hosts, nova_objects.spec())
+            self.assertEqual([1, 0], ranked[2:])
+            self.assertIn(word, self.log.output)
+            self.assertEqual(logs, bool(self.lines('Would')), extra)
+
+    def test_labels_in_shadow_start_on_a_broken_policy(self):
+        scheduler = self.labelled('projects: [', label_mode='shadow')
+        hosts = [nova_objects.host(0)]
+        self.assertEqual([0], scheduler.rank(hosts, nova_objects.spec()))
+        self.assertTrue(self.lines('label_mode = shadow will log nothing'))
+
+    def test_a_mistyped_mode_stops_the_scheduler(self):
+        for line in 'mode = shadows', 'mod = shadow', 'mode =':
+            self.assertRaises(
+                exception.InvalidConfiguration, self.scheduler, line
+            )

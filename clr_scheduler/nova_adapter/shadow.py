@@ -1,0 +1,82 @@
+"""Run placement or labels for their log lines alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nova import objects
+from nova.scheduler import host_manager
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from clr_scheduler.common import shared_value
+from clr_scheduler.conf import startup
+from clr_scheduler.nova_adapter import decision_log
+from clr_scheduler.nova_adapter import throttle
+
+LOG = logging.getLogger(__name__)
+
+HostStates = list[host_manager.HostState]
+#: Says what enforcing would do with a request's next instance, if anything.
+Judge = Callable[
+    [HostStates, objects.RequestSpec], decision_log.Verdict | None
+]
+
+
+def report_problems(conf: cfg.ConfigOpts) -> None:
+    """Log each setting that would stop the scheduler if it enforced."""
+    for problem in startup.problems(conf):
+        LOG.warning('Enforcing would not start: %s', problem)
+
+
+class Shadow:
+    """Passes every host, whatever goes wrong. Make it before the fork."""
+
+    def __init__(
+        self, conf: cfg.ConfigOpts, option: str, make: Callable[[], Judge]
+    ) -> None:
+        self._option = option
+        self._warn_failed = throttle.ThrottledWarning(
+            __name__,
+            '%(option)s = shadow passed over instance=%(instance)s: %(error)r',
+        )
+        self._judge: Judge | None = None
+        LOG.warning(
+            '[clr_scheduler] %s = shadow only logs, and protects no one.',
+            option,
+        )
+        try:
+            report_problems(conf)
+            self._counts = shared_value.SharedJson({})
+            self._judge = make()
+        except Exception as error:
+            LOG.warning('%s = shadow will log nothing: %s', option, error)
+
+    def watch(
+        self, hosts: HostStates, spec: objects.RequestSpec
+    ) -> HostStates:
+        """Log what enforcing would do, and return the hosts as they came."""
+        try:
+            if self._judge and (verdict := self._judge(list(hosts), spec)):
+                self._log(verdict, spec)
+        except Exception as error:
+            self._warn_failed(
+                option=self._option, instance=spec.instance_uuid, error=error
+            )
+        return hosts
+
+    def _log(
+        self, verdict: decision_log.Verdict, spec: objects.RequestSpec
+    ) -> None:
+        with self._counts.editing() as counts:
+            counts[verdict.action] = counts.get(verdict.action, 0) + 1
+        LOG.info(
+            'Would %s %sinstance=%s project=%s count=%d of=%d%s',
+            verdict.action,
+            f'host={verdict.host.host} node={verdict.host.nodename} for '
+            if verdict.host
+            else '',
+            *(spec.instance_uuid, spec.project_id),
+            *(counts[verdict.action], sum(counts.values())),
+            f': {verdict.reason}' if verdict.reason else '',
+        )
