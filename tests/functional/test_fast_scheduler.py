@@ -2,6 +2,7 @@
 
 from concurrent import futures
 import contextlib
+import json
 import random
 import threading
 import uuid
@@ -12,6 +13,7 @@ from nova import exception as nova_exception
 from nova import objects
 from nova.db.api import api as api_db
 from nova.db.main import api as db
+from nova.db.main import models
 from nova.scheduler import manager
 import oslo_messaging
 from placement import db_api as placement_db
@@ -38,6 +40,19 @@ FILTERS = [
     [{'name': 'veto', 'expression': 'host.instances % 3 == 0'}],
     [{'name': 'score', 'expression': 'host.name.endsWith("7") ? 2 : 1'}],
 ]
+PCI_POOLS = json.dumps(
+    objects.PciDevicePoolList(
+        objects=[
+            objects.PciDevicePool(
+                vendor_id='10de',
+                product_id='20b5',
+                numa_node=0,
+                tags={},
+                count=4,
+            )
+        ]
+    ).obj_to_primitive()
+)
 
 
 class FleetTestCase(base.TestCase):
@@ -53,6 +68,22 @@ class FleetTestCase(base.TestCase):
             main,
             api_db.get_engine(),
             placement_db.get_placement_engine(),
+        )
+
+    def nodes(self, statement):
+        admin = context.get_admin_context()
+        cell = objects.CellMappingList.get_all(admin)[1]
+        with (
+            context.target_cell(admin, cell) as targeted,
+            db.get_engine(context=targeted).begin() as connection,
+        ):
+            result = connection.execute(statement)
+            return result.all() if result.returns_rows else None
+
+    def change(self, names, **values):
+        table = models.ComputeNode.__table__
+        self.nodes(
+            table.update().where(table.c.host.in_(names)).values(values)
         )
 
     def select(self, scheduler, spec, instances=None):
@@ -139,6 +170,13 @@ class DifferentialTest(FleetTestCase):
         ]
         self.write(hosts, numa=rng.random() < 0.5)
         self.names = [host.name for host in hosts]
+        for values in (
+            {'hypervisor_version': 9000000},
+            {'pci_stats': PCI_POOLS},
+            {'stats': json.dumps({'failed_builds': '1'})},
+        ):
+            some = [h.name for h in hosts if rng.random() < 0.3]
+            self.change(some * rng.randrange(2), **values)
         admin = context.get_admin_context()
         cell = objects.CellMappingList.get_all(admin)[1]
         with context.target_cell(admin, cell) as targeted:

@@ -7,8 +7,6 @@ import threading
 
 import fixtures
 from nova import context
-from nova import objects
-from nova.db.main import api as db
 from nova.db.main import models
 from nova.scheduler import manager
 from placement import db_api as placement_db
@@ -191,22 +189,6 @@ class FleetTest(test_fast_scheduler.FleetTestCase):
             )
             yield name
 
-    def nodes(self, statement):
-        admin = context.get_admin_context()
-        cell = objects.CellMappingList.get_all(admin)[1]
-        with (
-            context.target_cell(admin, cell) as targeted,
-            db.get_engine(context=targeted).begin() as connection,
-        ):
-            result = connection.execute(statement)
-            return result.all() if result.returns_rows else None
-
-    def change(self, names, **values):
-        table = models.ComputeNode.__table__
-        self.nodes(
-            table.update().where(table.c.host.in_(names)).values(values)
-        )
-
     def claim(self, count=1, size=fleet.INSTANCE, project='p', **fields):
         """Schedule and keep the claims. Returns the hosts."""
         chosen = self.scheduler.select_destinations(
@@ -283,13 +265,10 @@ class FleetTest(test_fast_scheduler.FleetTestCase):
             )
 
     def test_hosts_with_pci_devices_open_last(self):
-        pool = objects.PciDevicePool(
-            vendor_id='10de', product_id='20b5', numa_node=0, tags={}, count=4
-        )
-        pools = objects.PciDevicePoolList(objects=[pool]).obj_to_primitive()
         for name in self.each(self.empty(8)):
             self.change(
-                [f'host{n}' for n in range(6)], pci_stats=json.dumps(pools)
+                [f'host{n}' for n in range(6)],
+                pci_stats=test_fast_scheduler.PCI_POOLS,
             )
             self.assertEqual({'host6', 'host7'}, set(self.place(4)), name)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.placement import Step
+from clr_scheduler.placement import model
 from clr_scheduler.placement import tenants
 from tests import base
 
@@ -115,6 +116,9 @@ class Cloud:
         self.unmixed = self.fits & np.isin(
             self.hosts.shard, [tenants.EMPTY, self.request.shard]
         )
+        self.allowed = self.unmixed & (
+            (self.request.group != 'anti-affinity') | (self.hosts.members == 0)
+        )
 
     def rank(self, **changes):
         request = dataclasses.replace(self.request, **changes)
@@ -129,10 +133,31 @@ class PropertyTest(base.TestCase):
     def test_nothing_spills_while_the_shard_has_room_or_a_host_is_empty(self):
         tried = 0
         for cloud in self.clouds():
-            if cloud.unmixed.any():
+            if cloud.allowed.any():
                 tried += 1
                 self.assertTrue(cloud.unmixed[cloud.rank().open_rows].all())
         self.assertGreater(tried, 1000)
+
+    def test_no_soft_rule_spills_or_drops_a_host(self):
+        rng, tried = np.random.default_rng(17), 0
+        for cloud in self.clouds(600):
+            count, before = len(cloud.hosts), cloud.rank().rows
+            weights = rng.random(count)
+            cloud.hosts = dataclasses.replace(
+                cloud.hosts,
+                weigh=weights.take,
+                health=rng.integers(0, model.Health.BROKEN, count),
+                builds=rng.integers(0, 20, count),
+                cores=rng.integers(1, 17, count),
+                devices=rng.integers(0, 3, count),
+                growth=rng.integers(0, 9, (count, 4)).astype(float),
+            )
+            ranking = cloud.rank(ahead=int(rng.integers(9)))
+            self.assertCountEqual(before, ranking.rows)
+            if cloud.allowed.any():
+                tried += 1
+                self.assertTrue(cloud.unmixed[ranking.open_rows].all())
+        self.assertGreater(tried, 400)
 
     def test_only_the_three_rules_refuse_a_host(self):
         seen = collections.Counter()

@@ -1,0 +1,136 @@
+"""What tenants get beside stock Nova, over many launches on HostStates."""
+
+import collections
+import random
+
+from clr_scheduler.nova_adapter import promises
+from tests.unit import nova_objects
+
+STOCK = (
+    '[filter_scheduler]\n'
+    'enabled_filters = ServerGroupAffinityFilter\n'
+    'weight_classes = nova.scheduler.weights.all_weighers'
+)
+
+
+class Cloud:
+    """Hosts that report an instance at once, and a failure one claim late."""
+
+    def __init__(self, scheduler, count, cores=64, ratio=1.0):
+        self.scheduler, self.room = scheduler, cores * ratio
+        self.hosts = [
+            nova_objects.host(n, (cores, 2**20, 9999), ratios=(ratio, 1, 1))
+            for n in range(count)
+        ]
+        self.aborting, self.failures = set(), collections.Counter()
+
+    def launch(self, project, vcpus=1, **fields):
+        """Return the host, or None if it was refused or its build failed."""
+        spec = nova_objects.spec((vcpus, 1, 1), project, **fields)
+        offered = [h for h in self.hosts if h.vcpus_used + vcpus <= self.room]
+        if not (ranked := self.scheduler.rank(offered, spec)):
+            return None
+        host = self.hosts[number := ranked[0]]
+        host.failed_builds = self.failures[number]
+        if number in self.aborting:
+            self.failures[number] += 1
+            return None
+        host.vcpus_used += vcpus
+        host.num_instances += 1
+        key = f'num_proj_{project}'
+        host.stats = {
+            **host.stats,
+            'num_instances': host.num_instances,
+            key: int(host.stats.get(key, 0)) + 1,
+        }
+        return number
+
+
+class HarmTest(nova_objects.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.patch(promises, 'CLAIM_SECONDS', 0)
+
+    def ours(self, extra='', **options):
+        few = '[filter_scheduler]\nenabled_filters = '
+        few += 'ServerGroupAffinityFilter,OpenServerFilter\n'
+        return self.scheduler(few + extra, secret='key', **options)
+
+    def test_three_aborting_hosts_of_100_fail_under_2_percent(self):
+        for extra in STOCK, '':
+            # The worst three are those that the project would open first.
+            cloud = Cloud(self.ours(extra), 100)
+            first = self.ours(extra).rank(cloud.hosts, nova_objects.spec())
+            cloud.aborting = set(first[:3])
+            hosts = [cloud.launch('project') for _ in range(600)]
+            self.assertIn(hosts.count(None), range(3, 12))
+
+    def test_a_broken_host_does_not_take_every_spill(self):
+        cloud = Cloud(self.ours(), 5)
+        for number in range(4):
+            cloud.hosts[number].num_instances = 1
+            cloud.hosts[number].stats = {'num_instances': 1}
+        cloud.aborting = {4}
+        hosts = [cloud.launch(f'p{n}') for n in range(20)]
+        self.assertEqual([None] * 3, hosts[:3])
+        self.assertNotIn(None, hosts[3:])
+        self.assertEqual(1, len(self.lines('failed the builds of two')))
+
+    def test_builds_that_he_fails_take_a_tenant_to_no_other_shard(self):
+        cloud = Cloud(self.ours(), 4)
+        victim = cloud.launch('victim')
+        cloud.aborting = set(range(4))
+        for _ in range(40):
+            cloud.launch('attacker')
+        self.assertCountEqual({0, 1, 2, 3} - {victim}, +cloud.failures)
+        cloud.aborting = set()
+        self.assertNotEqual(victim, cloud.launch('bystander'))
+        self.assertEqual([], self.lines('Spill'))
+
+    def test_groups_can_add_a_member_at_42_percent_full(self):
+        for extra in STOCK, '':
+            rng, cloud = random.Random(17), Cloud(self.ours(extra), 100, 32)
+            groups = []
+            while sum(h.vcpus_used for h in cloud.hosts) < 0.42 * 3200:
+                project, size = (
+                    f'p{rng.randrange(60)}',
+                    rng.choice([1, 2, 4, 8]),
+                )
+                group = None
+                if rng.random() < 0.15:
+                    groups.append(
+                        (project, size, nova_objects.group('affinity'))
+                    )
+                    group = groups[-1][2]
+                host = cloud.launch(project, size, instance_group=group)
+                if group:
+                    group.hosts = [str(host)]
+            added = [
+                cloud.launch(project, size, instance_group=group)
+                for project, size, group in groups
+            ]
+            self.assertGreater(len(added), 40)
+            self.assertLess(added.count(None), 0.05 * len(added))
+
+    def test_a_weigher_that_spreads_uses_up_no_empty_hosts(self):
+        weighers = (
+            'weight_classes = tests.operators.IdleWeigher,'
+            'clr_scheduler.weights.OpenServerWeigher'
+        )
+        cloud = Cloud(self.ours(weighers), 60)
+        hosts = {cloud.launch('project') for _ in range(40)}
+        self.assertIn(len(hosts), (10, 11))
+        # It has not been made a hoarder, who would be refused this.
+        self.assertIsNotNone(cloud.launch('project', 64))
+
+        for number in range(300):
+            cloud.launch(f'p{number % 50}')
+        empty = [host for host in cloud.hosts if not host.num_instances]
+        # Past a quarter, only a shard that has no host yet takes one.
+        self.assertGreater(len(empty), 5)
+        self.assertEqual([], self.lines('Spill'))
+
+    def test_a_large_tenant_at_cpu_ratio_16_is_no_hoarder(self):
+        cloud = Cloud(self.ours(), 40, cores=8, ratio=16.0)
+        hosts = [cloud.launch('project', 4) for _ in range(100)]
+        self.assertEqual(4, max(collections.Counter(hosts).values()))
