@@ -17,6 +17,7 @@ from nova.db.main import models
 from nova.scheduler import manager
 import oslo_messaging
 from placement import db_api as placement_db
+import sqlalchemy
 
 from clr_scheduler import placement
 from clr_scheduler.common import exception
@@ -170,10 +171,11 @@ class DifferentialTest(FleetTestCase):
         ]
         self.write(hosts, numa=rng.random() < 0.5)
         self.names = [host.name for host in hosts]
+        stats = models.ComputeNode.stats
         for values in (
             {'hypervisor_version': 9000000},
             {'pci_stats': PCI_POOLS},
-            {'stats': json.dumps({'failed_builds': '1'})},
+            {'stats': sqlalchemy.func.json_set(stats, '$.failed_builds', '1')},
         ):
             some = [h.name for h in hosts if rng.random() < 0.3]
             self.change(some * rng.randrange(2), **values)
@@ -189,7 +191,7 @@ class DifferentialTest(FleetTestCase):
             ]
         options = {
             'open_hosts': rng.randint(2, 9),
-            'draw': rng.choice(['uniform', 'sharded']),
+            'draw': rng.choice(['uniform', 'sharded', 'sharded']),
         }
         if rng.random() < 0.4:
             options['largest_flavor'] = 'VCPU:32'
