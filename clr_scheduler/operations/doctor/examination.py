@@ -36,9 +36,7 @@ class Examination:
         try:
             self._check_files(config_files, config_folders, policy_path)
         except exception.InvalidConfiguration as error:
-            self.findings += (
-                finding.Finding.of('start-up', each) for each in error.problems
-            )
+            self._note('start-up', error)
 
     def check_policy_alone(self) -> None:
         """Check what can be told of the policy without a cloud."""
@@ -78,11 +76,21 @@ class Examination:
         if settings := self._settings():
             self.findings += pools.check_shards(settings)
         self.checked.append('policy')
-        if not (policy := deployment.read_policy(self._conf, policy_path)):
+        try:
+            policy = deployment.read_policy(self._conf, policy_path)
+        except exception.InvalidConfiguration as error:
+            self._note(files.stopping_check(self._conf), error)
+            return
+        if not policy:
             self.checked.remove('policy')
         self._policy, self.can_go_on = policy or label_policy.Policy(), True
         self.findings += files.check_dedicated(self._conf, self._policy)
         self.findings += files.check_policy_place(self._conf)
+
+    def _note(self, check: str, error: exception.InvalidConfiguration) -> None:
+        self.findings += (
+            finding.Finding.of(check, each) for each in error.problems
+        )
 
     def _settings(self) -> placement.Settings | None:
         """Return the placement settings, unless only labels are in use."""
@@ -97,8 +105,10 @@ class Examination:
             *checks.projects(),
             *checks.classes(self._settings()),
             *checks.flavors(),
-            *checks.refusals(),
+            *checks.refusals(startup.enforces_labels(conf)),
             *checks.candidate_limit(conf.scheduler.max_placement_results),
         ]
+        if settings := self._settings():
+            self.findings += pools.check_empty_hosts(view, settings)
         if view.cloud.group_members != conf.quota.server_group_members:
             self.findings += checks.group_quota()

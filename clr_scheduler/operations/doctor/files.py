@@ -52,14 +52,18 @@ _SOFT_WEIGHERS = {
 def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
     """Find what would stop the scheduler, or weaken it."""
     section = conf.filter_scheduler
+    yield from _shadows(conf)
     if not startup.is_labels_alone(conf):
         # With the plugin off, these are the steps that turn it on.
-        check = 'start-up' if startup.wants_placement(conf) else 'turning-on'
+        check = 'turning-on'
+        if startup.wants_placement(conf):
+            is_enforced = startup.enforces_placement(conf)
+            check = 'start-up' if is_enforced else 'enforcing'
         for each in startup.placement_problems(conf):
             yield finding.Finding.of(check, each)
     problems = list(options.problems(conf))
     for each in problems:
-        yield finding.Finding.of('start-up', each)
+        yield finding.Finding.of(stopping_check(conf), each)
     if not problems and wants_domains(conf):
         yield from _credentials(conf)
 
@@ -79,6 +83,17 @@ def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
     )
 
 
+def stopping_check(conf: cfg.ConfigOpts) -> str:
+    """Name the check for a fault in ``[clr_scheduler]`` or in the policy.
+
+    While all that is on is in shadow, the scheduler starts in spite of it.
+    """
+    enforces = startup.enforces_placement(conf) or startup.enforces_labels(
+        conf
+    )
+    return 'enforcing' if any(_shadows(conf)) and not enforces else 'start-up'
+
+
 def check_policy(policy: label_policy.Policy) -> Iterator[finding.Finding]:
     """Find entries that can match nothing, whatever the cloud."""
     if odd := policy.unlike_ids():
@@ -94,15 +109,20 @@ def check_dedicated(
     conf: cfg.ConfigOpts, policy: label_policy.Policy
 ) -> Iterator[finding.Finding]:
     """Find dedicated projects that no filter keeps to themselves."""
-    enabled = conf.filter_scheduler.enabled_filters
-    if policy.dedicates and startup.FILTER not in enabled:
+    if startup.FILTER not in conf.filter_scheduler.enabled_filters:
+        state, remedy = 'off', f'Turn on {startup.FILTER} and its weigher'
+    elif options.is_shadow(conf, 'mode'):
+        state, remedy = 'in shadow', 'Set mode = enforce'
+    else:
+        return
+    if policy.dedicates:
         entries = {**policy.domains, **policy.projects}
         names = [key for key, each in entries.items() if each.dedicated]
         yield finding.Finding(
             'dedicated',
             f'The policy marks {finding.listed(names)} as dedicated, but '
-            f'{startup.FILTER} is off, so others may share those hosts.',
-            f'Turn on {startup.FILTER} and its weigher, or drop the mark.',
+            f'{startup.FILTER} is {state}, so others may share those hosts.',
+            f'{remedy}, or drop the mark.',
         )
 
 
@@ -140,6 +160,30 @@ def wants_domains(conf: cfg.ConfigOpts) -> bool:
         not startup.is_labels_alone(conf)
         and options.settings(conf).tenant is placement.TenantKind.DOMAIN
     )
+
+
+def _shadows(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+    """Find the parts that are on, but only log."""
+    has_labels = startup.LABEL_FILTER in conf.filter_scheduler.enabled_filters
+    for option, is_on, effect in (
+        (
+            'mode',
+            startup.wants_placement(conf),
+            'Nova puts any tenant beside any other',
+        ),
+        (
+            'label_mode',
+            has_labels,
+            'labels and task filters keep no instance off any host',
+        ),
+    ):
+        if is_on and options.is_shadow(conf, option):
+            yield finding.Finding(
+                'shadow',
+                f'[clr_scheduler] {option} = shadow protects no one: '
+                f'{effect}.',
+                f'Mend the other findings, and then set {option} = enforce.',
+            )
 
 
 def _unavailable_filters(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:

@@ -156,8 +156,9 @@ class Checks:
             f'{placement.GROUP_QUOTA}',
         )
 
-    def refusals(self) -> Findings:
+    def refusals(self, is_enforced: bool) -> Findings:
         """Find instances that could not be launched where they are."""
+        refuses = 'refuses' if is_enforced else 'would refuse'
         refused = collections.defaultdict(list)
         misplaced = 0
         for each in audit.findings(self._view):
@@ -180,7 +181,7 @@ class Checks:
         for (owner, reason), servers in refused.items():
             yield finding.Finding(
                 'would-refuse',
-                f'SecurityLabelFilter refuses to launch again '
+                f'SecurityLabelFilter {refuses} to launch again '
                 f'{len(servers)} of the instances of '
                 f'{text.quote(self._view.project_name(owner))}, such as '
                 f'{servers[0].id}: {reason.rstrip(".")}.',
@@ -189,8 +190,8 @@ class Checks:
         if misplaced:
             yield finding.Finding(
                 'would-refuse',
-                f'SecurityLabelFilter refuses {misplaced} of the instances on '
-                f'the hosts where they are.',
+                f'SecurityLabelFilter {refuses} {misplaced} of the instances '
+                f'on the hosts where they are.',
                 '"clr audit" lists them, and "clr enforce" moves them.',
             )
 

@@ -78,6 +78,33 @@ def check_shards(settings: placement.Settings) -> Iterator[finding.Finding]:
         )
 
 
+def check_empty_hosts(
+    view: cloud_view.View, settings: placement.Settings
+) -> Iterator[finding.Finding]:
+    """Find tenants that may not spill, in a cloud with no empty host.
+
+    Stock Nova leaves a cloud so, and enforcing may then refuse every launch.
+    """
+    nodes = [each for each in view.nodes if each.works and _is_shared(each)]
+    if not nodes or not all(view.on(node) for node in nodes):
+        return
+    if settings.spill is placement.Spill.REFUSE:
+        yield finding.Finding(
+            'no-empty-host',
+            'No working host is empty, so spill = refuse refuses each tenant '
+            'whose shard has no room on a host of its own.',
+            'Use spill = allow until "clr rebalance" has emptied some hosts, '
+            'or add hosts.',
+        )
+    if view.policy.dedicates:
+        yield finding.Finding(
+            'no-empty-host',
+            'No working host is empty, so a dedicated project is refused '
+            'unless it has room on a host of its own.',
+            'Empty some hosts with "clr rebalance", or add hosts.',
+        )
+
+
 def check(
     pools: Sequence[spills.Pool],
     settings: placement.Settings,

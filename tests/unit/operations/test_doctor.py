@@ -22,6 +22,8 @@ from tests.unit.operations import operator_base
 from tests.unit.operations.operator_base import CLEARED
 from tests.unit.operations.operator_base import SECRET
 
+LABELS = f'[filter_scheduler]\nenabled_filters = {base.FILTERS}'
+
 
 class FilesTest(operator_base.TestCase):
     def doctor(self, content):
@@ -69,13 +71,12 @@ class FilesTest(operator_base.TestCase):
             self.assertIn(words, remedies)
 
     def test_other_findings(self):
-        labels = f'[filter_scheduler]\nenabled_filters = {base.FILTERS}'
         for extra, words in (
             ('[quota]\nserver_group_members = -1', 'every host'),
             ('[scheduler]\nmax_placement_results = many', 'is invalid'),
             ('password hunter2', 'cannot parse line'),
             ('# \udce9', 'not UTF-8'),
-            (labels, 'not in the folder'),
+            (LABELS, 'not in the folder'),
             (
                 '[filter_scheduler]\n'
                 'weight_classes = clr_scheduler.weights.OpenServerWeigher',
@@ -89,7 +90,7 @@ class FilesTest(operator_base.TestCase):
             ('levles: []', 'line 1'),
         ):
             (self.folder / 'clr-policy.yaml').write_text(policy)
-            (found,) = self.doctor(base.nova_conf(labels))
+            (found,) = self.doctor(base.nova_conf(LABELS))
             self.assertIn(words, found['problem'])
 
     def test_dedicated_needs_the_placement_filter(self):
@@ -99,6 +100,7 @@ class FilesTest(operator_base.TestCase):
         (found,) = self.doctor(base.nova_conf(base.LABELS_ALONE))
         self.assertEqual('dedicated', found['check'])
         self.assertIn(project(1), found['problem'])
+        self.assertEqual(['shadow', 'dedicated'], self.checks(mode='shadow'))
 
     def test_a_filter_whose_line_an_override_dropped(self):
         def findings(line):
@@ -146,6 +148,56 @@ class FilesTest(operator_base.TestCase):
         policy.symlink_to(safe)
         self.assertEqual([found], self.doctor(base.nova_conf()))
 
+    def checks(self, extra='', **options):
+        found = self.doctor(base.nova_conf(extra, **options))
+        return [each['check'] for each in found]
+
+    def test_it_says_that_shadow_protects_no_one(self):
+        (found,) = self.doctor(base.nova_conf(mode='Shadow'))
+        self.assertIn('] mode = shadow protects no one', found['problem'])
+        (self.folder / 'clr-policy.yaml').write_text('projects: {}')
+        (found,) = self.doctor(base.nova_conf(LABELS, label_mode='shadow'))
+        self.assertIn('label_mode = shadow protects no one', found['problem'])
+        # The mode of a part that is off means nothing.
+        self.assertEqual([], self.checks(label_mode='shadow'))
+        self.assertEqual([], self.checks(base.LABELS_ALONE, mode='shadow'))
+
+    def test_in_shadow_it_tells_what_stops_only_enforcing(self):
+        self.addCleanup(nova_objects.CONF.clear)
+        both = {'mode': 'shadow', 'label_mode': 'shadow'}
+        subset = '[filter_scheduler]\nhost_subset_size = 3'
+        policy = self.folder / 'clr-policy.yaml'
+        for extra, options, content, check in (
+            (subset, {'mode': 'shadow'}, 'projects: {}', 'enforcing'),
+            (
+                f'{LABELS}\n{subset}',
+                {'mode': 'shadow'},
+                'projects: {}',
+                'enforcing',
+            ),
+            (LABELS, both | {'draw': 'x'}, 'projects: {}', 'enforcing'),
+            (LABELS, both, 'levles: []', 'enforcing'),
+            (LABELS, {'mode': 'shadow'}, 'levles: []', 'start-up'),
+            (
+                LABELS,
+                {'mode': 'shadow', 'draw': 'x'},
+                'projects: {}',
+                'start-up',
+            ),
+            (subset, {'label_mode': 'shadow'}, 'projects: {}', 'start-up'),
+        ):
+            policy.write_text(content)
+            conf = base.nova_conf(extra, policy_file=policy, **options)
+            self.assertEqual(check, self.doctor(conf)[-1]['check'], options)
+            if check == 'start-up':
+                self.assertRaises(
+                    exception.InvalidConfiguration,
+                    nova_objects.Scheduler,
+                    conf,
+                )
+            else:
+                nova_objects.Scheduler(conf)
+
     def test_domains_need_keystone(self):
         (found,) = self.doctor(base.nova_conf(tenant='domain'))
         self.assertEqual('keystone', found['check'])
@@ -187,6 +239,36 @@ class FleetTest(operator_base.TestCase):
         found = self.report('doctor')['findings']
         self.assertTrue(all(each['remedy'] for each in found))
         return [(each['check'], each['problem']) for each in found]
+
+    def test_who_may_not_spill_needs_an_empty_host(self):
+        def problems(hosts, entry, spill, down=()):
+            servers = [server('a', 0), server('b', 1, 2)]
+            self.given(
+                states.cloud(hosts, servers, down=down),
+                {project(1): entry},
+                **self.TWO_SHARDS | {'spill': spill, 'mode': 'shadow'},
+            )
+            return [
+                problem
+                for check, problem in self.findings()
+                if check == 'no-empty-host'
+            ]
+
+        self.assertEqual([], problems(2, {}, 'allow'))
+        self.assertEqual([], problems(3, {'dedicated': True}, 'refuse'))
+        (found,) = problems(3, {}, 'refuse', down=[2])
+        self.assertIn('spill = refuse refuses each tenant', found)
+        (found,) = problems(2, {'dedicated': True}, 'allow')
+        self.assertIn('a dedicated project is refused', found)
+
+    def test_labels_in_shadow_only_would_refuse(self):
+        cloud = states.cloud(4, [server('s', 2)], [(SECRET, [2, 3])])
+        for mode, verb in ('enforce', 'refuses'), ('shadow', 'would refuse'):
+            self.given(cloud, label_mode=mode, **self.TWO_SHARDS)
+            self.assertIn(
+                f'SecurityLabelFilter {verb} 1 of',
+                dict(self.findings())['would-refuse'],
+            )
 
     def test_a_sound_cloud(self):
         cloud = states.cloud(4, [server('s', 0)], [(SECRET, [2, 3])])
