@@ -64,6 +64,8 @@ function clr_configure_scheduler {
 }
 
 function clr_configure_options {
+    iniset "$NOVA_CONF" clr_scheduler mode "$CLR_MODE"
+    iniset "$NOVA_CONF" clr_scheduler label_mode "$CLR_LABEL_MODE"
     iniset "$NOVA_CONF" clr_scheduler open_hosts "$CLR_OPEN_HOSTS"
     iniset "$NOVA_CONF" clr_scheduler draw "$CLR_DRAW"
     iniset "$NOVA_CONF" clr_scheduler hosts_per_project "$CLR_HOSTS_PER_PROJECT"
@@ -74,7 +76,11 @@ function clr_configure_options {
 }
 
 function clr_check_settings {
-    if ! [[ $CLR_OPEN_HOSTS =~ ^([2-9]|[1-9][0-9]+)$ ]]; then
+    if ! [[ ${CLR_MODE,,} =~ ^(enforce|shadow)$ ]]; then
+        die $LINENO "Set CLR_MODE to enforce or shadow."
+    elif ! [[ ${CLR_LABEL_MODE,,} =~ ^(enforce|shadow)$ ]]; then
+        die $LINENO "Set CLR_LABEL_MODE to enforce or shadow."
+    elif ! [[ $CLR_OPEN_HOSTS =~ ^([2-9]|[1-9][0-9]+)$ ]]; then
         die $LINENO "Set CLR_OPEN_HOSTS to a whole number, 2 or more."
     elif ! [[ $CLR_HOSTS_PER_PROJECT =~ ^[1-9][0-9]*$ ]]; then
         die $LINENO "Set CLR_HOSTS_PER_PROJECT to a whole number, 1 or more."
@@ -148,8 +154,8 @@ function clr_clean {
         return
     fi
     local clr_available clr_enabled clr_weighers option
-    for option in open_hosts draw hosts_per_project spill tenant \
-        probation_days policy_file; do
+    for option in mode label_mode open_hosts draw hosts_per_project spill \
+        tenant probation_days policy_file; do
         inidelete "$NOVA_CONF" clr_scheduler "$option"
     done
     if is_service_enabled n-sch; then

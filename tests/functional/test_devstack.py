@@ -245,6 +245,17 @@ class PluginTest(base.TestCase):
         )
         self.assertIn('need CLR_DRAW=sharded', error.stderr)
 
+    def test_each_part_has_its_own_mode(self):
+        for name, expected in (
+            ('CLR_MODE', [['shadow'], ['enforce']]),
+            ('CLR_LABEL_MODE', [['enforce'], ['shadow']]),
+        ):
+            self.phases('stack post-config', **{name: 'shadow'})
+            section = self.section('clr_scheduler')
+            self.assertEqual(
+                expected, [section['mode'], section['label_mode']]
+            )
+
     def test_clean_leaves_no_trace_even_twice(self):
         self.phases(*STACK)
         self.assertEqual(['pip_uninstall clr-scheduler'], self.phases('clean'))
@@ -256,6 +267,8 @@ class PluginTest(base.TestCase):
 
     def test_a_bad_setting_stops_it_before_anything_is_installed(self):
         for name, value in (
+            ('CLR_MODE', 'off'),
+            ('CLR_LABEL_MODE', 'off'),
             ('CLR_OPEN_HOSTS', '1'),
             ('CLR_HOSTS_PER_PROJECT', 'three'),
             ('CLR_DRAW', 'random'),
