@@ -5,8 +5,6 @@ import numpy as np
 from clr_scheduler.placement import capacity
 from clr_scheduler.placement import model
 
-#: A host is crowded once less than this part of it would stay free.
-HEADROOM = 1 / 32
 #: The most of a host that is kept for affinity groups to grow into.
 MOST_FOR_GROUPS = 1 / 2
 
@@ -35,9 +33,9 @@ def crowding(
     A host above 1 is crowded, and so is one that ``largest_flavor`` closes.
     """
     total, used = hosts.vectors(rows)
-    kept = HEADROOM * total
+    kept = np.zeros_like(total)
     if hosts.growth is not None:
-        kept = np.clip(hosts.growth[rows], kept, MOST_FOR_GROUPS * total)
+        kept = np.minimum(hosts.growth[rows], MOST_FOR_GROUPS * total)
     # Another provider gives a class that has no bound here.
     asked = (demand > 0) & np.isfinite(total) & (total > 0)
     limit = comfortable(

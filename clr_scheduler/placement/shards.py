@@ -24,13 +24,16 @@ PROBATION_SHARE = 0.25
 LEAN = 0.75
 #: Empty hosts are scarce once they are less than this part of a pool.
 SCARCE = 0.25
+#: An empty host opens for builds once the shard's others have so many rounds
+#: of them. Sooner, each large batch would leave part-full hosts running.
+BUILD_ROUNDS = 2
 
 
 class _Turn(enum.IntEnum):
     """How long a host waits. That comes before its weight and its step."""
 
     READY = enum.auto()
-    #: It has as many builds as it runs at once.
+    #: It has as many builds as it runs at once, or is empty beside one.
     BUSY = enum.auto()
     #: It is empty, and not to be opened for its weight or to spread builds.
     SPARED = enum.auto()
@@ -89,9 +92,9 @@ def order(
         ),
     )
     # Members that are launched at once each take their own place in the order.
-    found.rows[: found.best] = np.roll(
-        found.rows[: found.best], -request.ahead
-    )
+    if request.ahead:
+        best = found.rows[: found.best]
+        best[:] = np.roll(best, -request.ahead)
 
     # No host is mixed, nor a promised or scarce one taken, to have k open.
     first = found.rows[: min(settings.hosts_per_project, found.best)]
@@ -124,7 +127,10 @@ def _turns(
     turn, excess = np.full(len(hosts), _Turn.READY.value), np.zeros(len(hosts))
     if hosts.builds is not None:
         busy = hosts.builds >= settings.concurrent_builds
-        turn[busy], excess[busy] = _Turn.BUSY, hosts.builds[busy]
+        turn[busy], excess[busy] = _Turn.BUSY, hosts.builds[busy] + 1
+        if (busy & (steps < Step.MIXED)).any():
+            turn[empty] = _Turn.BUSY
+            excess[empty] = BUILD_ROUNDS * settings.concurrent_builds
 
     rows = np.flatnonzero(~empty)
     crowding = load.crowding(hosts, request.demand, settings, rows)
