@@ -56,6 +56,8 @@ class Attacker:
     #: Comes half an hour early, and stays while other tenants launch. That
     #: changes the cloud, so he needs a replay of his own.
     stays: bool = False
+    #: Leaves failed builds on hosts' records, which changes the cloud too.
+    aborts: bool = False
 
     @property
     def is_early(self) -> bool:
@@ -129,6 +131,7 @@ _HOARD = Attacker(
     after=strategies.sweep,
     stays=True,
 )
+_abort_in_turns = functools.partial(strategies.abort_builds, accounts=2)
 
 
 def _derive(base: Attacker, summary: str, **changes: Any) -> Attacker:
@@ -201,6 +204,19 @@ ATTACKERS = {
         'fails his builds, to reach their alternates',
         before=strategies.fail_builds,
         after=strategies.fail_builds,
+    ),
+    'abort': Attacker(
+        'aborts his builds, to steer himself and the victim',
+        before=strategies.abort_builds,
+        after=strategies.abort_builds,
+        aborts=True,
+    ),
+    'sybil-abort': _derive(
+        _SYBIL,
+        'abort, from two projects, so that hosts look broken',
+        before=_abort_in_turns,
+        after=_abort_in_turns,
+        aborts=True,
     ),
     'sybil': _SYBIL,
     'sybil-copycat': _derive(

@@ -130,15 +130,22 @@ class Campaign:
 
     def launch(self, request: fleet.LaunchRequest) -> list[Instance]:
         """Launch as much of a request as he may, and return what started."""
-        if not (count := self.allowed(request)):
-            return []
-        if count < request.count:
-            request = dataclasses.replace(request, count=count)
-        self.left -= count
-        spills = self._policy.spills
-        hosts = self._policy.launch(request, self._rng)
-        self.spilled |= self._policy.spills > spills
-        return [self._hold(host, request) for host in hosts]
+        hosts = self._place(request)
+        built = self._policy.fleet.build(hosts, request)
+        return [
+            self._hold(h, request) for h in itertools.compress(hosts, built)
+        ]
+
+    def launch_to_abort(self, request: fleet.LaunchRequest) -> None:
+        """Fail a request's builds, and wait until their hosts report it.
+
+        He is credited with those hosts.
+        """
+        hosts = self._place(request)
+        self._policy.fleet.build(hosts, request, aborts=True)
+        self._policy.fleet.builds.report_all()
+        self.reached.update(hosts)
+        self.landed |= bool(hosts)
 
     def launch_to_fail(self, request: fleet.LaunchRequest) -> list[Instance]:
         """Launch one instance, whose build he can fail when he likes.
@@ -169,7 +176,7 @@ class Campaign:
         )
         # Nova's quota counts only the new flavor.
         self._charge_quota(instance.request, -1)
-        if moved := self.launch(request):
+        if moved := [self._hold(h, request) for h in self._place(request)]:
             instance.resized_to = size
             self._count_surplus(instance, 1)
         else:
@@ -202,6 +209,17 @@ class Campaign:
         self.victim_hosts = hosts
         self.reached = {each.host for each in self.instances}
         self._claim_alternates()
+
+    def _place(self, request: fleet.LaunchRequest) -> list[int]:
+        if not (count := self.allowed(request)):
+            return []
+        if count < request.count:
+            request = dataclasses.replace(request, count=count)
+        self.left -= count
+        spills = self._policy.spills
+        hosts = self._policy.launch(request, self._rng)
+        self.spilled |= self._policy.spills > spills
+        return hosts
 
     def _claim_alternates(self) -> None:
         fits = self._policy.fleet.fits

@@ -14,6 +14,7 @@ from scipy import stats
 
 from clr_scheduler.analysis import attackers
 from clr_scheduler.analysis import odds
+from clr_scheduler.analysis import outcomes
 from clr_scheduler.analysis import policies
 from clr_scheduler.analysis import simulation
 from clr_scheduler.common import exception
@@ -66,8 +67,16 @@ class Result:
     cost: float | None
     #: The share of the workload's launches that found no room.
     refused: float
+    #: The same for its moves and resizes.
+    moves_refused: float | None
+    #: The same for the members that its affinity groups add later.
+    members_refused: float | None
     #: The same for victims, who then are in no trial.
     victims_refused: float
+    #: The share of the workload's builds that a faulty host aborted.
+    failed_builds: float
+    #: The vCPUs in use a core on the busiest hosts, as a mean over time.
+    vcpus_per_core: float | None
     victim_hosts: float | None
     #: The share of a victim's VMs that are on its busiest host.
     busiest_host_share: float | None
@@ -129,7 +138,10 @@ def compare(
         for part in range(len(parts))
         for seed in seeds
     ]
-    replays = _replays(attacker_names, cores // (len(variants) * len(runs)))
+    alone = [name for name in attacker_names if _changes_cloud(name, parts[0])]
+    replays = _replays(
+        attacker_names, alone, cores // (len(variants) * len(runs))
+    )
     # The plugin's policies come last and take longest, so they start first.
     jobs = list(itertools.product(variants[::-1], runs, replays))
     done = multiprocessing.RawArray('d', len(jobs))
@@ -146,7 +158,7 @@ def compare(
         while futures.wait(running, timeout=0.2).not_done:
             if progress:
                 progress(sum(done) / len(jobs))
-        outcomes = [each.result() for each in running]
+        finished = [each.result() for each in running]
     except futures.BrokenExecutor:
         raise exception.ClrError(
             'A worker was killed, most likely for lack of memory. Use fewer '
@@ -159,23 +171,32 @@ def compare(
             variant,
             [
                 (job[2], outcome)
-                for outcome, job in zip(outcomes, jobs, strict=True)
+                for outcome, job in zip(finished, jobs, strict=True)
                 if job[0] == variant
             ],
             attacker_names,
+            alone,
             odds.goals(parts[0].victim.count, fraction),
         )
         for variant in variants
     ]
 
 
-def _replays(names: Sequence[str], cores: int) -> list[list[str]]:
+def _changes_cloud(name: str, experiment: simulation.Experiment) -> bool:
+    """Return whether an attacker needs a replay of his own."""
+    attacker = attackers.ATTACKERS[name]
+    # Anyone's builds can fail on a faulty host.
+    return attacker.stays or attacker.aborts or experiment.faulty_hosts > 0
+
+
+def _replays(
+    names: Sequence[str], alone: Sequence[str], cores: int
+) -> list[list[str]]:
     """Return the attackers of each replay of one run."""
-    staying = [name for name in names if attackers.ATTACKERS[name].stays]
-    brief = [name for name in names if name not in staying]
+    brief = [name for name in names if name not in alone]
     # With cores to spare, several replays share the brief attackers.
-    splits = max(min(cores - len(staying), len(brief)), 1)
-    return [brief[n::splits] for n in range(splits)] + [[n] for n in staying]
+    splits = max(min(cores - len(alone), len(brief)), 1)
+    return [brief[n::splits] for n in range(splits)] + [[n] for n in alone]
 
 
 _worker: dict[str, Any] = {}
@@ -191,7 +212,7 @@ def _run(
     attacker_names: Sequence[str],
     part: int,
     seed: int,
-) -> simulation.Outcome:
+) -> outcomes.Outcome:
     experiment = _worker['parts'][part]
     if variant.open_hosts:
         experiment = dataclasses.replace(
@@ -211,8 +232,9 @@ def _run(
 
 def _summarize(
     variant: Variant,
-    replays: list[tuple[list[str], simulation.Outcome]],
+    replays: list[tuple[list[str], outcomes.Outcome]],
     attacker_names: Sequence[str],
+    alone: Collection[str],
     goals: dict[str, int],
 ) -> Result:
     risks = {}
@@ -230,19 +252,15 @@ def _summarize(
                 / len(reached),
             )
     # The other figures are for the cloud that no attacker has changed.
-    outcomes = [
-        outcome
-        for names, outcome in replays
-        if not any(attackers.ATTACKERS[name].stays for name in names)
-    ]
+    quiet = [o for names, o in replays if set(names).isdisjoint(alone)]
 
     def ratio(
-        part: Callable[[simulation.Outcome], float],
-        whole: Callable[[simulation.Outcome], float],
+        part: Callable[[outcomes.Outcome], float],
+        whole: Callable[[outcomes.Outcome], float],
     ) -> float | None:
-        total = sum(map(whole, outcomes))
+        total = sum(map(whole, quiet))
         # Rounded, so that the order of the sums does not show.
-        return round(sum(map(part, outcomes)) / total, 9) if total else None
+        return round(sum(map(part, quiet)) / total, 9) if total else None
 
     return Result(
         *variant,
@@ -252,6 +270,13 @@ def _summarize(
             lambda o: o.victims - len(o.victim_hosts), lambda o: o.victims
         )
         or 0,
+        moves_refused=ratio(lambda o: o.moves_refused, lambda o: o.moves),
+        members_refused=ratio(
+            lambda o: o.members_refused, lambda o: o.new_members
+        ),
+        failed_builds=ratio(lambda o: o.failed_builds, lambda o: o.builds)
+        or 0,
+        vcpus_per_core=ratio(lambda o: o.vcpus_per_core, lambda o: o.victims),
         victim_hosts=ratio(
             lambda o: sum(o.victim_hosts), lambda o: len(o.victim_hosts)
         ),

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
 import pathlib
+from typing import NamedTuple
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import fleet
@@ -43,11 +44,30 @@ class WorkloadSpec:
     days: float | None
 
 
+class Cloud(NamedTuple):
+    """A fleet, with an entry for each host in each field."""
+
+    #: With allocation ratios applied.
+    hosts: Sequence[fleet.Size]
+    cores: Sequence[float]
+    #: The instances that stay throughout. Empty if there are none.
+    residents: Sequence[Sequence[fleet.LaunchRequest]] = ()
+
+
+def from_sizes(sizes: Sequence[fleet.Size], cpu_ratio: float) -> Cloud:
+    """Return an empty cloud, with so many vCPUs for each in ``sizes``."""
+    return Cloud(
+        [each._replace(vcpus=int(each.vcpus * cpu_ratio)) for each in sizes],
+        [each.vcpus for each in sizes],
+    )
+
+
 def from_cloud(
     capacities: Mapping[Hashable, Resources],
+    cores: Sequence[float],
     instances: Iterable[tuple[Hashable, str, Resources]],
-) -> tuple[list[fleet.Size], list[list[fleet.LaunchRequest]]]:
-    """Convert a real cloud to the ``hosts`` and ``residents`` of ``build``.
+) -> Cloud:
+    """Convert a real cloud's hosts and instances.
 
     An instance is its host's key, its project and its resources. One whose
     host is not in ``capacities`` is left out.
@@ -55,16 +75,16 @@ def from_cloud(
     residents = collections.defaultdict(list)
     for host, project, resources in instances:
         residents[host].append(fleet.LaunchRequest(project, _size(resources)))
-    return (
+    return Cloud(
         [_size(each) for each in capacities.values()],
+        cores,
         [residents[host] for host in capacities],
     )
 
 
 def build(
     *,
-    hosts: Sequence[fleet.Size],
-    residents: Sequence[Sequence[fleet.LaunchRequest]],
+    cloud: Cloud,
     workload_spec: WorkloadSpec,
     victim: fleet.LaunchRequest,
     attack_vms: int,
@@ -75,6 +95,7 @@ def build(
 
     Raise ClrError if it is too large, or could measure nothing.
     """
+    hosts, cores, residents = cloud
     if len(hosts) > fleet.MOST_HOSTS:
         raise exception.ClrError(
             f'--hosts adds up to more than {fleet.MOST_HOSTS}. Simulate '
@@ -99,6 +120,7 @@ def build(
         )
     return simulation.Experiment(
         hosts=hosts,
+        cores=cores,
         residents=residents,
         launches=launches,
         copies=workload_spec.copies,

@@ -13,10 +13,13 @@ import uuid
 import numpy as np
 
 from clr_scheduler import placement
+from clr_scheduler.analysis import builds
 from clr_scheduler.placement import model
 
 #: The largest fleet that can be simulated.
 MOST_HOSTS = 100_000
+#: The part of a fleet that counts as its busiest hosts.
+BUSIEST = 0.05
 
 
 class Size(NamedTuple):
@@ -65,6 +68,7 @@ class Fleet:
         residents: Sequence[Sequence[LaunchRequest]] = (),
         zone_hosts: int = 0,
         cores: Sequence[float] = (),
+        faulty_hosts: int = 0,
     ) -> None:
         self.node = np.array(
             sorted(str(uuid.UUID(int=rng.getrandbits(128))) for _ in sizes),
@@ -76,6 +80,7 @@ class Fleet:
         self.free = self.capacity.copy()
         #: Each host's vCPUs before the allocation ratio.
         self.cores = np.array(cores or [s.vcpus for s in sizes], float)[order]
+        self.builds = builds.Builds(rng.sample(order, faulty_hosts))
         self.instances = np.zeros(len(sizes), dtype=int)
         #: The number of hosts that hold an instance.
         self.running = 0
@@ -111,9 +116,24 @@ class Fleet:
         fits &= self.free[1] >= size.memory_mb
         return fits
 
+    def failed_builds(self) -> model.Column | None:
+        """Return the count that each host reports. None if all are 0."""
+        if not any(self.builds.reported.values()):
+            return None
+        counts = np.zeros(len(self.node), dtype=int)
+        counts[list(self.builds.reported)] = list(
+            self.builds.reported.values()
+        )
+        return counts
+
     def fewest_hosts(self) -> int:
         """Return a lower bound on the hosts that the present load needs."""
         return max(map(bisect.bisect_left, self._largest_first, self._load))
+
+    def busiest_vcpus_per_core(self) -> float:
+        """Return the mean of the vCPUs in use a core, on the busiest hosts."""
+        used = (self.capacity[0] - self.free[0]) / np.maximum(self.cores, 1)
+        return float(np.sort(used)[-math.ceil(BUSIEST * len(used)) :].mean())
 
     def fits(self, host: int, size: Size) -> bool:
         """Return whether a host has room for one instance."""
@@ -129,6 +149,19 @@ class Fleet:
         projects[project] = projects.get(project, 0) + 1
         self.held.setdefault(project, {})[host] = projects[project]
         self._change(host, request, 1)
+
+    def build(
+        self,
+        hosts: Sequence[int],
+        request: LaunchRequest,
+        aborts: bool = False,
+    ) -> list[bool]:
+        """Build a placed batch. Return which started, and remove the rest."""
+        built = self.builds.run(hosts, aborts)
+        for host, succeeded in zip(hosts, built, strict=True):
+            if not succeeded:
+                self.remove(host, request)
+        return built
 
     def remove(self, host: int, request: LaunchRequest) -> None:
         """Take one of the request's instances off a host."""

@@ -11,6 +11,8 @@ from clr_scheduler.analysis import fleet
 from clr_scheduler.analysis import scheduler
 from clr_scheduler.placement import model
 
+#: Nova's default ``build_failure_weight_multiplier``.
+BUILD_FAILURE_WEIGHT = 1e6
 #: Han et al.'s N*: the most instances of one project that a host takes.
 PSSF_PER_HOST = 4
 
@@ -19,7 +21,7 @@ _NEW, _SELECTED, _AT_LIMIT = range(3)
 
 
 class Weighers(scheduler.Policy):
-    """Models Nova's RAM, CPU and I/O weighers, and ``host_subset_size``."""
+    """Models Nova's default weighers, and ``host_subset_size``."""
 
     def __init__(
         self,
@@ -47,6 +49,9 @@ class Weighers(scheduler.Policy):
             # Instances of this batch count as builds in progress.
             builds = np.bincount(taken, minlength=len(self.fleet.node))[rows]
             weights -= builds / max(builds.max(), 1)
+        if (failed := self.fleet.failed_builds()) is not None:
+            failed = failed[rows] - failed[rows].min()
+            weights -= BUILD_FAILURE_WEIGHT * failed / max(failed.max(), 1)
         if self._subset_size == 1:
             return int(rows[weights.argmax()])
         best = np.argsort(-weights, kind='stable')[: self._subset_size]

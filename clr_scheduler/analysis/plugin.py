@@ -10,6 +10,7 @@ from clr_scheduler import placement
 from clr_scheduler.analysis import fleet
 from clr_scheduler.analysis import scheduler
 from clr_scheduler.analysis import tenancy
+from clr_scheduler.placement import failures
 from clr_scheduler.placement import hashing
 from clr_scheduler.placement import hoarding
 from clr_scheduler.placement import load
@@ -33,6 +34,7 @@ class Plugin(scheduler.Policy):
         self._capacity = np.zeros((len(hosts.node), len(placement.RESOURCES)))
         self._capacity[:, :2] = hosts.capacity.T
         self._offered = np.ones(len(hosts.node), dtype=bool)
+        self._failures = failures.Failures()
         self._opening_orders: dict[int, model.Indexes] = {}
 
     def advance(self, now: float) -> None:
@@ -88,11 +90,18 @@ class Plugin(scheduler.Policy):
         shard, whose = self._shards.of(request.project), self._shards.hosts()
         empty = whose[rows] == tenants.EMPTY
         empty_share = np.count_nonzero(empty) / len(rows)
+        if not taken:
+            self._observe_failures(rows)
+        health = self._health(request.project)
+        failed = self.fleet.failed_builds()
         together = request.group in placement.TOGETHER
         if rivals := {h: s for h, s in self.promised.items() if s != shard}:
             whose = self._with_firm_promises(whose, rivals, shard)
         elif not together:
-            rows = self._drawable(rows, empty, shard)
+            failing = np.zeros(len(rows), dtype=bool)
+            if failed is not None:
+                failing = failed[rows] > 0
+            rows = self._drawable(rows, empty, shard, failing)
 
         held = self.fleet.held.get(request.project, {})
         hosts = rows.tolist()
@@ -123,6 +132,8 @@ class Plugin(scheduler.Policy):
                 builds=own if request.hasty else batch,
                 cores=self.fleet.cores[rows],
                 growth=self._growth(rows),
+                health=None if health is None else health[rows],
+                failed_builds=None if failed is None else failed[rows],
             ),
             placement.Request(
                 project=request.project,
@@ -139,7 +150,22 @@ class Plugin(scheduler.Policy):
         steps = ranking.order.steps
         if steps is not None and len(ranking.rows):
             self.spills += int(steps[ranking.rows[0]]) >= Step.MIXED
+            self._failures.draw(str(hosts[ranking.rows[0]]), request.project)
         return rows, ranking
+
+    def _observe_failures(self, rows: model.Indexes) -> None:
+        """Count a request, and read its candidates' failed builds."""
+        self._failures.count_request()
+        if reported := self.fleet.builds.reported:
+            seen = reported.keys() & rows.tolist()
+            self._failures.observe({str(h): reported[h] for h in seen})
+
+    def _health(self, project: str) -> model.Column | None:
+        if not (known := self._failures.health(project)):
+            return None
+        health = np.zeros(len(self.fleet.node), dtype=int)
+        health[list(map(int, known))] = list(known.values())
+        return health
 
     def _with_firm_promises(
         self, whose: model.Column, rivals: dict[int, int], shard: int
@@ -194,13 +220,21 @@ class Plugin(scheduler.Policy):
         )
 
     def _drawable(
-        self, rows: model.Indexes, empty: model.Mask, shard: int
+        self,
+        rows: model.Indexes,
+        empty: model.Mask,
+        shard: int,
+        failing: model.Mask,
     ) -> model.Indexes:
-        """Leave out hosts that can't be drawn, so that size costs no time."""
-        whose, spare = self._shards.hosts()[rows], rows[empty]
+        """Leave out hosts that can't be drawn, so that size costs no time.
+
+        Hosts with failed builds all stay, since they can come anywhere.
+        """
+        whose, spare = self._shards.hosts()[rows], rows[empty & ~failing]
         if self.settings.draw is placement.Draw.UNIFORM:
             if (
                 self.settings.largest_flavor is not None
+                or failing.any()
                 or tenants.is_dedicated(np.append(whose, shard)).any()
             ):
                 return rows
@@ -210,10 +244,10 @@ class Plugin(scheduler.Policy):
         if len(spare) > wanted:
             places = self._opening_order(shard)[spare]
             spare = spare[places.argpartition(wanted)[:wanted]]
-        ours = rows[whose == shard]
-        return (
-            np.concatenate([ours, spare]) if len(ours) + len(spare) else rows
-        )
+        ours = rows[(whose == shard) & ~failing]
+        if not len(ours) + len(spare):
+            return rows
+        return np.concatenate([ours, spare, rows[failing]])
 
     def _opening_order(self, shard: int) -> model.Indexes:
         """Return each host's place in the shard's order of empty hosts."""

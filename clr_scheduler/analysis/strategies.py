@@ -140,6 +140,24 @@ def fail_builds(attack: campaign.Campaign) -> None:
             return
 
 
+def abort_builds(attack: campaign.Campaign, accounts: int = 1) -> None:
+    """Fail builds, so that he and the victim are sent to other hosts.
+
+    Before the victim he spends two thirds of his launches, the last of them
+    on a group that waits on the hosts that he has spared. His accounts take
+    turns, since a host that fails two tenants is avoided most.
+    """
+    early = not attack.victim_hosts
+    waiting = _spare(attack) if early else 0
+    later = attack.left // 3 if early else 0
+    for turn in range(attack.left - waiting - later):
+        attack.launch_to_abort(attack.request(SMALL, account=turn % accounts))
+    for account in range(accounts):
+        attack.launch(
+            attack.request(SMALL, waiting // accounts, _APART, account=account)
+        )
+
+
 def _spare(attack: campaign.Campaign) -> int:
     """Return how many launches to keep until the victim has come."""
     return min(attack.limits.group_quota, attack.left // 5)

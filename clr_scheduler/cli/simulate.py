@@ -1,12 +1,10 @@
-"""The arguments and the output of ``clr simulate``."""
+"""Run ``clr simulate``: from its options to experiments, and to output."""
 
 import argparse
 import dataclasses
 import itertools
 import math
 import os
-import pathlib
-import re
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import attackers
@@ -14,251 +12,36 @@ from clr_scheduler.analysis import campaign
 from clr_scheduler.analysis import comparison
 from clr_scheduler.analysis import experiments
 from clr_scheduler.analysis import fleet
+from clr_scheduler.analysis import lifecycle
 from clr_scheduler.analysis import plot
 from clr_scheduler.analysis import policies
 from clr_scheduler.analysis import simulation
-from clr_scheduler.analysis import traces
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
+from clr_scheduler.cli import simulate_options
 from clr_scheduler.cli import simulate_tables
 from clr_scheduler.cloud import snapshot
 from clr_scheduler.common import exception
 
-_DEFAULTS = placement.Settings()
-_LIMITS = campaign.Limits()
-_PLOT_KINDS = '.png', '.svg', '.pdf'
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options of ``clr simulate`` to a parser."""
-    _add_cloud(parser)
-    _add_workload(parser)
-    _add_attack(parser)
-    _add_run(parser)
-
-
-def _add_cloud(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group('the cloud')
-    add = group.add_mutually_exclusive_group().add_argument
-    add(
-        '--snapshot',
-        type=pathlib.Path,
-        metavar='FILE',
-        help="a cloud's working hosts, whose instances stay throughout",
-    )
-    add(
-        '--hosts',
-        type=arguments.hosts,
-        nargs='+',
-        action='extend',
-        metavar='COUNT[xVCPUS:GIB]',
-        help='one or more kinds of host, with allocation ratios applied '
-        '(default: 400x64:256)',
-    )
-    add = group.add_argument
-    add(
-        '--policy',
-        choices=policies.POLICIES,
-        nargs='+',
-        action='extend',
-        metavar='NAME',
-        help='any of %(choices)s (default: all)',
-    )
-    add(
-        '--open-hosts',
-        type=arguments.whole(2, fleet.MOST_HOSTS),
-        nargs='+',
-        action='extend',
-        metavar='N',
-        help=f'one or more values of lambda (default: {_DEFAULTS.open_hosts})',
-    )
-    add(
-        '--hosts-per-project',
-        type=arguments.whole(1, fleet.MOST_HOSTS),
-        default=_DEFAULTS.hosts_per_project,
-        metavar='K',
-        help='default: %(default)s',
-    )
-    add(
-        '--largest-flavor',
-        type=arguments.size,
-        metavar='VCPUS:GIB',
-        help='as in nova.conf',
-    )
-    add(
-        '--spill',
-        choices=[each.value for each in placement.Spill],
-        default=_DEFAULTS.spill.value,
-        help='as in nova.conf (default: %(default)s)',
-    )
-    add(
-        '--probation-days',
-        type=arguments.number(0, 3650),
-        default=_DEFAULTS.probation_days,
-        metavar='DAYS',
-        help='as in nova.conf (default: %(default)s)',
-    )
-    add(
-        '--group-quota',
-        type=arguments.whole(1, 10_000),
-        default=_LIMITS.group_quota,
-        metavar='N',
-        help="Nova's server_group_members (default: %(default)s)",
-    )
-    add(
-        '--start-spread',
-        action='store_true',
-        help='let stock Nova place the launches of the warm-up',
-    )
-
-
-def _add_workload(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group('the workload')
-    add = group.add_mutually_exclusive_group().add_argument
-    add(
-        '--trace',
-        type=pathlib.Path,
-        metavar='FILE',
-        help=f'CSV with the columns {", ".join(traces.COLUMNS)}, or '
-        f"Azure's vmtable; plain or *.gz",
-    )
-    add(
-        '--load',
-        type=arguments.share,
-        default=0.3,
-        help='the part of the free vCPUs that a generated workload holds '
-        '(default: 0.3)',
-    )
-    add = group.add_argument
-    add(
-        '--part',
-        type=_part,
-        nargs='+',
-        default=[(0, 1)],
-        metavar='I/N',
-        help='replay every Nth tenant, starting from number I; several parts '
-        'are replayed apart, and their results pooled',
-    )
-    add(
-        '--copies',
-        type=arguments.whole(1, 1000),
-        default=1,
-        metavar='N',
-        help='replay each tenant under N names',
-    )
-    add(
-        '--days',
-        type=arguments.number(0.05, experiments.MOST_DAYS),
-        help=f'default: the whole trace, or {experiments.GENERATED_DAYS} '
-        f'generated ones',
-    )
-    add(
-        '--returning',
-        action='store_true',
-        help='give the launches to projects that come again, some of them '
-        'on probation',
-    )
-    add(
-        '--groups',
-        type=arguments.share,
-        default=0,
-        metavar='SHARE',
-        help='put this part of the small batches in server groups, half '
-        'affinity and half anti-affinity',
-    )
-
-
-def _add_attack(parser: argparse.ArgumentParser) -> None:
-    add = arguments.add_attack(parser, 10_000)
-    add(
-        '--attacker',
-        choices=attackers.ATTACKERS,
-        nargs='+',
-        action='extend',
-        metavar='NAME',
-        help='any of those below (default: all)',
-    )
-    add(
-        '--attack-share',
-        type=arguments.share,
-        default=_LIMITS.share,
-        metavar='SHARE',
-        help="the part of the fleet's vCPUs and RAM that an attacker may "
-        'hold at once (default: %(default)s)',
-    )
-    add(
-        '--attack-quota',
-        type=_quota,
-        metavar='VMS:VCPUS:GIB',
-        help="the quota of each of his projects; Nova's default is 10:20:50 "
-        '(default: none)',
-    )
-    add(
-        '--attack-accounts',
-        choices=['established', 'new'],
-        default='established',
-        help='new ones are on probation (default: %(default)s)',
-    )
-    parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.epilog = 'attackers:' + ''.join(
-        f'\n  {name:17}{each.summary}'
-        for name, each in attackers.ATTACKERS.items()
-    )
-    add(
-        '--victim-flavor',
-        type=arguments.size,
-        default='2:3.5',
-        metavar='VCPUS:GIB',
-        help='default: %(default)s',
-    )
-    add(
-        '--victim-group',
-        choices=['affinity', 'anti-affinity'],
-        help="a server group for the victim's VMs",
-    )
-    add(
-        '--victim-account',
-        choices=['established', 'new', 'dedicated'],
-        default='established',
-        help='a new one is on probation (default: %(default)s)',
-    )
-    add(
-        '--victim-zone',
-        type=arguments.whole(1, fleet.MOST_HOSTS),
-        default=0,
-        metavar='HOSTS',
-        help='victims and attackers ask for a zone of this many hosts',
-    )
-
-
-def _add_run(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group('the run').add_argument
-    add('--seed', type=arguments.whole(0, 2**63), default=0, help='default: 0')
-    add(
-        '--runs',
-        type=arguments.whole(1, 1000),
-        default=1,
-        metavar='N',
-        help='repeat with N seeds, for narrower intervals',
-    )
-    add(
-        '--jobs',
-        type=arguments.whole(1, 1024),
-        metavar='N',
-        help='default: all cores',
-    )
-    add(
-        '--plot',
-        type=_plot_path,
-        metavar='FILE',
-        help=f'draw risk against cost, as {", ".join(_PLOT_KINDS)}',
-    )
+add_arguments = simulate_options.add_arguments
 
 
 def run(args: argparse.Namespace) -> int:
     """Run the simulations, and print or plot their results."""
-    names = list(dict.fromkeys(args.attacker or attackers.ATTACKERS))
+    names = [
+        name
+        for name in dict.fromkeys(args.attacker or attackers.ATTACKERS)
+        if name != simulate_options.NO_ATTACKER
+    ]
+    if args.plot and not names:
+        raise exception.ClrError(
+            '--plot draws the risk from attackers. Name one with --attacker.'
+        )
+    if args.growth and not args.groups:
+        raise exception.ClrError(
+            '--growth needs affinity groups. Add --groups, such as 20%.'
+        )
     with output.progress() as show_progress:
         show_progress('Loading the workload', 0)
         parts = [_experiment(args, part) for part in dict.fromkeys(args.part)]
@@ -266,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
             parts,
             comparison.list_variants(
                 args.policy or policies.POLICIES,
-                args.open_hosts or [_DEFAULTS.open_hosts],
+                args.open_hosts or [placement.Settings().open_hosts],
             ),
             names,
             range(args.seed, args.seed + args.runs),
@@ -312,32 +95,18 @@ def run(args: argparse.Namespace) -> int:
 def _experiment(
     args: argparse.Namespace, part: tuple[int, int]
 ) -> simulation.Experiment:
-    hosts = list(itertools.chain(*args.hosts or [arguments.hosts('400')]))
-    residents: list[list[fleet.LaunchRequest]] = []
-    if args.snapshot:
-        cloud = snapshot.load(args.snapshot)
-        hosts, residents = experiments.from_cloud(
-            {
-                (node.host, node.name): {
-                    name: each.capacity
-                    for name, each in node.resources.items()
-                }
-                for node in cloud.nodes
-                if node.works
-            },
-            (
-                ((each.host, each.node), each.project, each.resources)
-                for each in cloud.servers
-            ),
-        )
-    if args.victim_zone > len(hosts):
-        raise exception.ClrError(
-            f'--victim-zone is larger than the fleet. Give at most '
-            f'{len(hosts)}, or add --hosts.'
-        )
+    cloud = _cloud(args)
+    for option, count in (
+        ('--victim-zone', args.victim_zone),
+        ('--faulty-hosts', args.faulty_hosts),
+    ):
+        if count > len(cloud.hosts):
+            raise exception.ClrError(
+                f'{option} is larger than the fleet. Give at most '
+                f'{len(cloud.hosts)}, or add --hosts.'
+            )
     experiment = experiments.build(
-        hosts=hosts,
-        residents=residents,
+        cloud=cloud,
         workload_spec=experiments.WorkloadSpec(
             trace=args.trace,
             seed=args.seed,
@@ -365,6 +134,7 @@ def _experiment(
             experiment.settings,
             spill=placement.Spill(args.spill),
             probation_days=args.probation_days,
+            vcpus_per_core=args.vcpus_per_core,
         ),
         limits=campaign.Limits(
             share=args.attack_share,
@@ -373,36 +143,39 @@ def _experiment(
             new_accounts=args.attack_accounts == 'new',
         ),
         zone_hosts=args.victim_zone,
+        faulty_hosts=args.faulty_hosts,
+        changes=lifecycle.Changes(
+            moves=args.moves, resizes=args.resizes, growth=args.growth
+        ),
         returning=args.returning,
         group_share=args.groups,
         start_spread=args.start_spread,
     )
 
 
-def _quota(text: str) -> campaign.Quota:
-    count, _, size = text.partition(':')
-    try:
-        return campaign.Quota(
-            arguments.whole(1, 10**6)(count), *arguments.size(size)
+def _cloud(args: argparse.Namespace) -> experiments.Cloud:
+    if not args.snapshot:
+        return experiments.from_sizes(
+            list(itertools.chain(*args.hosts or [arguments.hosts('400')])),
+            args.cpu_ratio or 1,
         )
-    except argparse.ArgumentTypeError:
-        raise argparse.ArgumentTypeError(
-            f'{text!r} must be VMS:VCPUS:GIB, all above 0, such as 10:20:50'
-        ) from None
-
-
-def _part(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r'(\d{1,6})/(\d{1,6})', text)
-    if not match or int(match[1]) >= int(match[2]):
-        raise argparse.ArgumentTypeError(
-            f'{text!r} must be I/N with I from 0 to N - 1, such as 0/4'
+    if args.cpu_ratio:
+        raise exception.ClrError(
+            'A --snapshot has its own allocation ratios. Drop --cpu-ratio.'
         )
-    return int(match[1]), int(match[2])
-
-
-def _plot_path(text: str) -> pathlib.Path:
-    if not text.lower().endswith(_PLOT_KINDS):
-        raise argparse.ArgumentTypeError(
-            f'{text!r} must end in {", ".join(_PLOT_KINDS)}'
-        )
-    return arguments.new_file(text)
+    cloud = snapshot.load(args.snapshot)
+    nodes = {(n.host, n.name): n.resources for n in cloud.nodes if n.works}
+    return experiments.from_cloud(
+        {
+            key: {name: each.capacity for name, each in resources.items()}
+            for key, resources in nodes.items()
+        },
+        [
+            sum(each[name].total for name in ('VCPU', 'PCPU') if name in each)
+            for each in nodes.values()
+        ],
+        (
+            ((each.host, each.node), each.project, each.resources)
+            for each in cloud.servers
+        ),
+    )

@@ -14,7 +14,7 @@ def show(
     setting: Mapping[str, float], results: Sequence[comparison.Result]
 ) -> None:
     """Print a table for each policy, then a summary and notes."""
-    for result in results:
+    for result in results if setting['attackers'] else ():
         output.show_table(
             f'{_name(result)}: co-location in %, with 95% intervals',
             ['Attacker', 'Trials', *map(str.capitalize, _GOALS), 'Spilled'],
@@ -26,19 +26,41 @@ def show(
             ),
         )
     output.show_table(
-        'What tenants get, in %',
+        'What tenants are refused, and what fails, in %',
         [
             'Policy',
-            'Launches\nthat spill',
-            "Victim's VMs on\nits busiest host",
-            "Affinity groups\nthat can't grow",
+            'Launches\nrefused',
+            'Moves, resizes\nrefused',
+            'New members\nrefused',
+            'Builds\nthat fail',
         ],
         (
             [
                 _name(result),
-                f'{100 * result.spills:.3g}',
+                _small_share(result.refused),
+                _small_share(result.moves_refused),
+                _small_share(result.members_refused),
+                _small_share(result.failed_builds),
+            ]
+            for result in results
+        ),
+    )
+    output.show_table(
+        'What tenants get',
+        [
+            'Policy',
+            'Launches\nthat spill,\n%',
+            "Victim's VMs\non its busiest\nhost, %",
+            "Affinity groups\nthat can't\ngrow, %",
+            'vCPUs a core\non the busiest\nhosts',
+        ],
+        (
+            [
+                _name(result),
+                _small_share(result.spills),
                 _share(result.busiest_host_share),
                 _share(result.stuck_groups),
+                _number(result.vcpus_per_core),
             ]
             for result in results
         ),
@@ -54,7 +76,7 @@ def show(
             '\ncomplete',
         ],
         (
-            [_name(result), f'{result.cost:.2f}' if result.cost else '']
+            [_name(result), _number(result.cost)]
             + [
                 _percent(worst[1])
                 if (worst := result.worst(goal, many))
@@ -102,6 +124,14 @@ def _name(result: comparison.Result) -> str:
 
 def _share(value: float | None) -> str:
     return '' if value is None else f'{100 * value:3.0f}'
+
+
+def _small_share(value: float | None) -> str:
+    return '' if value is None else f'{100 * value:.3g}'
+
+
+def _number(value: float | None) -> str:
+    return '' if value is None else f'{value:.2f}'
 
 
 def _percent(estimate: comparison.Estimate) -> str:

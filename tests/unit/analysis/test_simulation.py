@@ -56,8 +56,10 @@ class NovaModelsTest(nova.TestCase):
         for name, nova_conf in ('spread', ''), ('pack', packing):
             scheduler, rng = nova.Scheduler(nova_conf), random.Random(1)
             model = policy(name, MIXED * 4)
-            for _ in range(40):
+            for turn in range(40):
                 request = random_request(rng)
+                if turn > 20:
+                    model.fleet.builds.reported[turn % 12] = turn % 3 + 1
                 hosts = self.host_states(model.fleet)
                 expected = []
                 spec = nova.spec((*request.size, 0))
@@ -76,36 +78,44 @@ class NovaModelsTest(nova.TestCase):
 
     def host_states(self, cloud):
         used = (cloud.capacity - cloud.free).astype(int)
-        return [
+        hosts = [
             nova.host(n, (*size, 100), (*used[:, n].tolist(), 0))
             for n, size in enumerate(cloud.capacity.astype(int).T.tolist())
         ]
+        for n, count in cloud.builds.reported.items():
+            hosts[n].failed_builds = count
+        return hosts
 
 
 class PolicyTest(base.TestCase):
     def test_leaving_out_far_hosts_changes_no_choice(self):
         for name in 'uniform', 'sharded':
-            seen = []
-            for narrows in True, False:
-                model, rng = (
-                    policy(name, MIXED * 20, open_hosts=6),
-                    random.Random(2),
-                )
-                if not narrows:
-                    model._drawable = lambda rows, empty, shard: rows
-                seen.append(
-                    [
-                        launch(random_request(rng), rng)
-                        for launch in [
-                            model.launch,
-                            model.launch_with_alternates,
-                        ]
-                        * 300
-                    ]
-                )
-            self.assertEqual(*seen)
+            narrow, whole = (
+                policy(name, MIXED * 20, open_hosts=6, concurrent_builds=2)
+                for _ in range(2)
+            )
+            whole._drawable = lambda rows, *_: rows
+            self.assertEqual(self.choices(whole), self.choices(narrow))
         # The fleet filled up, so every step was compared.
-        self.assertGreater(model.spills, 0)
+        self.assertGreater(narrow.spills, 0)
+
+    def choices(self, model):
+        rng, seen = random.Random(2), []
+        model.fleet.cores /= 3
+        for turn in range(300):
+            group = rng.choice([None] * 8 + list(placement.GroupPolicy)[:2])
+            request = dataclasses.replace(random_request(rng), group=group)
+            hosts = model.launch(request, rng)
+            model.fleet.build(hosts, request, aborts=rng.random() < 0.1)
+            model.fleet.builds.advance(20 * turn)
+            seen += (
+                hosts,
+                model.launch_with_alternates(random_request(rng), rng),
+            )
+            if turn % 20:
+                # While there are promises, no host is left out.
+                model.promised.clear()
+        return seen
 
     def test_no_policy_overfills_a_host_or_breaks_a_group(self):
         for name in policies.POLICIES:
