@@ -1,5 +1,6 @@
 """Made-up cloud states, for the verbs that work from a snapshot."""
 
+import heapq
 import random
 import uuid
 
@@ -89,3 +90,58 @@ def large(hosts, instances, projects, seed=0):
         for n in range(0, projects, 10)
     }
     return cloud(hosts, servers, labels, HOST | {'VCPU': 128}), policy
+
+
+#: vCPUs and GiB of the flavors of ``spread``, with their weights.
+FLAVORS = {(1, 2): 3, (2, 4): 4, (2, 8): 4, (4, 16): 3, (8, 32): 1}
+
+
+def spread(hosts, full, seed=0, instances=None, sizes=((64, 256),), ratio=4):
+    """A cloud as stock Nova leaves it: each launch took the emptiest host.
+
+    ``full`` is the part of the RAM that is in use. With ``instances``, the
+    hosts are scaled to hold so many. Projects have from 1 to 100 instances,
+    the small ones being the most common.
+    """
+    rng = random.Random(seed)
+    flavors, weights = list(FLAVORS), list(FLAVORS.values())
+    shapes = [sizes[n % len(sizes)] for n in range(hosts)]
+    room, asked, owner = full * sum(gib for _, gib in shapes), [], 0
+    while len(asked) < instances if instances else room > 0:
+        owner += 1
+        for size in rng.choices(
+            flavors, weights, k=int(101 ** rng.random() ** 2)
+        ):
+            if len(asked) < instances if instances else room > 0:
+                asked.append((owner, size))
+                room -= size[1]
+    if instances:
+        scale = sum(size[1] for _, size in asked) / full / hosts
+        shapes = [(round(scale / 4), round(scale))] * hosts
+    rng.shuffle(asked)
+
+    servers, used = [], [(0.0, rng.random(), n) for n in range(hosts)]
+    heapq.heapify(used)
+    for number, (owner, (vcpus, gib)) in enumerate(asked):
+        part, _, host = used[0]
+        if (part := part + gib / shapes[host][1]) <= 1:
+            heapq.heapreplace(used, (part, rng.random(), host))
+            size = {'VCPU': vcpus, 'MEMORY_MB': gib * 1024, 'DISK_GB': 10}
+            servers.append(server(f'vm{number}', host, owner, resources=size))
+    made = cloud(hosts, servers)
+    for node, (cores, gib) in zip(made.nodes, shapes, strict=True):
+        for name, total, factor in (
+            ('VCPU', cores, ratio),
+            ('MEMORY_MB', gib * 1024, 1),
+            ('DISK_GB', 4000, 1),
+        ):
+            node.resources[name] = state.Inventory(
+                total, 0, factor, total, node.resources[name].used
+            )
+    return made
+
+
+def moved(before, moves):
+    """The cloud after some of ``clr rebalance``'s moves."""
+    nodes = {node.host: node for node in before.nodes}
+    return state.moved(before, {m['server']: nodes[m['to']] for m in moves})

@@ -63,6 +63,16 @@ def new_file(text: str) -> pathlib.Path:
     return path
 
 
+def plot_file(text: str) -> pathlib.Path:
+    """Parse the path of a picture to write."""
+    path = new_file(text)
+    if path.suffix.lower() not in ('.png', '.svg', '.pdf'):
+        raise argparse.ArgumentTypeError(
+            f'{text!r} must end in .png, .svg or .pdf'
+        )
+    return path
+
+
 def size(text: str) -> fleet.Size:
     """Parse a size that is written VCPUS:GIB."""
     if match := re.fullmatch(_SIZE, text):

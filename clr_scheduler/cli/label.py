@@ -57,10 +57,8 @@ def run(args: argparse.Namespace) -> int:
         )
     deployment = source.deployment(args)
     policy = deployment.policy
-    if deployment.lacks(startup.LABEL_FILTER):
-        output.warn(
-            f'{startup.LABEL_FILTER} is off, so labels protect nothing.'
-        )
+    if why := deployment.why_idle(startup.LABEL_FILTER):
+        output.warn(f'{why}, so labels protect nothing.')
     label = keys.host_label(asked, policy.levels)
     changing = args.action != 'list' and not args.dry_run
     api = source.connect(args) if changing else None

@@ -33,6 +33,7 @@ VERBS = {
     'label': ("list, set or clear hosts' labels", 'operator'),
     'audit': ('find misplaced instances, and who is beside whom', 'operator'),
     'enforce': ('live-migrate misplaced instances', 'operator'),
+    'rebalance': ('take mixed hosts apart into shards', 'operator'),
     'snapshot': ("save the cloud's state for the other verbs", 'operator'),
     'advertise': ("print a virtual system's description vector", 'gateway'),
     'gateway': ('lend capacity to peers, without showing hosts', 'gateway'),

@@ -1,5 +1,6 @@
 """Read the scheduler's nova.conf and policy, on a machine without Nova."""
 
+from collections.abc import Collection
 from collections.abc import Sequence
 import dataclasses
 import pathlib
@@ -43,6 +44,8 @@ NOVA_OPTS: dict[str, list[cfg.Opt]] = {
         )
     ],
 }
+#: The option that puts each filter in shadow.
+_MODES = {startup.FILTER: 'mode', startup.LABEL_FILTER: 'label_mode'}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +58,18 @@ class Deployment:
     filters: Sequence[str] | None
     #: What a reader of any result should know.
     notes: Sequence[str] = ()
+    #: The filters that only log what they would do.
+    in_shadow: Collection[str] = ()
 
     def lacks(self, name: str) -> bool:
         """Return whether a filter is known to be off."""
         return self.filters is not None and name not in self.filters
+
+    def why_idle(self, name: str) -> str | None:
+        """Return why one of the plugin's filters has no effect, if so."""
+        if self.lacks(name):
+            return f'{name} is off'
+        return f'{_MODES[name]} = shadow' if name in self.in_shadow else None
 
 
 def read_conf(files: Sequence[str], folders: Sequence[str]) -> cfg.ConfigOpts:
@@ -151,6 +162,7 @@ def load(
         policy or label_policy.Policy(),
         conf.filter_scheduler.enabled_filters if found_files(conf) else None,
         [] if policy else ['There is no policy file, so the default is used.'],
+        [name for name in _MODES if options.is_shadow(conf, _MODES[name])],
     )
 
 

@@ -8,7 +8,7 @@ from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
 from clr_scheduler.common import output_file
 
-FORMAT, VERSION = 'clr-snapshot', 2
+FORMAT, VERSION = 'clr-snapshot', 3
 MAX_BYTES = 2**30
 
 
@@ -45,7 +45,7 @@ def load(path: pathlib.Path) -> state.Cloud:
                 f'this clr reads up to version {VERSION}. Upgrade '
                 f'clr-scheduler.'
             )
-        # Version 1 lacks only fields that have a default.
+        # Earlier versions lack only fields that have a default.
         return msgspec.json.decode(envelope.cloud, type=state.Cloud)
     except OSError as error:
         raise exception.ClrError(

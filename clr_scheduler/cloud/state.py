@@ -4,6 +4,7 @@ Only the fields named here are kept, so no credential, metadata or user data
 gets in. A change to them needs a new version in ``snapshot``.
 """
 
+import collections
 from collections.abc import Mapping
 import datetime
 import math
@@ -15,6 +16,12 @@ Amount = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 #: Seconds since 1970.
 Time = Annotated[int, msgspec.Meta(ge=0, le=2**34)]
 Uuid = Annotated[str, msgspec.Meta(pattern='^[0-9a-fA-F-]{32,36}$')]
+
+_TYING_SPECS = (
+    'pci_passthrough:alias',
+    'accel:device_profile',
+    'hw:mem_encryption',
+)
 
 
 class Inventory(msgspec.Struct, frozen=True):
@@ -90,6 +97,8 @@ class Server(msgspec.Struct, frozen=True):
     hints: list[tuple[str, str]] | None
     #: The zone that it must stay in.
     zone: str | None = None
+    #: The extra spec of its flavor that rules out live migration, if any.
+    tied_by: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class Group(msgspec.Struct, frozen=True):
@@ -131,9 +140,43 @@ class Cloud(msgspec.Struct, frozen=True):
     history_days: Annotated[float, msgspec.Meta(ge=0)] = 0
 
 
+def moved(cloud: Cloud, to: Mapping[str, Node]) -> Cloud:
+    """Return a cloud with some instances, given by ID, on other nodes."""
+    replace, servers = msgspec.structs.replace, []
+    change = collections.Counter[tuple[str, str, str]]()
+    for each in cloud.servers:
+        if node := to.get(each.id):
+            for name, amount in each.resources.items():
+                change[each.host, each.node, name] -= amount
+                change[node.host, node.name, name] += amount
+            each = replace(each, host=node.host, node=node.name)
+        servers.append(each)
+    nodes = [
+        replace(
+            node,
+            resources={
+                name: replace(
+                    each, used=each.used + change[node.host, node.name, name]
+                )
+                for name, each in node.resources.items()
+            },
+        )
+        for node in cloud.nodes
+    ]
+    return replace(cloud, servers=servers, nodes=nodes)
+
+
 def seconds(timestamp: str) -> int:
     """Turn one of the compute API's times into seconds since 1970."""
     return int(datetime.datetime.fromisoformat(timestamp).timestamp())
+
+
+def tied_by(extra_specs: Mapping[str, str]) -> str | msgspec.UnsetType:
+    """Return an extra spec with which Nova does not live-migrate, if any."""
+    for key in _TYING_SPECS:
+        if extra_specs.get(key, '').lower() not in ('', 'false', 'no', '0'):
+            return key
+    return msgspec.UNSET
 
 
 def flavor_resources(

@@ -302,6 +302,7 @@ def _server(
             for value in hints[key] or ['']
         ],
         zone=server.get('pinned_availability_zone'),
+        tied_by=state.tied_by(flavor['extra_specs']),
     )
 
 

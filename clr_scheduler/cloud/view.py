@@ -59,12 +59,29 @@ class View:
             )
             for row in rows
         }
+        #: The hosts whose compute service is down.
+        self.down = {node.host for node in self.nodes if not node.up}
         #: The host of each row.
         self.members = [self.hosts[node.host] for node in self.nodes]
 
     def on(self, node: state.Node) -> list[state.Server]:
         """Return the instances on a node, oldest first."""
         return self.guests[node.host, node.name]
+
+    @functools.cached_property
+    def rows(self) -> dict[tuple[str, str], int]:
+        """The row of each host and node."""
+        return {(n.host, n.name): row for row, n in enumerate(self.nodes)}
+
+    @functools.cached_property
+    def migration_ends(self) -> list[tuple[int, str]]:
+        """The row and the project of each end of an unfinished migration."""
+        return [
+            (self.rows[end], migration.project)
+            for migration in self.cloud.migrations
+            for end in dict.fromkeys(migration.nodes)
+            if end in self.rows
+        ]
 
     @functools.cached_property
     def uuids(self) -> npt.NDArray[np.bytes_]:
@@ -87,6 +104,11 @@ class View:
     def vectors(self) -> tuple[model.Amounts, model.Amounts]:
         """Capacity and usage as Placement has them."""
         return self._table('capacity'), self._table('used')
+
+    @functools.cached_property
+    def cores(self) -> model.Amounts:
+        """Each node's shared CPUs, before the allocation ratio."""
+        return self._table('total')[:, placement.RESOURCES.index('VCPU')]
 
     @functools.cached_property
     def reported(self) -> tuple[model.Amounts, model.Amounts]:
@@ -169,6 +191,11 @@ class View:
         servers = {each.id: each for each in self.cloud.servers}
         names = {key: each.name for key, each in servers.items()}
         return servers[find('server', typed, names)]
+
+    def project(self, typed: str) -> str:
+        """Return the project that a user means by an ID or a name."""
+        owners = {each.project: each.project for each in self.cloud.servers}
+        return find('project', typed, owners | self.cloud.projects)
 
     def project_name(self, project: str) -> str:
         """Return a project's name, or its ID if Keystone has none."""

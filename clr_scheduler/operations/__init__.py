@@ -1,1 +1,1 @@
-"""What the operator's verbs do: doctor, explain, audit, label, enforce."""
+"""What the operator's verbs do, from doctor to rebalance."""

@@ -16,6 +16,7 @@ from clr_scheduler.common import text
 from clr_scheduler.labels import admission
 from clr_scheduler.labels import lattice
 from clr_scheduler.operations import tenancy as cloud_tenancy
+from clr_scheduler.operations import usage as node_usage
 from clr_scheduler.operations.doctor import finding
 from clr_scheduler.placement import model
 
@@ -77,13 +78,21 @@ class Query:
 
 
 class Checks:
-    """Rules out and ranks nodes as Nova and the plugin would."""
+    """Rules out and ranks nodes as Nova and the plugin would.
+
+    ``move`` changes its answers, and the tenancy that it was given.
+    """
 
     def __init__(self, tenancy: cloud_tenancy.Tenancy) -> None:
         view = tenancy.view
         self._view, self._tenancy = view, tenancy
-        self._classes = {name for n in view.nodes for name in n.resources}
-        self._free: dict[str, model.Amounts] = {}
+        self.usage = node_usage.Usage(view)
+        #: The host and the row of each instance. Nova may have lost its node.
+        self._places = {
+            each.id: (each.host, view.rows.get((each.host, each.node)))
+            for each in view.cloud.servers
+        }
+        self._permitted: dict[object, tuple[model.Mask, model.Mask]] = {}
 
     def label_of(self, query: Query) -> lattice.Label:
         """Return the instance's label. Raises Refused if it may go nowhere."""
@@ -106,8 +115,36 @@ class Checks:
                 reasons[row] = 'it is in another zone'
         return reasons
 
-    def admit(self, query: Query, label: lattice.Label) -> admission.Result:
-        """Judge every row by labels and task filters, as the filter would."""
+    def permitted(
+        self, project: str, label: lattice.Label, zone: str | None
+    ) -> tuple[model.Mask, model.Mask]:
+        """Return the working nodes that a zone and a label leave.
+
+        The second mask has those that are reserved for the project's tier.
+        """
+        policy = self._view.policy
+        key = label, policy.project(project).tier, zone
+        if key not in self._permitted:
+            task = policy.task(project, label, [0, 0, 0])
+            result = admission.admit(policy, task, self._view.members, None)
+            allowed, reserved = np.zeros((2, len(self._view.nodes)), bool)
+            allowed[list(result.scores)] = True
+            allowed[list(self.service(zone))] = False
+            reserved[list(result.reserved)] = True
+            self._permitted[key] = allowed, allowed & reserved
+        return self._permitted[key]
+
+    def admit(
+        self,
+        query: Query,
+        label: lattice.Label,
+        rows: model.Indexes,
+        held: model.Amounts | None = None,
+    ) -> admission.Result:
+        """Judge rows by labels and task filters. It numbers them anew.
+
+        :param held: What they are taken to hold, if not what they do.
+        """
         view, request = self._view, self.request(query)
         task = view.policy.task(
             query.project,
@@ -118,8 +155,8 @@ class Checks:
         return admission.admit(
             view.policy,
             task,
-            view.members,
-            view.usage,
+            [view.members[row] for row in rows.tolist()],
+            self.usage.for_task_filters(rows, held),
             group_sizes=request.group_sizes,
         )
 
@@ -132,84 +169,68 @@ class Checks:
             demand=placement.vector(query.resources),
             group=placement.GroupPolicy.parse(group.policy if group else None),
             group_id=group.id if group else '',
+            members_per_host=group.per_host if group else 1,
+        )
+
+    def hosts(
+        self,
+        query: Query,
+        rows: model.Indexes,
+        held: model.Amounts | None = None,
+    ) -> placement.Hosts:
+        """Describe some rows in the terms of placement."""
+        view, tenancy, numbers = self._view, self._tenancy, rows.tolist()
+        capacity = view.vectors[0][rows]
+        used = self.usage.vectors(rows, held)
+        members = self.members(query)
+        return placement.Hosts(
+            node=view.uuids[rows],
+            node_hash=tenancy.node_hashes[rows],
+            vectors=lambda some: (capacity[some], used[some]),
+            shard=tenancy.host_shards[rows],
+            running=used.sum(axis=1) > 0,
+            offered=np.ones(len(rows), dtype=bool),
+            cores=view.cores[rows],
+            growth=self._growth[rows],
+            own=self.usage.instances_of(query.project)[rows],
+            members=np.array([members[view.nodes[n].host] for n in numbers])
+            if members
+            else np.zeros(len(rows), dtype=int),
         )
 
     def rank(
         self,
         query: Query,
         rows: model.Indexes,
-        admitted: admission.Result | None = None,
+        preferences: Sequence[admission.Preference] = (),
+        directed: bool = False,
     ) -> placement.Ranking:
-        """Rank candidates as OpenServerFilter would. It numbers them anew."""
-        view, tenancy = self._view, self._tenancy
-        capacity, used = view.vectors
-        members = np.zeros(len(view.nodes), dtype=int)
-        for host, count in self.members(query).items():
-            members[self._rows[host]] = count
-        own = np.zeros(len(view.nodes), dtype=int)
-        np.add.at(own, self._rows_of_instances[query.project], 1)
-        hosts = placement.Hosts(
-            node=view.uuids[rows],
-            node_hash=tenancy.node_hashes[rows],
-            vectors=lambda some: (capacity[rows[some]], used[rows[some]]),
-            shard=tenancy.host_shards[rows],
-            running=used[rows].sum(axis=1) > 0,
-            offered=np.ones(len(rows), dtype=bool),
-            own=own[rows],
-            members=members[rows],
-        )
-        if admitted:
-            liked = list(map(admitted.preference, rows.tolist()))
-            hosts = dataclasses.replace(hosts, **admission.columns(liked))
+        """Rank candidates as OpenServerFilter would. It numbers them anew.
+
+        Ties are broken the same way each time, so that a plan can be repeated.
+        """
+        tenancy, hosts = self._tenancy, self.hosts(query, rows)
+        if preferences:
+            hosts = dataclasses.replace(
+                hosts, **admission.columns(preferences)
+            )
         group, plain = self.group_of(query), self.request(query)
         size = len(group.members) if group else 0
         request = dataclasses.replace(
-            plain, is_hoarding=lambda: tenancy.is_hoarding(plain, rows, size)
+            plain,
+            directed=directed,
+            is_hoarding=lambda: tenancy.is_hoarding(
+                plain, rows, size, self.usage.vectors()
+            ),
         )
-        return placement.rank(hosts, request, tenancy.settings)
+        return placement.rank(hosts, request, tenancy.settings, bytes)
 
-    def short_of(self, resources: Mapping[str, int]) -> dict[str, model.Mask]:
-        """Return the nodes that lack room, for each class that is seen."""
-        return {
-            name: np.minimum(*self._room(name)) < amount
-            for name, amount in resources.items()
-            if not self.is_unseen(name)
-        }
-
-    def is_unseen(self, resource_class: str) -> bool:
-        """Return whether only nested or shared providers have a class."""
-        return resource_class not in {
-            *self._classes,
-            'VCPU',
-            'PCPU',
-            'MEMORY_MB',
-        }
-
-    def take(self, row: int, query: Query) -> None:
-        """Count an instance's resources and its tenant as being on a node."""
-        self._tenancy.add(row, query.project)
-        for name, amount in query.resources.items():
-            self._room(name)[0, row] -= amount
-
-    def _room(self, name: str) -> model.Amounts:
-        """Return a row of what is free, and a row of each node's max_unit."""
-        if name not in self._free:
-            # A node that was offered without disk of its own shares a pool.
-            absent = [np.inf if name == 'DISK_GB' else 0] * 2
-            self._free[name] = (
-                np.array(
-                    [
-                        (each.capacity - each.used, each.max_unit)
-                        if (each := node.resources.get(name))
-                        else absent
-                        for node in self._view.nodes
-                    ],
-                    dtype=float,
-                )
-                .reshape(-1, 2)
-                .T
-            )
-        return self._free[name]
+    def move(self, server: state.Server, row: int) -> None:
+        """Count an instance as being on another node."""
+        _, source = self._places[server.id]
+        self._places[server.id] = self._view.nodes[row].host, row
+        self._tenancy.move(server.project, source, row)
+        self.usage.move(server, source, row)
 
     def group_of(self, query: Query) -> state.Group | None:
         """Return the instance's server group, if it has one."""
@@ -219,9 +240,9 @@ class Checks:
         """Count the other members of its server group on each host."""
         group = self.group_of(query)
         return collections.Counter(
-            self._host_of[each]
+            self._places[each][0]
             for each in (group.members if group else ())
-            if each in self._host_of
+            if each in self._places
             and query.server
             and each != query.server.id
         )
@@ -250,7 +271,8 @@ class Checks:
                 if node.host not in members
             }
         return reasons | dict.fromkeys(
-            self._rows[query.server.host], 'the instance is there now'
+            self._rows[self._places[query.server.id][0]],
+            'the instance is there now',
         )
 
     @functools.cached_property
@@ -259,16 +281,20 @@ class Checks:
         return {member: each for each in groups for member in each.members}
 
     @functools.cached_property
-    def _host_of(self) -> dict[str, str]:
-        return {each.id: each.host for each in self._view.cloud.servers}
-
-    @functools.cached_property
-    def _rows_of_instances(self) -> dict[str, list[int]]:
-        rows = collections.defaultdict(list)
+    def _growth(self) -> model.Amounts:
+        """What it takes for each affinity group on a node to add a member."""
+        growth = np.zeros_like(self._view.vectors[0])
         for row, node in enumerate(self._view.nodes):
+            largest: dict[str, model.Amounts] = {}
             for server in self._view.on(node):
-                rows[server.project].append(row)
-        return rows
+                group = self._groups.get(server.id)
+                if group and group.policy == placement.GroupPolicy.AFFINITY:
+                    size = placement.vector(server.resources)
+                    largest[group.id] = np.maximum(
+                        size, largest.get(group.id, 0)
+                    )
+            growth[row] = sum(largest.values())
+        return growth
 
     @functools.cached_property
     def _rows(self) -> dict[str, list[int]]:

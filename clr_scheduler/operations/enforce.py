@@ -1,9 +1,11 @@
 """Turn an audit into a plan of live migrations."""
 
+import collections
 from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
-import enum
 
 import numpy as np
 
@@ -16,36 +18,24 @@ from clr_scheduler.conf import startup
 from clr_scheduler.labels import lattice
 from clr_scheduler.operations import audit
 from clr_scheduler.operations import eligibility
+from clr_scheduler.operations import moves
 from clr_scheduler.operations import tenancy as cloud_tenancy
+from clr_scheduler.operations.moves import Action
 from clr_scheduler.placement import model
 
-CAN_MIGRATE = 'ACTIVE', 'PAUSED'
-MIGRATING = 'migrating'
 #: With so many shards, no two tenants are in one.
 _SHARD_FOR_EACH = 2**50
+#: Task filters are slow, so they judge so many of the best hosts at a time.
+_JUDGED_AT_ONCE = 16
+#: How often a move is considered, in case the others have made way for it.
+_TURNS = 3
 
 
-class Action(enum.StrEnum):
-    """What is to be done about a misplaced instance, or was done."""
-
-    MOVE = 'move'
-    #: A live migration is under way already.
-    WAIT = 'wait'
-    NOWHERE = 'nowhere'
-    #: It can't be live-migrated, or may not need to be.
-    LEAVE = 'leave'
-    # The rest are what --apply makes of the first two.
-    MOVED = 'moved'
-    FAILED = 'failed'
-
-
-@dataclasses.dataclass(frozen=True)
-class Step:
-    """One row of a plan."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Step(moves.Step):
+    """What is to be done about a misplaced instance."""
 
     finding: audit.Finding
-    action: Action
-    detail: str
 
 
 def selection(
@@ -95,14 +85,38 @@ def plan(
     tenancy: cloud_tenancy.Tenancy,
     deployment: cloud_deployment.Deployment,
     chosen: Callable[[state.Server], bool],
+    history: moves.History | None = None,
 ) -> list[Step]:
-    """Decide what to do about each misplaced instance that is chosen."""
-    planner = _Planner(tenancy, deployment)
-    return [
-        Step(finding, *planner.decide(finding))
-        for finding in audit.all_findings(tenancy)
-        if chosen(finding.server)
-    ]
+    """Decide what to do about each misplaced instance that is chosen.
+
+    The moves are in the order in which to make them.
+    """
+    found = [f for f in audit.all_findings(tenancy) if chosen(f.server)]
+    planner = _Planner(tenancy, deployment, history or moves.History())
+    return list(planner.steps(found))
+
+
+def outcome(results: Mapping[str, Step], left: Sequence[Step]) -> list[Step]:
+    """Join what became of the moves to the plan for the cloud after them."""
+    steps = {each.server.id: each for each in left}
+    for uuid, step in results.items():
+        if uuid in steps and step.action is Action.MOVED:
+            detail = f'{step.detail}: {steps[uuid].finding.reason}'
+            step = _row(step.finding, Action.FAILED, detail)
+        steps[uuid] = step
+    return list(steps.values())
+
+
+@dataclasses.dataclass(frozen=True)
+class _Move:
+    finding: audit.Finding
+    query: eligibility.Query
+    label: lattice.Label
+    #: The working nodes that its zone and label leave. Moves share these.
+    permitted: model.Mask
+    reserved: model.Mask
+    #: Its label does not match its host's, so no one should come beside it.
+    is_stranger: bool
 
 
 class _Planner:
@@ -110,96 +124,195 @@ class _Planner:
         self,
         tenancy: cloud_tenancy.Tenancy,
         deployment: cloud_deployment.Deployment,
+        history: moves.History,
     ) -> None:
-        view = self._view = tenancy.view
+        self._view, self._history = tenancy.view, history
         # A copy, since planned moves are added to it. Without the key, any
         # other tenant may be of another shard.
-        self._tenancy = tenancy.with_shards(
-            _SHARD_FOR_EACH if tenancy.lacks_key else tenancy.settings.shards
+        self._checks = eligibility.Checks(
+            tenancy.with_shards(_SHARD_FOR_EACH)
+            if tenancy.lacks_key
+            else tenancy.copy()
         )
-        self._checks = eligibility.Checks(self._tenancy)
-        self._placement_is_off = deployment.lacks(startup.FILTER)
-        self._down = {node.host for node in view.nodes if not node.up}
-        self._known: dict[object, model.Mask] = {}
+        self._no_placement = deployment.why_idle(startup.FILTER)
+        self._bad = np.array(
+            [node.host in history.bad_hosts for node in self._view.nodes], bool
+        )
+        #: How many strangers are yet to leave each node.
+        self._strangers = np.zeros(len(self._view.nodes), dtype=int)
 
-    def decide(self, finding: audit.Finding) -> tuple[Action, str]:
+    def steps(self, findings: Sequence[audit.Finding]) -> Iterator[Step]:
+        """Yield a step for each finding. Hosts lose strangers, then fill."""
+        queues: dict[int, list[_Move]] = collections.defaultdict(list)
+        stuck = []
+        for finding in findings:
+            move = self._prepare(finding)
+            if isinstance(move, Step):
+                yield move
+            elif obstacle := moves.obstacle(self._view, finding.server):
+                stuck.append((move, obstacle))
+            elif tried := self._history.settled.get(finding.server.id):
+                stuck.append((move, tried))
+            else:
+                queues[id(move.permitted)].append(move)
+                self._count(move, 1)
+
+        yield from self._in_order(list(queues.values()))
+        for move, obstacle in stuck:
+            found = self._destination(move)
+            yield (
+                _row(move.finding, Action.NOWHERE, found)
+                if isinstance(found, str)
+                else _row(move.finding, obstacle.action, obstacle.detail)
+            )
+
+    def _in_order(self, queues: list[list[_Move]]) -> Iterator[Step]:
+        """Yield a step for each move. A queue's moves have the same hosts."""
+        had_strangers = self._strangers > 0
+        # A move that would land beside a stranger waits for the others.
+        for turns_left in reversed(range(_TURNS)):
+            waiting = []
+            while queues:
+                risks = [self._risk(each[0]) for each in queues]
+                queue, later = queues.pop(int(np.argmin(risks))), []
+                rows = np.flatnonzero(queue[0].permitted & had_strangers)
+                after = frozenset(self._view.nodes[row].host for row in rows)
+                for move in queue:
+                    found = self._destination(move)
+                    if turns_left and (
+                        isinstance(found, str) or self._strangers[found[0]]
+                    ):
+                        later.append(move)
+                    elif isinstance(found, str):
+                        yield _row(move.finding, Action.NOWHERE, found)
+                    else:
+                        yield self._step(move, *found, after)
+                waiting += [later] if later else []
+            queues = waiting
+
+    def _risk(self, move: _Move) -> float:
+        """Return the part of its hosts that strangers have yet to leave."""
+        risky = self._strangers[move.permitted] > 0
+        return float(risky.sum() / max(len(risky), 1))
+
+    def _count(self, move: _Move, change: int) -> None:
+        server = move.finding.server
+        row = self._view.rows.get((server.host, server.node))
+        if move.is_stranger and row is not None:
+            self._strangers[row] += change
+
+    def _prepare(self, finding: audit.Finding) -> _Move | Step:
+        """Return a move to find a host for, or else what to do instead."""
         server = finding.server
         if finding.kind is audit.Kind.UNDETERMINED:
-            return Action.LEAVE, f'it may be in order: {finding.reason}.'
-        if server.status == 'SOFT_DELETED':
-            return Action.LEAVE, 'it is deleted, and waits to be reclaimed.'
-        if server.task == MIGRATING and server.host not in self._down:
-            return Action.WAIT, 'it is being migrated already'
-        if finding.kind is audit.Kind.DEDICATED and self._placement_is_off:
-            return Action.LEAVE, (
-                f'{startup.FILTER} is off, so it could land beside others '
-                f'again. Turn that on.'
+            why = f'it may be in order: {finding.reason}.'
+            return _row(finding, Action.LEAVE, why)
+        obstacle = moves.obstacle(self._view, server)
+        if obstacle and (
+            obstacle.action is Action.WAIT or server.status == 'SOFT_DELETED'
+        ):
+            return _row(finding, obstacle.action, obstacle.detail)
+        if finding.kind is audit.Kind.DEDICATED and self._no_placement:
+            return _row(
+                finding,
+                Action.LEAVE,
+                f'{self._no_placement}, so it could land beside others again. '
+                f'Change that first.',
             )
         query = eligibility.Query.to_move(server)
         try:
             label = self._checks.label_of(query)
         except exception.Refused:
-            return Action.NOWHERE, (
+            return _row(
+                finding,
+                Action.NOWHERE,
                 'no host may take it. Correct the policy, or ask its owner to '
-                'remove it.'
+                'remove it.',
             )
-        if (
-            finding.kind is audit.Kind.CLEARANCE
-            and not self._view.host_refusal(server.host, label, server.project)
-        ):
-            return Action.NOWHERE, (
+        refusal = self._view.host_refusal(server.host, label, server.project)
+        if finding.kind is audit.Kind.CLEARANCE and not refusal:
+            return _row(
+                finding,
+                Action.NOWHERE,
                 'no move would help. Clear its project in the policy, or ask '
-                'its owner to remove it.'
+                'its owner to remove it.',
             )
-        allowed = self._allowed(query, label).copy()
+        masks = self._checks.permitted(server.project, label, server.zone)
+        return _Move(finding, query, label, *masks, bool(refusal))
+
+    def _step(
+        self, move: _Move, row: int, named: bool, after: frozenset[str]
+    ) -> Step:
+        finding, server = move.finding, move.finding.server
+        self._checks.move(server, row)
+        self._count(move, -1)
+        if not named:
+            detail = 'to a host that the scheduler chooses'
+            return Step(
+                server, Action.MOVE, detail, None, after, finding=finding
+            )
+        host = self._view.nodes[row].host
+        detail = f'to {host}, since others hold instances that must leave'
+        return Step(
+            server,
+            Action.MOVE,
+            detail,
+            host,
+            frozenset([host]),
+            finding=finding,
+        )
+
+    def _destination(self, move: _Move) -> tuple[int, bool] | str:
+        """Return a row and whether to name it, or else why there is none."""
+        checks, server = self._checks, move.finding.server
+        allowed = move.permitted.copy()
         if not allowed.any():
-            return Action.NOWHERE, 'no working host may take it. Label one.'
-        allowed[list(self._checks.group_and_source(query))] = False
+            return 'no working host may take it. Label one.'
+        allowed[list(checks.group_and_source(move.query))] = False
         if not allowed.any():
-            return Action.NOWHERE, (
+            return (
                 'its server group, or its being there now, rules out every '
                 'host that may take it. Add a host, or move the group by hand.'
             )
-        for short in self._checks.short_of(server.resources).values():
-            allowed &= ~short
+        allowed &= checks.usage.fits(checks.usage.size(server))
         if not allowed.any():
-            return (
-                Action.NOWHERE,
-                'the hosts that may take it are full. Add one.',
-            )
+            return 'the hosts that may take it are full. Add one.'
         rows = np.flatnonzero(allowed)
-        ranking = self._checks.rank(query, rows)
+        ranking = checks.rank(move.query, rows)
         if not len(ranking.rows):
             reasons = ', or '.join(ranking.forbidden)
-            return Action.NOWHERE, (
+            return (
                 f'every host with room is forbidden: {reasons}. Add a host, '
                 f'or empty one.'
             )
-        if obstacle := self._obstacle(server):
-            return Action.LEAVE, obstacle
-        # Only a count of the room: the scheduler will choose.
-        self._checks.take(int(rows[ranking.order.rows[0]]), query)
-        return Action.MOVE, f'hosts that may take it: {len(ranking.rows)}'
+        # A tier comes before all else.
+        order = ranking.rows[
+            np.argsort(~move.reserved[rows[ranking.rows]], kind='stable')
+        ]
+        ranked, steps = rows[order], ranking.order.steps
+        safe = self._strangers[ranked] == 0
+        # A named host may fail where the scheduler would find another.
+        if not (safe.all() or server.id in self._history.refused):
+            safe &= ~self._bad[ranked]
+            if steps is not None and steps[order[0]] < placement.Step.MIXED:
+                # A spill would last, and the stranger will soon be gone.
+                safe &= steps[order] < placement.Step.MIXED
+            if (row := self._first_admitted(move, ranked[safe])) is not None:
+                return row, True
+        if (row := self._first_admitted(move, ranked)) is not None:
+            return row, False
+        return 'task filters veto every host with room. Add one.'
 
-    def _obstacle(self, server: state.Server) -> str | None:
-        if server.host in self._down:
-            return 'its host is down. Start that, or evacuate it.'
-        if server.task:
-            return f'it is busy with {server.task}. Run this again later.'
-        if server.status not in CAN_MIGRATE:
-            return (
-                f'it is {server.status}, so only a cold move would do: '
-                f'openstack server migrate {server.id}'
-            )
+    def _first_admitted(self, move: _Move, rows: model.Indexes) -> int | None:
+        if not self._view.policy.filters:
+            return int(rows[0]) if len(rows) else None
+        for start in range(0, len(rows), _JUDGED_AT_ONCE):
+            some = rows[start : start + _JUDGED_AT_ONCE]
+            scores = self._checks.admit(move.query, move.label, some).scores
+            if scores:
+                return int(some[max(sorted(scores), key=scores.__getitem__)])
         return None
 
-    def _allowed(
-        self, query: eligibility.Query, label: lattice.Label
-    ) -> model.Mask:
-        """Return the working nodes that labels and task filters leave."""
-        key = query.project, label, query.zone, *query.resources.items()
-        if key not in self._known:
-            allowed = self._known[key] = np.zeros(len(self._view.nodes), bool)
-            allowed[list(self._checks.admit(query, label).scores)] = True
-            allowed[list(self._checks.service(query.zone))] = False
-        return self._known[key]
+
+def _row(finding: audit.Finding, action: Action, detail: str) -> Step:
+    return Step(finding.server, action, detail, finding=finding)

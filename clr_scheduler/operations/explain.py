@@ -86,18 +86,18 @@ def explain(
         tenancy.with_shards(1) if tenancy.lacks_key else tenancy
     )
     out = checks.service(query.zone) | checks.group_and_source(query)
-    for name, short in checks.short_of(query.resources).items():
+    for name, short in checks.usage.short_of(query.resources).items():
         for row in np.flatnonzero(short).tolist():
             out.setdefault(row, f'it has too little {name}')
 
     label, admitted, refusal = None, None, None
-    if not deployment.lacks(startup.LABEL_FILTER):
+    if not deployment.why_idle(startup.LABEL_FILTER):
         try:
             label = checks.label_of(query)
         except exception.Refused as reason:
             refusal = str(reason)
         else:
-            admitted = checks.admit(query, label)
+            admitted = checks.admit(query, label, np.arange(len(view.nodes)))
             out = admitted.vetoes | out
     if refusal:
         out = dict.fromkeys(range(len(view.nodes)), refusal)
@@ -108,7 +108,8 @@ def explain(
     }
     spills = None
     if rows := [row for row in range(len(view.nodes)) if row not in out]:
-        ranking = checks.rank(query, np.array(rows), admitted)
+        liked = list(map(admitted.preference, rows)) if admitted else []
+        ranking = checks.rank(query, np.array(rows), liked)
         nodes = [view.nodes[row] for row in rows]
         judged = _verdicts(ranking, nodes, tenancy.lacks_key)
         verdicts |= zip(rows, judged, strict=True)
@@ -196,7 +197,7 @@ def _unseen(
     yield from (
         f'the resource class {name}'
         for name in query.resources
-        if checks.is_unseen(name)
+        if checks.usage.is_unseen(name)
     )
     if query.server:
         yield "cells, and the hypervisors' checks of a move"
@@ -217,10 +218,10 @@ def _notes(
         yield (
             'Without --config-file, the chances are for the default settings.'
         )
-    if deployment.lacks(startup.FILTER):
-        yield f'{startup.FILTER} is off. These are the chances with it on.'
-    if deployment.lacks(startup.LABEL_FILTER):
-        yield f'{startup.LABEL_FILTER} is off, so labels do not count.'
+    if why := deployment.why_idle(startup.FILTER):
+        yield f'{why}. These are the chances once it is in force.'
+    if why := deployment.why_idle(startup.LABEL_FILTER):
+        yield f'{why}, so labels do not count.'
     if query.server and query.server.hints is None:
         yield (
             "The cloud does not show this server's scheduler hints. One may "

@@ -4,109 +4,170 @@ Nothing is stored. A run that is killed leaves its moves to Nova, and the next
 one finds them under way or done.
 """
 
+import collections
 from collections.abc import Callable
+from collections.abc import Sequence
 import dataclasses
+import math
 import time
+from typing import Generic
+from typing import TypeVar
 
 import msgspec
 
 from clr_scheduler.cloud import api as cloud_api
-from clr_scheduler.cloud import deployment as cloud_deployment
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.operations import audit
-from clr_scheduler.operations import enforce
+from clr_scheduler.operations import moves
 from clr_scheduler.operations import tenancy as cloud_tenancy
+from clr_scheduler.operations.moves import Action
 
 POLL_SECONDS = 1
+#: How long a source may take to give up its room after the instance has left.
+CLEAN_UP_SECONDS = 120
+#: An instance is tried on so many named hosts.
+TRIES = 2
+#: A host is named no more once so many moves to it have failed in a row.
+HOST_FAILURES = 3
+#: The run halts once so many moves to named hosts have failed in a row.
+RUN_FAILURES = 10
 
 _HOST = 'OS-EXT-SRV-ATTR:host'
 _TASK = 'OS-EXT-STS:task_state'
 
+_Step = TypeVar('_Step', bound=moves.Step)
+
 
 @dataclasses.dataclass
-class Mover:
-    """Live-migrates misplaced instances, a few at a time."""
+class _Flight(Generic[_Step]):
+    step: _Step
+    deadline: float
+    #: When Nova first showed that the instance's task had ended.
+    landed: float | None = None
+
+
+@dataclasses.dataclass
+class Mover(Generic[_Step]):
+    """Live-migrates instances in a plan's order, a few at a time."""
 
     api: cloud_api.Api
-    deployment: cloud_deployment.Deployment
     #: Reads the cloud afresh.
     look: Callable[[], cloud_tenancy.Tenancy]
-    chosen: Callable[[state.Server], bool]
+    plan: Callable[[cloud_tenancy.Tenancy, moves.History], Sequence[_Step]]
     most_in_flight: int
     timeout_s: float
     #: Is told of each move as it starts and ends.
-    tell: Callable[[enforce.Step], object]
+    tell: Callable[[_Step], object]
+    most_moves: float = math.inf
 
     def __post_init__(self) -> None:
-        self._ended: dict[str, enforce.Step] = {}
+        self.history = moves.History()
+        #: The last result for each instance that was tried, in order.
+        self.results: dict[str, _Step] = {}
         #: Why no more moves are started.
         self.halted: str | None = None
+        self._started = 0
+        #: Failures in a row: of each named host, and under None of any.
+        self._failures: collections.Counter[str | None] = collections.Counter()
+        #: Hosts that an instance has not left, though the plan counts on it.
+        self._blocked: set[str] = set()
 
-    def run(self, tenancy: cloud_tenancy.Tenancy) -> list[enforce.Step]:
-        """Make the moves for this state, and return what became of each.
+    def run(self, tenancy: cloud_tenancy.Tenancy) -> Sequence[_Step]:
+        """Make the moves, and return the plan for the cloud that they leave.
 
-        It then looks again, since a move can make room for another.
+        It plans anew whenever the cloud turns out other than planned, and at
+        the end, since a move can make room for another.
         """
         while True:
-            steps = {
-                step.finding.server.id: step
-                for step in enforce.plan(
-                    tenancy, self.deployment, self._counts
-                )
-            }
-            todo = [
+            steps = self.plan(tenancy, self.history)
+            todo = collections.deque(
                 step
-                for action in (enforce.Action.WAIT, enforce.Action.MOVE)
-                for uuid, step in steps.items()
-                if step.action is action and uuid not in self._ended
-            ]
-            if self.halted or not todo:
-                break
-            self._move_all(tenancy.view, todo)
+                for action in (Action.WAIT, Action.MOVE)
+                for step in steps
+                if step.action is action
+                and step.server.id not in self.history.settled
+            )
+            if not (todo and self._may_go_on(todo[0])):
+                return steps
+            self._move_all(tenancy, todo)
             tenancy = self.look()
-        for uuid, step in self._ended.items():
-            if uuid in steps and step.action is enforce.Action.MOVED:
-                reason = steps[uuid].finding.reason
-                self._end(
-                    step, enforce.Action.FAILED, f'{step.detail}: {reason}'
-                )
-        return list((steps | self._ended).values())
 
-    def _counts(self, server: state.Server) -> bool:
-        """Return whether it is chosen, or takes up a place by moving."""
-        return self.chosen(server) or server.task == enforce.MIGRATING
+    def _may_go_on(self, step: _Step) -> bool:
+        return not self.halted and (
+            step.action is Action.WAIT or self._started < self.most_moves
+        )
 
     def _move_all(
-        self, view: cloud_view.View, todo: list[enforce.Step]
+        self, tenancy: cloud_tenancy.Tenancy, todo: collections.deque[_Step]
     ) -> None:
-        flying: list[tuple[enforce.Step, float]] = []
-        while flying or (todo and not self.halted):
-            while (
-                todo
-                and not self.halted
-                and (
-                    len(flying) < self.most_in_flight
-                    or todo[0].action is enforce.Action.WAIT
-                )
-            ):
-                step = todo.pop(0)
-                if self._start(step):
-                    flying.append((step, time.monotonic() + self.timeout_s))
-            time.sleep(POLL_SECONDS)
-            flying = [each for each in flying if not self._landed(view, *each)]
+        """Make moves until the plan ends, or no longer holds."""
+        flying: list[_Flight[_Step]] = []
+        expected = {(s.id, s.host) for s in tenancy.view.cloud.servers}
+        expected |= {(each.server.id, each.to or '') for each in todo}
+        self._blocked.clear()
+        drawn = False
+        while flying or todo:
+            while todo and not self._must_wait(todo[0], flying):
+                step = todo.popleft()
+                if (
+                    not self._may_go_on(step)
+                    or (
+                        step.action is Action.MOVE
+                        and self._blocked & step.after
+                    )
+                    or step.to in self.history.bad_hosts
+                    # The plan only guessed where the scheduler put the others.
+                    or (step.to and drawn)
+                    or (
+                        step.to and self._has_newcomer(tenancy, step, expected)
+                    )
+                ):
+                    todo.clear()
+                elif self._start(step):
+                    drawn |= step.action is Action.MOVE and not step.to
+                    deadline = time.monotonic() + self.timeout_s
+                    flying.append(_Flight(step, deadline))
+            if flying:
+                time.sleep(POLL_SECONDS)
+            flying = [f for f in flying if not self._is_over(tenancy.view, f)]
 
-    def _start(self, step: enforce.Step) -> bool:
-        server = step.finding.server
-        # The audit may be minutes old by now.
+    def _must_wait(self, step: _Step, flying: list[_Flight[_Step]]) -> bool:
+        return step.action is Action.MOVE and (
+            len(flying) >= self.most_in_flight
+            or any(each.step.server.host in step.after for each in flying)
+        )
+
+    def _has_newcomer(
+        self,
+        tenancy: cloud_tenancy.Tenancy,
+        step: _Step,
+        expected: set[tuple[str, str]],
+    ) -> bool:
+        """Return whether another shard has come to a host since the plan."""
+        shard = tenancy.shard(step.server.project)
+        return any(
+            each[_HOST] == step.to
+            and (each['id'], step.to) not in expected
+            and tenancy.shard(each['tenant_id']) != shard
+            for each in self.api.listing(
+                'servers/detail', 'servers', all_tenants=1, host=step.to
+            )
+        )
+
+    def _start(self, step: _Step) -> bool:
+        server = step.server
+        # The plan may be hours old by now.
         now = survey.find_server(self.api, server.id)
         if (
-            now
+            step.action is Action.MOVE
+            and now
             and now[_HOST] == server.host
-            and now[_TASK] != enforce.MIGRATING
+            and now[_TASK] != moves.MIGRATING
         ):
-            body = {'host': None, 'block_migration': 'auto'}
+            self._started += 1
+            body = {'host': step.to, 'block_migration': 'auto'}
             try:
                 self.api.compute(
                     f'servers/{server.id}/action', {'os-migrateLive': body}
@@ -114,26 +175,27 @@ class Mover:
             except cloud_api.ApiError as error:
                 if error.status not in (400, 404, 409):
                     raise
-                self._end(step, enforce.Action.FAILED, str(error))
+                # The fault is the instance's, and not the host's.
+                self._end(step, Action.FAILED, str(error))
                 return False
         self.tell(step)
         return True
 
-    def _landed(
-        self, view: cloud_view.View, step: enforce.Step, deadline: float
-    ) -> bool:
-        server = step.finding.server
+    def _is_over(self, view: cloud_view.View, flight: _Flight[_Step]) -> bool:
+        step, server = flight.step, flight.step.server
         now = survey.find_server(self.api, server.id)
-        if now and now[_TASK] == enforce.MIGRATING:
-            if time.monotonic() < deadline:
+        if now and now[_TASK] == moves.MIGRATING:
+            if time.monotonic() < flight.deadline:
                 return False
             self._halt(step, f'it is still moving after {self.timeout_s:g} s')
         elif now is None or not now[_HOST]:
-            self._end(step, enforce.Action.MOVED, 'it was deleted or shelved')
+            self._end(step, Action.MOVED, 'it was deleted or shelved')
         elif now['status'] == 'ERROR':
             self._halt(step, f'it went into ERROR: {self._cause(server)}')
+        elif self._is_cleaning_up(flight):
+            return False
         elif now[_HOST] == server.host:
-            self._end(step, enforce.Action.FAILED, self._cause(server))
+            self._fail(step)
         elif _breaks_label(view, server, now[_HOST]):
             self._halt(
                 step,
@@ -141,8 +203,23 @@ class Mover:
                 f"forbids too. Check that this is the scheduler's policy",
             )
         else:
-            self._end(step, enforce.Action.MOVED, f'now on {now[_HOST]}')
+            self._failures[None] = self._failures[now[_HOST]] = 0
+            there = dataclasses.replace(step, to=now[_HOST])
+            self._end(there, Action.MOVED, f'now on {now[_HOST]}')
         return True
+
+    def _is_cleaning_up(self, flight: _Flight[_Step]) -> bool:
+        """Return whether the migration still holds room on the source."""
+        flight.landed = flight.landed or time.monotonic()
+        if time.monotonic() > flight.landed + CLEAN_UP_SECONDS:
+            return False
+        newest = self.api.compute(
+            'os-migrations', instance_uuid=flight.step.server.id, limit=1
+        )['migrations']
+        return any(
+            self.api.placement(f'allocations/{each["uuid"]}')['allocations']
+            for each in newest
+        )
 
     def _cause(self, server: state.Server) -> str:
         path = f'servers/{server.id}/os-instance-actions'
@@ -155,17 +232,35 @@ class Mover:
                 break
         return "Nova left it where it was. See the compute service's log."
 
-    def _halt(self, step: enforce.Step, why: str) -> None:
-        self.halted = (
-            f'No more moves were started. {step.finding.server.id}: {why}.'
-        )
-        self._end(step, enforce.Action.FAILED, why)
+    def _fail(self, step: _Step) -> None:
+        """Record a move that left its instance where it was."""
+        uuid, cause = step.server.id, self._cause(step.server)
+        if not step.to:
+            self._end(step, Action.FAILED, cause)
+            return
+        self._end(step, Action.FAILED, f'it did not reach {step.to}: {cause}')
+        self.history.refused[uuid].add(step.to)
+        if len(self.history.refused[uuid]) < TRIES:
+            del self.history.settled[uuid]
+        self._failures.update([None, step.to])
+        if self._failures[step.to] >= HOST_FAILURES:
+            self.history.bad_hosts.add(step.to)
+        if self._failures[None] >= RUN_FAILURES:
+            self.halted = (
+                f'No more moves were started, since {RUN_FAILURES} failed in '
+                f'a row. Check that the hosts can migrate to each other.'
+            )
 
-    def _end(
-        self, step: enforce.Step, action: enforce.Action, detail: str
-    ) -> None:
-        ended = enforce.Step(step.finding, action, detail)
-        self._ended[step.finding.server.id] = ended
+    def _halt(self, step: _Step, why: str) -> None:
+        self.halted = f'No more moves were started. {step.server.id}: {why}.'
+        self._end(step, Action.FAILED, why)
+
+    def _end(self, step: _Step, action: Action, detail: str) -> None:
+        ended = dataclasses.replace(step, action=action, detail=detail)
+        self.results[step.server.id] = ended
+        self.history.settled[step.server.id] = ended
+        if action is Action.FAILED:
+            self._blocked.add(step.server.host)
         self.tell(ended)
 
 

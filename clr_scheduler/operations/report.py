@@ -23,10 +23,7 @@ class Report:
 
     def of_project(self, typed: str) -> 'Report':
         """Return the part that concerns one project, given by name or ID."""
-        names = {each.project: each.name for each in self.exposures}
-        project = cloud_view.find(
-            'project', typed, self.view.cloud.projects | names
-        )
+        project = self.view.project(typed)
         return dataclasses.replace(
             self,
             findings=[f for f in self.findings if f.server.project == project],
@@ -52,9 +49,9 @@ def make(
         for each in found
     }
     notes += (
-        f'{name} is off, so more may follow.'
+        f'{why}, so more may follow.'
         for name in sorted(filters)
-        if deployment.lacks(name)
+        if (why := deployment.why_idle(name))
     )
     if tenancy.lacks_key:
         notes.append(f'{cloud_tenancy.NO_KEY} So mixed hosts are not counted.')

@@ -1,5 +1,7 @@
 """Tell which tenants each node holds, by the scheduler's own rules."""
 
+import collections
+from collections.abc import Iterable
 import dataclasses
 import functools
 import math
@@ -17,6 +19,7 @@ from clr_scheduler.conf import options
 from clr_scheduler.nova_adapter import tenant_rules
 from clr_scheduler.placement import hashing
 from clr_scheduler.placement import hoarding
+from clr_scheduler.placement import load
 from clr_scheduler.placement import model
 from clr_scheduler.placement import tenants
 
@@ -48,14 +51,15 @@ class Tenancy:
             view.policy, settings, view.first_launches, view.cloud.taken
         )
         self._tenants: dict[str, placement.Tenant] = {}
-        #: The projects of each node's instances and unfinished migrations.
+        self._shards: dict[str, int] = {}
+        #: How many instances and unfinished migrations each project has on
+        #: each node.
         self.projects = [
-            {each.project for each in view.on(node)} for node in view.nodes
+            collections.Counter(each.project for each in view.on(node))
+            for node in view.nodes
         ]
-        rows = {(n.host, n.name): row for row, n in enumerate(view.nodes)}
-        for migration in view.cloud.migrations:
-            for end in rows.keys() & migration.nodes:
-                self.projects[rows[end]].add(migration.project)
+        for row, project in view.migration_ends:
+            self.projects[row][project] += 1
 
     @property
     def is_sharded(self) -> bool:
@@ -75,6 +79,14 @@ class Tenancy:
             dataclasses.replace(self.settings, open_hosts=open_hosts),
         )
 
+    def copy(self) -> 'Tenancy':
+        """Return the cloud as it was read, for planning moves in."""
+        return Tenancy(self.view, self.settings)
+
+    def of(self, cloud: state.Cloud) -> 'Tenancy':
+        """Return another state of the cloud, under the same settings."""
+        return Tenancy(cloud_view.View(cloud, self.view.policy), self.settings)
+
     def tenant(self, project: str) -> placement.Tenant:
         """Return a project's tenant."""
         if project not in self._tenants:
@@ -85,10 +97,14 @@ class Tenancy:
 
     def shard(self, project: str) -> int:
         """Return a project's shard."""
-        tenant = self.tenant(project)
-        if self.is_sharded or tenant.dedicated:
-            return placement.shard_of(tenant, self.settings)
-        return 0
+        if project not in self._shards:
+            tenant = self.tenant(project)
+            self._shards[project] = (
+                placement.shard_of(tenant, self.settings)
+                if self.is_sharded or tenant.dedicated
+                else 0
+            )
+        return self._shards[project]
 
     @functools.cached_property
     def host_shards(self) -> model.Column:
@@ -100,10 +116,28 @@ class Tenancy:
         """Each node's keyed hash."""
         return hashing.of_nodes(self.settings.secret, self.view.uuids)
 
-    def add(self, row: int, project: str) -> None:
-        """Count a project as being on a node."""
-        self.projects[row].add(project)
-        self.host_shards[row] = self._whose(self.projects[row])
+    @functools.cached_property
+    def _shard_counts(self) -> list[collections.Counter[int]]:
+        return [
+            collections.Counter(map(self.shard, each.elements()))
+            for each in self.projects
+        ]
+
+    def move(self, project: str, source: int | None, row: int) -> None:
+        """Count one of a project's instances as being on another node."""
+        shard, shard_counts = self.shard(project), self._shard_counts
+        for end, change in (source, -1), (row, 1):
+            if end is not None:
+                projects, shards = self.projects[end], shard_counts[end]
+                projects[project] += change
+                shards[shard] += change
+                if not projects[project]:
+                    del projects[project]
+                if not shards[shard]:
+                    del shards[shard]
+                self.host_shards[end] = placement.shard_of_host(
+                    shards, self.settings
+                )
 
     def mixed_hosts(self) -> list[MixedHost] | None:
         """Return the mixed nodes, or None without shards or their key."""
@@ -123,7 +157,11 @@ class Tenancy:
         ]
 
     def is_hoarding(
-        self, request: placement.Request, rows: model.Indexes, group_size: int
+        self,
+        request: placement.Request,
+        rows: model.Indexes,
+        group_size: int,
+        used: model.Amounts,
     ) -> bool:
         """Return whether a request with these candidates may open no host."""
         if self.view.policy.project(request.project).trusted:
@@ -131,12 +169,14 @@ class Tenancy:
         tenant = self.tenant(request.project)
         alone = [
             row
-            for row, projects in enumerate(self.projects)
-            if set(map(self.tenant, projects)) == {tenant}
+            for row in np.flatnonzero(self.host_shards == request.shard)
+            if all(self.tenant(each) == tenant for each in self.projects[row])
         ]
-        capacity, used = self.view.vectors
+        capacity, _ = self.view.vectors
         return hoarding.applies(
-            capacity[alone],
+            load.comfortable(
+                capacity[alone], self.view.cores[alone], self.settings
+            ),
             used[alone],
             request.demand,
             hoarding.limit(group_size, self.settings),
@@ -153,7 +193,7 @@ class Tenancy:
             f'Make one with --probation-days {math.ceil(wanted)}.'
         ]
 
-    def _whose(self, projects: set[str]) -> int:
+    def _whose(self, projects: Iterable[str]) -> int:
         return placement.shard_of_host(
             map(self.shard, projects), self.settings
         )

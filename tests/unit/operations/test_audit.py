@@ -415,7 +415,7 @@ class SnapshotTest(operator_base.TestCase):
         good = self.snapshot.read_text()
         for content, words in (
             (good[:-9], 'not a whole snapshot'),
-            (good.replace('"version":2', '"version":3'), 'Upgrade'),
+            (good.replace('"version":3', '"version":4'), 'Upgrade'),
             (good.replace('"servers"', '"x"'), 'servers'),
             (good.replace('"used":0', '"used":-1'), 'used'),
             ('{"cloud":' + '[' * 10**5, 'not a whole snapshot'),

@@ -1,0 +1,343 @@
+"""``clr rebalance``: take mixed hosts apart into shards."""
+
+import argparse
+import collections
+from collections.abc import Callable
+from collections.abc import Sequence
+import dataclasses
+import importlib.util
+import pathlib
+
+from clr_scheduler.cli import applying
+from clr_scheduler.cli import arguments
+from clr_scheduler.cli import main
+from clr_scheduler.cli import output
+from clr_scheduler.cli import source
+from clr_scheduler.cloud import deployment as cloud_deployment
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.conf import startup
+from clr_scheduler.operations import moves
+from clr_scheduler.operations import tenancy as cloud_tenancy
+from clr_scheduler.operations.doctor import finding
+from clr_scheduler.operations.rebalance import outcome
+from clr_scheduler.operations.rebalance import planner
+from clr_scheduler.operations.rebalance import scope as plan_scope
+
+_MEASURES = {
+    'mixed_hosts': 'Mixed hosts',
+    'exposed_instances': 'Instances beside another shard',
+    'instance_pairs': 'Pairs of such instances',
+    'project_pairs': 'Pairs of their projects',
+    'large_projects_share': 'Chance that two large projects share a host',
+    'empty_hosts': 'Empty hosts',
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Report:
+    #: Planned or, with --apply, tried.
+    steps: Sequence[moves.Step]
+    #: How many moves of the whole plan remain after those.
+    later: int
+    left: Sequence[moves.Step]
+    before: outcome.Exposure
+    after: outcome.Exposure
+    emptied: list[str]
+    notes: list[str]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the verb's options."""
+    applying.add_arguments(parser)
+    add = parser.add_argument
+    add(
+        '--max-moves',
+        type=arguments.whole(1, 10**9),
+        metavar='N',
+        help='only the first N moves; a later run goes on from there',
+    )
+    add(
+        '--project',
+        action='append',
+        default=[],
+        help='protect only this project; may be repeated',
+    )
+    add(
+        '--keep-empty',
+        type=arguments.number(0, 100),
+        default=100 * plan_scope.KEEP_EMPTY,
+        metavar='PERCENT',
+        help='how many of the hosts to leave empty for new tenants, where '
+        'that takes few moves (default: %(default)g)',
+    )
+    add(
+        '--cells',
+        type=pathlib.Path,
+        metavar='FILE',
+        help='the output of "nova-manage cell_v2 list_hosts", if there are '
+        'several cells',
+    )
+    add(
+        '--within',
+        action='append',
+        default=[],
+        metavar='AGGREGATE',
+        help='no move enters or leaves this aggregate; may be repeated, or '
+        'be a pattern such as "cpu-*"',
+    )
+    add(
+        '--plot',
+        type=arguments.plot_file,
+        metavar='FILE',
+        help='draw exposure against moves, as .png, .svg or .pdf',
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    """Plan or make the moves, and return the exit status."""
+    deployment = source.deployment(args)
+    notes = [*deployment.notes, *_check(args, deployment)]
+    tenancy = applying.read(args, deployment)
+    scope = _scope(args, deployment, tenancy.view)
+    notes += tenancy.notes()
+    if not tenancy.is_sharded:
+        notes.append(
+            'draw = uniform has no shards, so only dedicated projects and '
+            'labels count.'
+        )
+
+    report = (_apply if args.apply else _plan)(
+        args, deployment, tenancy, scope
+    )
+    report = dataclasses.replace(report, notes=notes + report.notes)
+    if args.json:
+        output.show_json(_as_json(report, args))
+    else:
+        _show(report, tenancy.view, args)
+    done = all(step.action is moves.Action.MOVED for step in report.steps)
+    is_fine = done and not (report.later or report.left)
+    return main.FINE if is_fine else main.FINDINGS
+
+
+def _check(
+    args: argparse.Namespace, deployment: cloud_deployment.Deployment
+) -> list[str]:
+    """Refuse what can't work, before the cloud is read. Return notes."""
+    if deployment.filters is None:
+        raise exception.ClrError(
+            "The shards depend on the scheduler's settings. Give "
+            '--config-file with its nova.conf.'
+        )
+    if args.plot and not importlib.util.find_spec('matplotlib'):
+        raise exception.ClrError(
+            '--plot needs matplotlib. In a checkout of clr-scheduler, run: '
+            "pip install '.[analysis]'"
+        )
+    if not (why := deployment.why_idle(startup.FILTER)):
+        return []
+    note = (
+        f'{why}, so new instances would mix the hosts again. Change that '
+        f'before --apply.'
+    )
+    if args.apply:
+        raise exception.ClrError(note)
+    return [note]
+
+
+def _scope(
+    args: argparse.Namespace,
+    deployment: cloud_deployment.Deployment,
+    view: cloud_view.View,
+) -> plan_scope.Scope:
+    return plan_scope.Scope(
+        projects=frozenset(map(view.project, args.project)),
+        keep_empty=args.keep_empty / 100,
+        within=plan_scope.aggregates(view, args.within),
+        cells=plan_scope.read_cells(view, args.cells) if args.cells else {},
+        mends_labels=not deployment.why_idle(startup.LABEL_FILTER),
+    )
+
+
+def _plan(
+    args: argparse.Namespace,
+    _: cloud_deployment.Deployment,
+    tenancy: cloud_tenancy.Tenancy,
+    scope: plan_scope.Scope,
+) -> _Report:
+    with output.progress() as tell:
+        plan = planner.plan(tenancy, scope, progress=tell)
+        now = plan.steps[: args.max_moves]
+        found = outcome.of_moves(tenancy, now, scope.projects, tell)
+    _plot(args, tenancy, scope, plan, found)
+    notes = [applying.NOT_APPLIED] if now else []
+    if count := sum(plan.beside_strangers[: len(now)]):
+        notes.insert(
+            0,
+            f'{count} of the moves go to a host that still holds another '
+            f'shard, for lack of one that does not.',
+        )
+    return _Report(
+        now,
+        len(plan.steps) - len(now),
+        plan.left,
+        found.curve[0],
+        found.curve[-1],
+        found.emptied,
+        notes,
+    )
+
+
+def _apply(
+    args: argparse.Namespace,
+    deployment: cloud_deployment.Deployment,
+    tenancy: cloud_tenancy.Tenancy,
+    scope: plan_scope.Scope,
+) -> _Report:
+    plans: list[tuple[cloud_tenancy.Tenancy, planner.Plan]] = []
+
+    def next_steps(
+        now: cloud_tenancy.Tenancy, history: moves.History
+    ) -> list[moves.Step]:
+        with output.progress() as tell:
+            plan = planner.plan(now, scope, history, tell)
+        if not plans:
+            _plot(args, now, scope, plan)
+        plans[:] = [(now, plan)]
+        # Where those end decides the rest.
+        return planner.under_way(now, history) or plan.steps
+
+    worker, _ = applying.run(
+        args, deployment, tenancy, next_steps, args.max_moves
+    )
+    ((last, plan),) = plans
+    before, after = (
+        outcome.of_moves(each, [], scope.projects).curve[0]
+        for each in (tenancy, last)
+    )
+    notes = [worker.halted] if worker.halted else []
+    if bad := worker.history.bad_hosts:
+        notes.append(
+            f'Moves to {finding.listed(bad)} kept failing. If some hosts '
+            f'cannot migrate to others, give --cells or --within.'
+        )
+    return _Report(
+        list(worker.results.values()),
+        len(plan.steps),
+        plan.left,
+        before,
+        after,
+        outcome.emptied(tenancy, last),
+        notes,
+    )
+
+
+def _plot(
+    args: argparse.Namespace,
+    tenancy: cloud_tenancy.Tenancy,
+    scope: plan_scope.Scope,
+    plan: planner.Plan,
+    known: outcome.Outcome | None = None,
+) -> None:
+    """Draw the whole plan, if that is asked for."""
+    if not args.plot:
+        return
+    from clr_scheduler.operations.rebalance import plot
+
+    if not known or len(known.curve) <= len(plan.steps):
+        known = outcome.of_moves(tenancy, plan.steps, scope.projects)
+    plot.save(known.curve, args.max_moves, args.plot)
+
+
+def _as_json(report: _Report, args: argparse.Namespace) -> dict[str, object]:
+    def row(step: moves.Step) -> dict[str, object]:
+        return {
+            'server': step.server.id,
+            'name': step.server.name,
+            'project': step.server.project,
+            'host': step.server.host,
+            'action': step.action,
+            'detail': step.detail,
+        }
+
+    return {
+        'applied': args.apply,
+        'notes': report.notes,
+        'moves': [row(each) | {'to': each.to} for each in report.steps],
+        'later_moves': report.later,
+        'left': list(map(row, report.left)),
+        'before': dataclasses.asdict(report.before),
+        'after': dataclasses.asdict(report.after),
+        'emptied_hosts': report.emptied,
+    }
+
+
+def _show(
+    report: _Report, view: cloud_view.View, args: argparse.Namespace
+) -> None:
+    def table(
+        title: str,
+        steps: Sequence[moves.Step],
+        last: str,
+        cell: Callable[[moves.Step], object],
+    ) -> None:
+        if steps:
+            output.show_table(
+                title,
+                ['Instance', 'Name', 'Project', 'Host', last],
+                (
+                    [
+                        step.server.id,
+                        step.server.name,
+                        view.project_name(step.server.project),
+                        step.server.host,
+                        cell(step),
+                    ]
+                    for step in steps
+                ),
+                args.limit,
+            )
+
+    if args.apply:
+        # What needs a person comes first.
+        tried = sorted(report.steps, key=lambda s: s.action == 'moved')
+        table('Results', tried, 'Result', lambda s: f'{s.action}, {s.detail}')
+    else:
+        table('Plan', report.steps, 'To', lambda step: step.to)
+    table('Left on mixed hosts', report.left, 'Why', lambda step: step.detail)
+    output.show_table(
+        'Exposure',
+        ['', 'Before', 'After'],
+        (
+            [name]
+            + [
+                _figure(getattr(e, field))
+                for e in (report.before, report.after)
+            ]
+            for field, name in _MEASURES.items()
+        ),
+    )
+    if report.emptied:
+        output.say(
+            f'Hosts that end empty, and can be powered off: '
+            f'{finding.listed(report.emptied, args.limit)}. New tenants need '
+            f'some empty hosts.'
+        )
+    counts: dict[str, int] = collections.Counter(
+        s.action for s in report.steps
+    )
+    counts = {
+        **counts,
+        'for later runs': report.later,
+        'left': len(report.left),
+    }
+    summary = ', '.join(f'{name}: {n}' for name, n in counts.items() if n)
+    output.say(
+        *report.notes, f'{summary.capitalize() or "Nothing needs to move"}.'
+    )
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return '-'
+    return f'{value:.1%}' if isinstance(value, float) else f'{value:,}'

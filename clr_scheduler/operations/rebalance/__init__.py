@@ -1,0 +1,1 @@
+"""Plan the live migrations that take mixed hosts apart into shards."""

@@ -1,0 +1,81 @@
+"""What the operator asks of a rebalance, and tells it about the hosts."""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+import fnmatch
+import pathlib
+
+from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+
+#: New tenants are in shards of their own, and so need empty hosts.
+KEEP_EMPTY = 0.1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Whom a rebalance protects, and which hosts it may move between."""
+
+    #: The IDs of the projects to protect. If empty, all.
+    projects: frozenset[str] = frozenset()
+    #: The part of the working hosts that it tries to leave empty.
+    keep_empty: float = KEEP_EMPTY
+    #: No move enters or leaves an aggregate of one of these names.
+    within: frozenset[str] = frozenset()
+    #: Each host's cell.
+    cells: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: Whether instances that a host's label forbids are moved too.
+    mends_labels: bool = True
+
+    def pools(self, view: cloud_view.View) -> list[int]:
+        """Number each node's pool. No instance moves to another pool."""
+        numbers: dict[object, int] = {}
+        return [
+            numbers.setdefault(
+                (
+                    self.cells.get(node.host),
+                    self.within & {a.name for a in view.aggregates[node.host]},
+                ),
+                len(numbers),
+            )
+            for node in view.nodes
+        ]
+
+
+def aggregates(
+    view: cloud_view.View, patterns: Sequence[str]
+) -> frozenset[str]:
+    """Return the aggregates that these names or shell patterns select."""
+    names, found = [each.name for each in view.cloud.aggregates], set()
+    for pattern in patterns:
+        matches = (
+            [pattern] if pattern in names else fnmatch.filter(names, pattern)
+        )
+        if not matches:
+            raise exception.ClrError(
+                f'No aggregate has the name {text.quote(pattern)}. '
+                f'"openstack aggregate list" shows them.'
+            )
+        found.update(matches)
+    return frozenset(found)
+
+
+def read_cells(view: cloud_view.View, path: pathlib.Path) -> dict[str, str]:
+    """Read each host's cell from nova-manage's table. No API tells it."""
+    remedy = 'Save the output of "nova-manage cell_v2 list_hosts" there.'
+    try:
+        lines = path.read_text(errors='replace').splitlines()
+    except OSError as error:
+        raise exception.ClrError(
+            f'Cannot read {path}: {error.strerror}. {remedy}'
+        ) from None
+    rows = ([each.strip() for each in line.split('|')] for line in lines)
+    cells = {row[-2]: row[-3] for row in rows if len(row) >= 5}
+    if missing := sorted({n.host for n in view.nodes} - cells.keys()):
+        raise exception.ClrError(
+            f'{path} gives no cell for the host {text.quote(missing[0])}. '
+            f'{remedy}'
+        )
+    return cells
