@@ -94,11 +94,11 @@ def progress() -> Iterator[Callable[[str, float], None]]:
     Yield a function that takes the name of the step and the part that is done.
     """
     status = _terminal(stderr=True)
-    last = time.monotonic()
+    last, is_terminal = time.monotonic(), status.is_terminal
     with rich_progress.Progress(
         console=status,
         transient=True,
-        disable=not status.is_terminal,
+        disable=not is_terminal,
         # No thread may be running when a simulation forks.
         auto_refresh=False,
     ) as bar:
@@ -107,7 +107,7 @@ def progress() -> Iterator[Callable[[str, float], None]]:
         def update(what: str, part: float) -> None:
             nonlocal last
             waited = time.monotonic() - last
-            if status.is_terminal and (waited > 0.1 or not part):
+            if is_terminal and (waited > 0.1 or not part):
                 bar.update(
                     task, completed=part, description=what, refresh=True
                 )

@@ -167,9 +167,8 @@ def _plan(
 ) -> _Report:
     with output.progress() as tell:
         plan = planner.plan(tenancy, scope, progress=tell)
-        now = plan.steps[: args.max_moves]
-        found = outcome.of_moves(tenancy, now, scope.projects, tell)
-    _plot(args, tenancy, scope, plan, found)
+    _plot(args, tenancy, scope, plan)
+    now = plan.steps[: args.max_moves]
     notes = [applying.NOT_APPLIED] if now else []
     if count := sum(plan.beside_strangers[: len(now)]):
         notes.insert(
@@ -177,14 +176,10 @@ def _plan(
             f'{count} of the moves go to a host that still holds another '
             f'shard, for lack of one that does not.',
         )
+    last = outcome.after(tenancy, now)
+    later = len(plan.steps) - len(now)
     return _Report(
-        now,
-        len(plan.steps) - len(now),
-        plan.left,
-        found.curve[0],
-        found.curve[-1],
-        found.emptied,
-        notes,
+        now, later, plan.left, *_change(tenancy, last, scope), notes
     )
 
 
@@ -211,10 +206,6 @@ def _apply(
         args, deployment, tenancy, next_steps, args.max_moves
     )
     ((last, plan),) = plans
-    before, after = (
-        outcome.of_moves(each, [], scope.projects).curve[0]
-        for each in (tenancy, last)
-    )
     notes = [worker.halted] if worker.halted else []
     if bad := worker.history.bad_hosts:
         notes.append(
@@ -225,10 +216,20 @@ def _apply(
         list(worker.results.values()),
         len(plan.steps),
         plan.left,
-        before,
-        after,
-        outcome.emptied(tenancy, last),
+        *_change(tenancy, last, scope),
         notes,
+    )
+
+
+def _change(
+    first: cloud_tenancy.Tenancy,
+    last: cloud_tenancy.Tenancy,
+    scope: plan_scope.Scope,
+) -> tuple[outcome.Exposure, outcome.Exposure, list[str]]:
+    return (
+        outcome.measure(first, scope.projects),
+        outcome.measure(last, scope.projects),
+        outcome.emptied(first, last),
     )
 
 
@@ -237,16 +238,15 @@ def _plot(
     tenancy: cloud_tenancy.Tenancy,
     scope: plan_scope.Scope,
     plan: planner.Plan,
-    known: outcome.Outcome | None = None,
 ) -> None:
     """Draw the whole plan, if that is asked for."""
     if not args.plot:
         return
     from clr_scheduler.operations.rebalance import plot
 
-    if not known or len(known.curve) <= len(plan.steps):
-        known = outcome.of_moves(tenancy, plan.steps, scope.projects)
-    plot.save(known.curve, args.max_moves, args.plot)
+    with output.progress() as tell:
+        curve = outcome.curve(tenancy, plan.steps, scope.projects, tell)
+    plot.save(curve, args.max_moves, args.plot)
 
 
 def _as_json(report: _Report, args: argparse.Namespace) -> dict[str, object]:

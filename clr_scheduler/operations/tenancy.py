@@ -83,10 +83,6 @@ class Tenancy:
         """Return the cloud as it was read, for planning moves in."""
         return Tenancy(self.view, self.settings)
 
-    def of(self, cloud: state.Cloud) -> 'Tenancy':
-        """Return another state of the cloud, under the same settings."""
-        return Tenancy(cloud_view.View(cloud, self.view.policy), self.settings)
-
     def tenant(self, project: str) -> placement.Tenant:
         """Return a project's tenant."""
         if project not in self._tenants:

@@ -9,7 +9,9 @@ import math
 
 import numpy as np
 
+from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
+from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.operations import moves
 from clr_scheduler.operations import tenancy as cloud_tenancy
 from clr_scheduler.placement import tenants
@@ -35,37 +37,47 @@ class Exposure:
     empty_hosts: int
 
 
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    """What some moves do to a cloud."""
-
-    #: The exposure before the moves, and after each.
-    curve: list[Exposure]
-    #: The hosts that hold nothing after them, and did before.
-    emptied: list[str]
+def measure(
+    tenancy: cloud_tenancy.Tenancy, projects: Collection[str] = ()
+) -> Exposure:
+    """Measure a cloud. With ``projects``, count only what concerns those."""
+    return _Tally(tenancy, projects).exposure()
 
 
-def of_moves(
+def curve(
     tenancy: cloud_tenancy.Tenancy,
     steps: Sequence[moves.Step],
     projects: Collection[str] = (),
     progress: survey.Progress = lambda *_: None,
-) -> Outcome:
-    """Replay moves. With ``projects``, count only what concerns those."""
+) -> list[Exposure]:
+    """Measure a cloud before some moves, and after each."""
     view, tally = tenancy.view, _Tally(tenancy.copy(), projects)
     rows = {node.host: row for row, node in enumerate(view.nodes)}
-    curve = [tally.exposure()]
+    found = [tally.exposure()]
     for step in steps:
+        progress('Measuring exposure', len(found) / len(steps))
         server = step.server
         source = view.rows[server.host, server.node]
         tally.move(server.project, source, rows[str(step.to)])
-        progress('Measuring exposure', len(curve) / len(steps))
-        curve.append(tally.exposure())
-    return Outcome(curve, emptied(tenancy, tally.tenancy))
+        found.append(tally.exposure())
+    return found
+
+
+def after(
+    tenancy: cloud_tenancy.Tenancy, steps: Sequence[moves.Step]
+) -> cloud_tenancy.Tenancy:
+    """Return a cloud as some moves would leave it."""
+    view = tenancy.view
+    nodes = {node.host: node for node in view.nodes}
+    to = {step.server.id: nodes[str(step.to)] for step in steps}
+    return cloud_tenancy.Tenancy(
+        cloud_view.View(state.moved(view.cloud, to), view.policy),
+        tenancy.settings,
+    )
 
 
 def emptied(
-    before: cloud_tenancy.Tenancy, after: cloud_tenancy.Tenancy
+    first: cloud_tenancy.Tenancy, last: cloud_tenancy.Tenancy
 ) -> list[str]:
     """Return the hosts that held something, and now hold nothing."""
 
@@ -73,14 +85,14 @@ def emptied(
         pairs = zip(tenancy.view.nodes, tenancy.projects, strict=True)
         return {node.host for node, projects in pairs if projects}
 
-    return sorted(running(before) - running(after))
+    return sorted(running(first) - running(last))
 
 
 class _Tally:
     def __init__(
         self, tenancy: cloud_tenancy.Tenancy, projects: Collection[str]
     ) -> None:
-        self.tenancy, view = tenancy, tenancy.view
+        self._tenancy, view = tenancy, tenancy.view
         sizes = collections.Counter(s.project for s in view.cloud.servers)
         everyone = set().union(*tenancy.projects)
         self._chosen = set(projects or everyone)
@@ -111,13 +123,13 @@ class _Tally:
         )
 
     def move(self, project: str, source: int, row: int) -> None:
-        present = self.tenancy.projects
+        present = self._tenancy.projects
         for end in source, row:
             self._totals -= self._of_node(end)
         if project not in present[row]:
             for other in present[row]:
                 self._meet(project, other, 1)
-        self.tenancy.move(project, source, row)
+        self._tenancy.move(project, source, row)
         if project not in present[source]:
             for other in present[source]:
                 self._meet(project, other, -1)
@@ -137,7 +149,7 @@ class _Tally:
                 self._large_meeting += change
 
     def _of_node(self, row: int) -> tuple[int, int, int, int]:
-        present = self.tenancy.projects[row]
+        present = self._tenancy.projects[row]
         everyone: dict[int, int] = collections.defaultdict(int)
         others: dict[int, int] = collections.defaultdict(int)
         for project, count in present.items():
@@ -146,7 +158,7 @@ class _Tally:
                 others[self._shard[project]] += count
         chosen = sum(everyone.values()) - sum(others.values())
         return (
-            bool(chosen and self.tenancy.host_shards[row] <= tenants.MIXED),
+            bool(chosen and self._tenancy.host_shards[row] <= tenants.MIXED),
             chosen if len(everyone) > 1 else 0,
             _pairs(everyone.values()) - _pairs(others.values()),
             not present,

@@ -7,7 +7,6 @@ import functools
 import msgspec
 import numpy as np
 
-from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
 from clr_scheduler.operations import exposure
@@ -16,6 +15,7 @@ from clr_scheduler.operations import tenancy as cloud_tenancy
 from clr_scheduler.operations.moves import Action
 from clr_scheduler.operations.rebalance import destinations as node_choice
 from clr_scheduler.operations.rebalance import layout as plan_layout
+from clr_scheduler.operations.rebalance import outcome
 from clr_scheduler.operations.rebalance import owners as node_owners
 from clr_scheduler.operations.rebalance import scope as plan_scope
 from clr_scheduler.operations.rebalance import shortcut
@@ -58,15 +58,12 @@ def plan(
     for _ in range(_MOST_RERUNS):
         if not (layout.moves and layout.exposure):
             break
-        hosts = {
-            m.guest.server.id: layout.view.nodes[m.row] for m in layout.moves
-        }
-        after = tenancy.of(state.moved(tenancy.view.cloud, hosts))
+        after = outcome.after(tenancy, _steps(layout))
         rerun = _planned(after, scope, history, progress)
         if not (rerun.moves and shortcut.join(layout, rerun.moves)):
             break
     return Plan(
-        [_step(layout, move) for move in layout.moves],
+        _steps(layout),
         list(_left(layout)),
         [move.strangers > 0 for move in layout.moves],
     )
@@ -202,11 +199,14 @@ def _is_unfinished(layout: plan_layout.Layout) -> bool:
     )
 
 
-def _step(layout: plan_layout.Layout, move: plan_layout.Move) -> moves.Step:
-    host = layout.view.nodes[move.row].host
-    return moves.Step(
-        move.guest.server, Action.MOVE, f'to {host}', host, frozenset([host])
-    )
+def _steps(layout: plan_layout.Layout) -> list[moves.Step]:
+    hosts = (layout.view.nodes[move.row].host for move in layout.moves)
+    return [
+        moves.Step(
+            move.guest.server, Action.MOVE, f'to {to}', to, frozenset([to])
+        )
+        for move, to in zip(layout.moves, hosts, strict=True)
+    ]
 
 
 def _left(layout: plan_layout.Layout) -> Iterator[moves.Step]:

@@ -85,7 +85,7 @@ class Sweep:
     def run(self) -> set[Guest]:
         """Plan moves until none is left. Return those that block a node."""
         while self._clear() or self._next() or self._force():
-            done = len(self._layout.moves) - self._first
+            done = 1 + len(self._layout.moves) - self._first
             self._tell(min(done / max(len(self._todo), 1), 1))
         # Some have waited for a node that never became ready.
         for guest in sorted(self._todo, key=self._rank.__getitem__):
