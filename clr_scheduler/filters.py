@@ -14,6 +14,7 @@ from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import label_filter
+from clr_scheduler.nova_adapter import metrics
 from clr_scheduler.nova_adapter import placer
 from clr_scheduler.nova_adapter import shadow
 
@@ -26,6 +27,7 @@ class SecurityLabelFilter(filters.BaseHostFilter):  # type: ignore[misc]
     RUN_ON_REBUILD = True
 
     def __init__(self) -> None:
+        metrics.start(cfg.CONF)
         if options.is_shadow(cfg.CONF, 'label_mode'):
             self._filter = shadow.Shadow(
                 cfg.CONF,
@@ -44,7 +46,8 @@ class SecurityLabelFilter(filters.BaseHostFilter):  # type: ignore[misc]
         spec_obj: objects.RequestSpec,
     ) -> list[host_manager.HostState]:
         """Return the hosts that the request's next instance may use."""
-        return self._filter(list(filter_obj_list), spec_obj)
+        with metrics.timing('labels'):
+            return self._filter(list(filter_obj_list), spec_obj)
 
     def host_passes(
         self, host_state: host_manager.HostState, spec_obj: objects.RequestSpec
@@ -64,6 +67,7 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
     RUN_ON_REBUILD = True
 
     def __init__(self) -> None:
+        metrics.start(cfg.CONF)
         if options.is_shadow(cfg.CONF, 'mode'):
             self._filter = shadow.Shadow(
                 cfg.CONF, 'mode', lambda: placer.Placer(cfg.CONF).foresee
@@ -80,7 +84,8 @@ class OpenServerFilter(filters.BaseHostFilter):  # type: ignore[misc]
         spec_obj: objects.RequestSpec,
     ) -> list[host_manager.HostState]:
         """Return the hosts that the request may need, best first."""
-        return self._filter(list(filter_obj_list), spec_obj)
+        with metrics.timing('placement'):
+            return self._filter(list(filter_obj_list), spec_obj)
 
 
 def all_filters() -> list[type[filters.BaseHostFilter]]:

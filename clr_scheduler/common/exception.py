@@ -1,6 +1,7 @@
 """The errors that this package raises on purpose."""
 
 from collections.abc import Iterable
+import enum
 
 
 class ClrError(Exception):
@@ -29,5 +30,27 @@ class InvalidPolicy(ClrError):
     """The policy file cannot be used. The message follows the file's name."""
 
 
+class Reason(enum.StrEnum):
+    """The kinds of refusal, as the metrics count them."""
+
+    #: The project may not have the label that it asks for.
+    LABEL = 'label'
+    #: Labels or task filters rule out every host.
+    NO_HOST = 'no_host'
+    SPILL = 'spill'
+    DEDICATED = 'dedicated'
+    HOARDING = 'hoarding'
+    #: A database or a service that the decision needs has failed.
+    OUTAGE = 'outage'
+
+
 class Refused(ClrError):
     """The policy lets an instance go to no host at all."""
+
+    kind = Reason.LABEL
+
+
+class Unavailable(Refused):
+    """An instance is refused because something could not be looked up."""
+
+    kind = Reason.OUTAGE

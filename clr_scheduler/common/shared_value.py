@@ -79,6 +79,7 @@ class SharedJson:
     def __init__(self, value: dict[str, Any]) -> None:
         self._shared = SharedValue(json.dumps(value).encode())
         self._lock = threading.Lock()
+        _ALL.add(self)
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[dict[str, Any]]:
@@ -89,6 +90,16 @@ class SharedJson:
             yield value
             if (after := json.dumps(value).encode()) != before:
                 self._shared.write(after)
+
+
+def _unlock_all() -> None:
+    # A thread that held a lock at the fork is not there to release it.
+    for each in _ALL:
+        each._lock = threading.Lock()
+
+
+_ALL = weakref.WeakSet[SharedJson]()
+os.register_at_fork(after_in_child=_unlock_all)
 
 
 def _offset(version: int) -> int:

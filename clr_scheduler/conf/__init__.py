@@ -168,6 +168,15 @@ filters, and marks projects as trusted or dedicated. A relative path is looked
 up beside nova.conf. Edits to the file take effect without a restart.
 """,
     ),
+    cfg.StrOpt(
+        'metrics_file',
+        help="""
+The full path of a file, such as /var/lib/prometheus/node-exporter/clr.prom, to
+which the scheduler writes its metrics every five seconds. Put it where the
+textfile collector of Prometheus's node exporter reads, in a folder that the
+scheduler may write to.
+""",
+    ),
 ]
 
 

@@ -30,6 +30,7 @@ _REMEDIES = {
     'vcpus_per_core': 'Set it to a number up to 1000, or to 0 to pack fully.',
     'secret': 'Write each $ in it as $$.',
     'policy_file': 'Set it to the path of the policy.',
+    'metrics_file': 'Set it to a full path that ends in .prom, or remove it.',
     'largest_flavor': (
         'Write it like VCPU:8,MEMORY_MB:16384,DISK_GB:160, with whole '
         'numbers and no classes but these and PCPU.'
@@ -63,6 +64,12 @@ def settings(conf: cfg.ConfigOpts) -> placement.Settings:
 def is_shadow(conf: cfg.ConfigOpts, name: str) -> bool:
     """Return whether ``mode`` or ``label_mode`` says shadow."""
     return _is_valid(conf, name) and conf[_SECTION][name].lower() == 'shadow'
+
+
+def metrics_path(conf: cfg.ConfigOpts) -> pathlib.Path | None:
+    """Return where the scheduler writes its metrics, if anywhere."""
+    name = _is_valid(conf, 'metrics_file') and conf[_SECTION].metrics_file
+    return pathlib.Path(name) if name else None
 
 
 def policy_path(conf: cfg.ConfigOpts) -> pathlib.Path:
@@ -106,6 +113,8 @@ def _is_valid(conf: cfg.ConfigOpts, name: str) -> bool:
         )
     if name in ('probation_days', 'vcpus_per_core'):
         return value is not None and value >= 0
+    if name == 'metrics_file':
+        return not value or (value.startswith('/') and value.endswith('.prom'))
     # oslo.config reads "open_hosts =" as None.
     return name == 'secret' or bool(value)
 

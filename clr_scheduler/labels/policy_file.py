@@ -1,5 +1,6 @@
 """The format of the policy file."""
 
+import hashlib
 import pathlib
 
 import yaml
@@ -197,3 +198,8 @@ def _filter(
         scores=not getattr(function, 'is_boolean', False),
         reads_aggregates=getattr(function, 'reads_aggregates', True),
     )
+
+
+def digest(content: bytes) -> str:
+    """Return the start of what ``sha256sum`` gives for a policy file."""
+    return hashlib.sha256(content).hexdigest()[:12]

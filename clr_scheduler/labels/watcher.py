@@ -63,6 +63,9 @@ class Watcher:
         self._path, self._on_load = path, on_load
         self._parse = functools.lru_cache(maxsize=1)(policy_file.parse)
         self._seen, self._holding = self._settled(), False
+        #: The file is unusable, so another policy is in force.
+        self.is_broken = bool(meanwhile) and path.exists()
+        self._optional = meanwhile
         self._in_force = shared_value.SharedValue(
             meanwhile or policy_file.read(path)
         )
@@ -100,7 +103,12 @@ class Watcher:
                     )
                     if not self._holding:
                         self._in_force.write(new)
+            self.is_broken = False
         except exception.InvalidPolicy as error:
+            # Where no file is needed and none was loaded, none is missed.
+            self.is_broken = (
+                stamp != _Stamp() or self._content != self._optional
+            )
             LOG.error(
                 'Keeping the last good policy. %s changed, but %s',
                 self._path,
@@ -119,6 +127,7 @@ class Watcher:
         with self._in_force.locked():
             version, content = self._in_force.version, self._in_force.read()
         self._policy, self._version = self._parse(content), version
+        self._content, self.digest = content, policy_file.digest(content)
         if quietly:
             return
         LOG.info(

@@ -34,7 +34,7 @@ def members(
     try:
         by_host = _read({host.host for host in hosts})
     except exception.Refused as error:
-        raise exception.Refused(
+        raise exception.Unavailable(
             f'the aggregates could not be read: {error}'
         ) from None
     return {h: host_labels.Member(h.host, by_host[h.host]) for h in hosts}

@@ -152,6 +152,6 @@ def _get(path: str) -> Any:
         reply.raise_for_status()
         return reply.json()
     except Exception as error:
-        raise exception.Refused(
+        raise exception.Unavailable(
             f"Placement did not tell the hosts' usage ({error!r})"
         ) from None

@@ -101,7 +101,7 @@ class Shards:
             return
         self.learn([project])
         if self.tenants[project] is None:
-            raise exception.Refused(
+            raise exception.Unavailable(
                 "its shard depends on its project's domain or ancestors, "
                 'which Keystone did not tell'
             )

@@ -95,4 +95,6 @@ def _refusing(database: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise exception.Refused(f'{database} failed with {error!r}') from None
+        raise exception.Unavailable(
+            f'{database} failed with {error!r}'
+        ) from None

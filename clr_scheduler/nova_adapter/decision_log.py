@@ -12,11 +12,14 @@ from nova.scheduler import host_manager
 from oslo_log import log as logging
 
 from clr_scheduler import placement
+from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import convert
+from clr_scheduler.nova_adapter import metrics
 from clr_scheduler.nova_adapter import throttle
 
 LOG = logging.getLogger(__name__)
 
+WOULD_SPILL = 'spill onto'
 _REASONS_SHOWN = 8
 
 
@@ -27,6 +30,8 @@ class Verdict(NamedTuple):
     action: str
     host: host_manager.HostState | None = None
     reason: str = ''
+    #: Set if it would have been refused.
+    kind: exception.Reason | None = None
 
 
 class DecisionLog:
@@ -61,6 +66,7 @@ class DecisionLog:
         unseen: int,
     ) -> None:
         """Log a first choice. ``unseen`` more hosts may be eligible."""
+        metrics.count('draws')
         LOG.info(
             'Drew host=%s node=%s for instance=%s project=%s draw=%s open=%d',
             *(chosen.host, chosen.nodename, spec.instance_uuid),
@@ -78,6 +84,7 @@ class DecisionLog:
         self, instance: str, project: str, host: host_manager.HostState
     ) -> None:
         """Log and count a choice of a host that holds another shard."""
+        metrics.count('spills')
         LOG.info(
             'Spill onto host=%s node=%s by instance=%s project=%s count=%d',
             *(host.host, host.nodename, instance, project, next(self._spills)),
@@ -85,8 +92,11 @@ class DecisionLog:
         self._warn_spill(host=host.host)
 
 
-def refusal(spec: objects.RequestSpec, reason: str) -> None:
+def refusal(
+    spec: objects.RequestSpec, reason: str, kind: exception.Reason
+) -> None:
     """Log why a request is refused. The tenant gets only "No valid host"."""
+    metrics.count_refusal(kind)
     LOG.info(
         'Refused instance=%s project=%s: %s',
         *(spec.instance_uuid, spec.project_id, reason),

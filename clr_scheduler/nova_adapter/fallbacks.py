@@ -38,7 +38,7 @@ class Fallbacks:
     on_spill: Callable[[HostState], None]
 
     def __post_init__(self) -> None:
-        self._instances = [(host, host.num_instances) for host in self.steps]
+        self._claims = claim_gate.Claims(list(self.steps))
         self._alternates: dict[HostState, bool] = {}
 
     def hosts(self, skips_placement: bool) -> list[HostState]:
@@ -68,9 +68,9 @@ class Fallbacks:
 
     def _is_open(self, host: HostState) -> bool:
         try:
-            if self.claiming and not self._has_claimed():
+            if self.claiming and not self._claims.succeeded:
                 if may := self._may_claim(host):
-                    self._note_retry(host)
+                    self._attempt(host)
                 return may
             if self._more_passes_follow():
                 return True
@@ -84,13 +84,11 @@ class Fallbacks:
             return False
         return self._alternates[host]
 
-    def _note_retry(self, host: HostState) -> None:
+    def _attempt(self, host: HostState) -> None:
+        self._claims.attempt()
         if host is not next(iter(self.steps)):
             self.state.conditions.draw(host.uuid, regardless=True)
             self.state.conditions.settle(host.uuid)
-
-    def _has_claimed(self) -> bool:
-        return any(h.num_instances > count for h, count in self._instances)
 
     def _suits_alternate(self, host: HostState) -> bool:
         """Return whether a tenant may reach a host by failing his build."""

@@ -67,7 +67,7 @@ class Hierarchy:
             )
         if any(each.confines for each in _sources(policy, failure)):
             reason = failure or 'Keystone has no such project. List its ID.'
-            raise exception.Refused(
+            raise exception.Unavailable(
                 f'its project may inherit a label, but {reason}'
             )
         return policy

@@ -135,7 +135,7 @@ def operation(spec: objects.RequestSpec) -> Operation:
                 targeted, spec.instance_uuid, expected_attrs=['flavor']
             )
     except Exception as error:
-        raise exception.Refused(
+        raise exception.Unavailable(
             f'its current flavor could not be read ({error!r})'
         ) from None
     in_use, task = instance.flavor, instance.task_state

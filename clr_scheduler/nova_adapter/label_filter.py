@@ -69,6 +69,7 @@ class State:
         self.ruled_out: dict[str, HostStates] = collections.defaultdict(list)
         #: Its last reason for passing no host.
         self.refusal: str | None = None
+        self.kind = exception.Reason.NO_HOST
         #: That reason does not depend on the hosts.
         self.refuses_any_host = False
         #: clr-nova-scheduler is showing it the hosts a piece at a time.
@@ -79,7 +80,7 @@ class State:
         # After a batch, Nova filters for its last instance again, only to pick
         # alternates.
         if self.refusal and self.admitted != spec.instance_uuid:
-            decision_log.refusal(spec, self.refusal)
+            decision_log.refusal(spec, self.refusal, self.kind)
 
     def recheck(
         self, instance: str, providers: Collection[str]
@@ -161,7 +162,9 @@ class LabelFilter:
             return None
         state.admitted = spec.instance_uuid
         if not self._pass(hosts, spec, state):
-            return decision_log.Verdict('refuse', reason=state.refusal or '')
+            return decision_log.Verdict(
+                'refuse', None, state.refusal or '', state.kind
+            )
         if not state.ruled_out:
             return decision_log.Verdict('pass every host for')
         reason = decision_log.summary(state.ruled_out)
@@ -178,6 +181,7 @@ class LabelFilter:
             passed = self._judge(hosts, spec, case, state)
         except exception.Refused as reason:
             state.refusal, state.refuses_any_host = str(reason), True
+            state.kind = reason.kind
             return []
         state.refusal = None if passed else _no_host(case, state.ruled_out)
         return passed

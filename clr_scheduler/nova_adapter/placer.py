@@ -16,8 +16,10 @@ from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import candidate_limit
 from clr_scheduler.nova_adapter import census
+from clr_scheduler.nova_adapter import claim_gate
 from clr_scheduler.nova_adapter import conditions
 from clr_scheduler.nova_adapter import convert
+from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import fallbacks
 from clr_scheduler.nova_adapter import hoard
@@ -74,7 +76,7 @@ class Placer:
             state = self._prepare(hosts, spec)
             state.unweighed = self._decide(hosts, spec, state)
         except exception.Refused as reason:
-            decision_log.refusal(spec, str(reason))
+            decision_log.refusal(spec, str(reason), reason.kind)
             return []
         return state.unweighed
 
@@ -95,12 +97,14 @@ class Placer:
                 hosts, spec, _request(hosts, spec, state), state, False
             )
         except exception.Refused as reason:
-            return decision_log.Verdict('refuse', reason=str(reason))
+            return decision_log.Verdict(
+                'refuse', None, str(reason), reason.kind
+            )
         if not len(ranking.rows):
             why = decision_log.why(ranking, hosts)
-            return decision_log.Verdict('refuse', reason=why)
+            return decision_log.Verdict('refuse', None, why, ranking.refusal)
         return decision_log.Verdict(
-            'spill onto' if _spills(ranking) else 'draw',
+            decision_log.WOULD_SPILL if _spills(ranking) else 'draw',
             hosts[ranking.rows[0]],
         )
 
@@ -126,7 +130,9 @@ class Placer:
         columns, ranking = self._rank(hosts, spec, request, state, claiming)
         if not len(ranking.rows):
             if claiming and not state.look_further:
-                decision_log.refusal(spec, decision_log.why(ranking, hosts))
+                decision_log.refusal(
+                    spec, decision_log.why(ranking, hosts), ranking.refusal
+                )
             return []
         spills = _spills(ranking)
         if claiming and spills and state.look_further:
@@ -150,6 +156,8 @@ class Placer:
             ranked = fallbacks.Fallbacks(
                 steps, state, request.is_hoarding, claiming, log_spill
             ).hosts(scheduler_utils.request_is_rebuild(spec))
+        elif claiming and databases.configured():
+            claim_gate.only_count(ranked)
         state.record(spec.instance_uuid, ranked)
         return ranked
 

@@ -19,6 +19,7 @@ from clr_scheduler.conf import startup
 from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.labels import watcher
 from clr_scheduler.nova_adapter import hierarchy
+from clr_scheduler.nova_adapter import metrics
 
 LOG = logging.getLogger(__name__)
 
@@ -39,13 +40,14 @@ class Source:
         self._watcher = watcher.Watcher(
             path, _warn_of_unmatched_names, meanwhile
         )
+        metrics.follow(self._watcher)
 
     def policy(self) -> label_policy.Policy:
         """Return the policy. Raises Refused rather than give an older one."""
         try:
             return self._watcher.current()
         except (exception.InvalidPolicy, OSError) as error:
-            raise exception.Refused(
+            raise exception.Unavailable(
                 f'the policy in force could not be loaded: {error}'
             ) from None
 

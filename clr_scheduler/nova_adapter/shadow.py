@@ -12,6 +12,7 @@ from oslo_log import log as logging
 from clr_scheduler.common import shared_value
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import decision_log
+from clr_scheduler.nova_adapter import metrics
 from clr_scheduler.nova_adapter import throttle
 
 LOG = logging.getLogger(__name__)
@@ -68,6 +69,12 @@ class Shadow:
     def _log(
         self, verdict: decision_log.Verdict, spec: objects.RequestSpec
     ) -> None:
+        if verdict.kind:
+            metrics.count_refusal(verdict.kind)
+        if verdict.host:
+            metrics.count('draws')
+        if verdict.action == decision_log.WOULD_SPILL:
+            metrics.count('spills')
         with self._counts.editing() as counts:
             counts[verdict.action] = counts.get(verdict.action, 0) + 1
         LOG.info(

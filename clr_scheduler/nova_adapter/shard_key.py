@@ -12,6 +12,7 @@ import sqlalchemy
 
 from clr_scheduler.conf import options
 from clr_scheduler.nova_adapter import databases
+from clr_scheduler.nova_adapter import metrics
 
 #: Schedulers agree again this soon after someone deletes the aggregate.
 REFRESH_SECONDS = 60
@@ -28,6 +29,7 @@ class Key:
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._stored, self._read_at = b'', -math.inf
+        metrics.use_key(secret)
 
     def get(self) -> bytes:
         """Return the key."""
@@ -35,6 +37,7 @@ class Key:
             return self._secret or _WITHOUT_A_CLOUD
         if time.monotonic() - self._read_at > REFRESH_SECONDS:
             self._stored, self._read_at = _stored_key(), time.monotonic()
+            metrics.use_key(self._stored)
         return self._stored
 
 

@@ -6,6 +6,7 @@ import os
 
 import numpy as np
 
+from clr_scheduler.common import exception
 from clr_scheduler.placement import hashing
 from clr_scheduler.placement import model
 from clr_scheduler.placement import open_set
@@ -21,6 +22,10 @@ ORDERS = {
     model.Draw.SHARDED: shards.order,
     model.Draw.UNIFORM: open_set.uniform,
 }
+
+_DEDICATED = 'its project is dedicated, and the host holds others'
+_OF_DEDICATED = 'the host holds a dedicated project'
+_NO_SPILL = 'the host holds another shard, and spill = refuse'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +52,15 @@ class Ranking:
         """How likely each row was to be drawn, if it had a chance."""
         rows = self.drawn_from.tolist()
         return {row: 1 / len(rows) for row in rows}
+
+    @property
+    def refusal(self) -> exception.Reason:
+        """The kind of reason for which no row is left, if none is."""
+        if model.HOARDING in self.forbidden:
+            return exception.Reason.HOARDING
+        if _NO_SPILL in self.forbidden and _DEDICATED not in self.forbidden:
+            return exception.Reason.SPILL
+        return exception.Reason.DEDICATED
 
     def step(self, row: int) -> Step | None:
         """Return the step that leads to a row. None without shards."""
@@ -134,14 +148,12 @@ def _forbidden(
     others = ~empty & (hosts.shard != request.shard)
     rules = {}
     if request.shard >= tenants.FIRST_DEDICATED:
-        rules['its project is dedicated, and the host holds others'] = others
+        rules[_DEDICATED] = others
     else:
-        rules['the host holds a dedicated project'] = tenants.is_dedicated(
-            hosts.shard
-        )
+        rules[_OF_DEDICATED] = tenants.is_dedicated(hosts.shard)
     if found.steps is not None:
         if settings.spill is model.Spill.REFUSE:
-            rules['the host holds another shard, and spill = refuse'] = others
+            rules[_NO_SPILL] = others
         # Finding out may be slow, so ask only if it matters.
         if (empty | others)[found.open_rows].any() and request.is_hoarding():
             rules[model.HOARDING] = empty | others

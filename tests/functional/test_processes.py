@@ -10,7 +10,9 @@ import sys
 import fixtures
 
 from clr_scheduler.common import polling
+from clr_scheduler.conf import fingerprints
 from tests import base
+from tests import scraping
 
 BIN = pathlib.Path(sys.executable).parent
 
@@ -62,7 +64,9 @@ class ProcessTest(base.TestCase):
         # Nova starts, with a warning, while Placement is out of reach.
         closed = self.enterContext(socket.socket())
         closed.bind(('127.0.0.1', 0))
+        metrics = self.useFixture(scraping.MetricsFile())
         path = self.configure(
+            f'[clr_scheduler]\nmetrics_file = {metrics.path}\n'
             '[scheduler]\nworkers = 1\n'
             # Nova 33 waits all this time, even with nothing to finish.
             '[DEFAULT]\nmanager_shutdown_timeout = 1\n'
@@ -94,6 +98,9 @@ class ProcessTest(base.TestCase):
             self.assertTrue(
                 any(catches(scheduler, then) for _ in polling.polls(60))
             )
+            if then == signal.SIGTERM:
+                (info,) = metrics.scrape().labels('info')
+                self.assertEqual(fingerprints.of_key(b'hunter2'), info['key'])
             scheduler.send_signal(then)
         scheduler.communicate()
         self.assertEqual(0, scheduler.returncode)

@@ -170,7 +170,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
                 state.occupancy.add_cells(context, self._cells(spec_obj))
                 state.conditions.survey(known.roots(), spec_obj)
         except exception.Refused as reason:
-            decision_log.refusal(spec_obj, str(reason))
+            decision_log.refusal(spec_obj, str(reason), reason.kind)
             return []
         hosts = _SEARCH[spec_obj] = search.Search(
             known, state, placer.weighers.version_multiplier
