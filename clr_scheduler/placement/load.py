@@ -33,23 +33,31 @@ def crowding(
     A host above 1 is crowded, and so is one that ``largest_flavor`` closes.
     """
     total, used = hosts.vectors(rows)
-    kept = np.zeros_like(total)
-    if hosts.growth is not None:
-        kept = np.minimum(hosts.growth[rows], MOST_FOR_GROUPS * total)
-    # Another provider gives a class that has no bound here.
-    asked = (demand > 0) & np.isfinite(total) & (total > 0)
-    limit = comfortable(
-        np.subtract(total, kept, out=np.ones_like(total), where=asked),
-        None if hosts.cores is None else hosts.cores[rows],
-        settings,
-    )
+    cores = None if hosts.cores is None else hosts.cores[rows]
+    limit = comfortable(total, cores, settings)
     parts = np.divide(
         used + demand,
         limit,
         out=np.zeros_like(total),
-        where=asked & (limit > 0),
+        where=(demand > 0) & (limit > 0),
     )
     found = np.asarray(parts.max(axis=1))
     if settings.largest_flavor is not None:
         found += capacity.closed(hosts, settings.largest_flavor, rows)
     return found
+
+
+def reserved(
+    hosts: model.Hosts, demand: model.Amounts, among: model.Mask
+) -> model.Indexes:
+    """Return the rows on which an instance would take a group's room.
+
+    That room is no larger than members which the tenant already pays for.
+    """
+    if hosts.growth is None:
+        return hosts.rows[:0]
+    rows = np.flatnonzero(among & hosts.growth.any(axis=1))
+    total, used = hosts.vectors(rows)
+    kept = np.minimum(hosts.growth[rows], MOST_FOR_GROUPS * total)
+    short = (demand > 0) & (kept > 0) & (used + demand + kept > total)
+    return np.asarray(rows[short.any(axis=1)])

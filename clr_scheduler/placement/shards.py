@@ -42,6 +42,8 @@ class _Turn(enum.IntEnum):
     SUSPECT = enum.auto()
     #: It is one of the scarce empty hosts, in another home.
     SCARCE = enum.auto()
+    #: The instance would take the room that its affinity groups keep.
+    RESERVED = enum.auto()
     PROMISED = enum.auto()
 
 
@@ -80,8 +82,8 @@ def order(
         [
             spill & other_kind,
             turn,
-            None if weight is None else -weight,
             excess,
+            None if weight is None else -weight,
             steps,
             place,
         ],
@@ -96,7 +98,7 @@ def order(
         best = found.rows[: found.best]
         best[:] = np.roll(best, -request.ahead)
 
-    # No host is mixed, nor a promised or scarce one taken, to have k open.
+    # No host is mixed, nor one taken that is kept back, to have k open.
     first = found.rows[: min(settings.hosts_per_project, found.best)]
     costly = (steps[first] == Step.FOREIGN) | (turn[first] >= _Turn.SCARCE)
     count = 1 + int(np.argmax([*costly[1:], True]))
@@ -144,6 +146,7 @@ def _turns(
         turn[steps == Step.EMPTY] = _Turn.SCARCE
         if hosts.health is not None:
             turn[~empty & (hosts.health == Health.SUSPECT)] = _Turn.SUSPECT
+    turn[load.reserved(hosts, request.demand, ~empty)] = _Turn.RESERVED
     if hosts.promised is not None:
         turn[empty & hosts.promised] = _Turn.PROMISED
     return turn, excess
