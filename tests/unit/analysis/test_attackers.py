@@ -126,6 +126,22 @@ class StrategiesTest(base.TestCase):
             self.assertEqual(count, len(attack.reached))
         self.assertNotIn(0, attack.reached)
 
+    def test_aborted_builds_lead_to_the_victim_only_under_stock_nova(self):
+        for name, attacker in itertools.product(
+            ['spread', 'sharded'], ['abort', 'sybil-abort']
+        ):
+            policy = cloud(30, name, open_hosts=2000)
+            attack = begin(policy, 100)
+            attackers.ATTACKERS[attacker].prepare(attack)
+            # He has failed a build on every host.
+            self.assertEqual(30, len(policy.fleet.builds.reported))
+            hosts = policy.launch(VICTIM, random.Random(0))
+            attack.see_victim(hosts)
+            attackers.ATTACKERS[attacker].strike(attack)
+            self.assertEqual(
+                name == 'spread', not attack.reached.isdisjoint(hosts)
+            )
+
     def test_probation_ends_on_time_and_the_host_follows(self):
         policy, rng = cloud(1, open_hosts=2), random.Random(0)
         new = fleet.LaunchRequest('new', strategies.SMALL, age_s=0)
