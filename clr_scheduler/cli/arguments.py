@@ -50,6 +50,17 @@ def share(text: str) -> float:
     )
 
 
+def duration(text: str) -> int:
+    """Parse a time such as 90m, 24h or 7d, and return it in seconds."""
+    if match := re.fullmatch(r'(\d{1,6}(?:\.\d{1,6})?)([mhd])', text.lower()):
+        unit = {'m': 60, 'h': 3600, 'd': 86400}[match[2]]
+        if 60 <= (seconds := round(float(match[1]) * unit)) <= 366 * 86400:
+            return seconds
+    raise argparse.ArgumentTypeError(
+        f'{text!r} must be a time from 1m to 366d, such as 90m, 24h or 7d'
+    )
+
+
 def new_file(text: str) -> pathlib.Path:
     """Parse the path of a file to write, whose folder must exist.
 

@@ -24,6 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the scheduler's, rounded up: deleted instances are looked up "
         'for projects that seem younger (default: %(default)s)',
     )
+    parser.add_argument(
+        '--since',
+        type=arguments.duration,
+        metavar='TIME',
+        help='keep the launches, moves and deletions of so long, such as 24h, '
+        'for "clr audit --since" (default: only the latest)',
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,6 +39,7 @@ def run(args: argparse.Namespace) -> int:
     with output.progress() as tell:
         cloud = survey.survey(api, tell)
         cloud = history.with_deleted(api, cloud, args.probation_days, tell)
+        cloud = history.with_recent(api, cloud, args.since, tell)
     snapshot.save(cloud, args.file)
     summary = {
         'file': str(args.file),

@@ -1,13 +1,34 @@
-"""Find when each project launched its first instance."""
+"""Read a cloud's past: projects' first launches, and recent instances."""
 
+import collections
 from collections.abc import Collection
+from collections.abc import Iterator
+from collections.abc import Sequence
 import datetime
+import heapq
 
 import msgspec
 
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
+
+DAY_SECONDS = 86400
+#: Unless told otherwise, the recent past takes in the last launches of so many
+#: projects, and at most so many days.
+RECENT_PROJECTS, RECENT_DAYS = 100, 7
+
+#: A migration with one of these has put its instance on the destination.
+_MOVED = 'completed', 'confirmed', 'done', 'finished'
+#: An extra spec that starts so may rule out hosts, in ways that no API shows.
+_SPECIAL = (
+    'accel:',
+    'capabilities:',
+    'hw:mem_',
+    'hw:numa_',
+    'pci_passthrough:',
+    'trait',
+)
 
 
 def with_deleted(
@@ -58,3 +79,129 @@ def _oldest_deleted(api: cloud_api.Api, project: str) -> int | None:
         limit=1,
     )['servers']
     return state.seconds(servers[0]['created']) if servers else None
+
+
+def start(cloud: state.Cloud, seconds: int | None) -> int:
+    """Return when the last so many seconds began, or else the recent past."""
+    if seconds is not None:
+        return max(cloud.taken - seconds, 0)
+    last: dict[str, int] = {}
+    for each in cloud.servers:
+        last[each.project] = max(_created(each), last.get(each.project, 0))
+    newest = heapq.nlargest(RECENT_PROJECTS, last.values())
+    enough = newest[-1] if len(newest) == RECENT_PROJECTS else 0
+    return max(enough, cloud.taken - RECENT_DAYS * DAY_SECONDS)
+
+
+def with_recent(
+    api: cloud_api.Api,
+    cloud: state.Cloud,
+    seconds: int | None,
+    progress: survey.Progress,
+) -> state.Cloud:
+    """Return the cloud with its launches, moves and deletions since ``start``.
+
+    Their projects' first launches are then known well enough to tell who is
+    on probation and, with ``seconds``, who is new in that time.
+    """
+    since = start(cloud, seconds)
+    changed = {
+        'changes-since': datetime.datetime.fromtimestamp(
+            since, datetime.UTC
+        ).isoformat()
+    }
+    progress('Listing recent instances', 0)
+    moves = collections.defaultdict(list)
+    for each in api.listing('os-migrations', 'migrations', None, **changed):
+        if each['status'] in _MOVED:
+            moves[each['instance_uuid']].append(each)
+    found = [
+        stay
+        for each in api.listing(
+            'servers/detail', 'servers', None, all_tenants=1, **changed
+        )
+        for stay in _stays_of(each, moves.get(each['id'], []))
+    ]
+
+    projects = {each.project for each in found}
+    days = max(cloud.history_days, (seconds or 0) / DAY_SECONDS)
+    if days == cloud.history_days:
+        # Those that have instances were looked up that far back already.
+        projects -= {each.project for each in cloud.servers}
+    return msgspec.structs.replace(
+        with_deleted(api, cloud, days, progress, projects),
+        history_days=cloud.history_days,
+        recent=state.Recent(since, found),
+    )
+
+
+def stays(cloud: state.Cloud) -> list[state.Stay]:
+    """Return the recent stays, and one for each other instance on a host."""
+    recent = cloud.recent.stays if cloud.recent else []
+    known = {each.server for each in recent}
+    groups = {m: group.id for group in cloud.groups for m in group.members}
+    return [
+        msgspec.structs.replace(each, group=groups[each.server])
+        if each.server in groups
+        else each
+        for each in recent
+    ] + [
+        state.Stay(
+            each.id,
+            each.project,
+            each.host,
+            each.node,
+            _created(each),
+            None,
+            each.resources,
+            group=groups.get(each.id, ''),
+            special=bool(each.tied_by),
+        )
+        for each in cloud.servers
+        if each.id not in known
+    ]
+
+
+def _created(server: state.Server) -> int:
+    try:
+        return state.seconds(server.created)
+    except ValueError:
+        return 0
+
+
+def _stays_of(
+    server: cloud_api.Json, moves: Sequence[cloud_api.Json]
+) -> Iterator[state.Stay]:
+    now = survey.listed_server(server)
+    is_over = now.status == 'DELETED' or (
+        now.status == 'ERROR' and not now.host
+    )
+    stay = state.Stay(
+        now.id,
+        now.project,
+        now.host or '',
+        now.node,
+        _created(now),
+        state.seconds(server['updated']) if is_over else None,
+        now.resources,
+        group=''.join(server.get('scheduler_hints', {}).get('group', [])[:1]),
+        special=any(
+            key.startswith(_SPECIAL) for key in server['flavor']['extra_specs']
+        ),
+    )
+    for move in sorted(moves, key=lambda each: each['created_at']):
+        # Unlike a server's times, these name no time zone.
+        began, ended = (
+            state.seconds(f'{move[key] or move["created_at"]}Z')
+            for key in ('created_at', 'updated_at')
+        )
+        yield msgspec.structs.replace(
+            stay,
+            host=move['source_compute'] or '',
+            node=move['source_node'] or '',
+            # A resize holds its source until it is confirmed.
+            end=stay.end if move['status'] == 'finished' else ended,
+            moved_out=True,
+        )
+        stay = msgspec.structs.replace(stay, start=began, moved_in=True)
+    yield stay

@@ -16,6 +16,10 @@ Amount = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 #: Seconds since 1970.
 Time = Annotated[int, msgspec.Meta(ge=0, le=2**34)]
 Uuid = Annotated[str, msgspec.Meta(pattern='^[0-9a-fA-F-]{32,36}$')]
+Pairs = tuple[tuple[str, str], ...]
+
+#: For so long, a failed build is taken to tell of its host.
+FAILURE_SECONDS = 86400
 
 _TYING_SPECS = (
     'pci_passthrough:alias',
@@ -24,7 +28,7 @@ _TYING_SPECS = (
 )
 
 
-class Inventory(msgspec.Struct, frozen=True):
+class Inventory(msgspec.Struct, frozen=True, omit_defaults=True):
     """How much a node has and uses of one resource class."""
 
     total: Amount
@@ -32,14 +36,21 @@ class Inventory(msgspec.Struct, frozen=True):
     allocation_ratio: Annotated[float, msgspec.Meta(ge=0, le=1e12)]
     max_unit: Amount
     used: Amount
+    min_unit: Amount = 1
+    step_size: Annotated[int, msgspec.Meta(ge=1)] = 1
 
     @property
     def capacity(self) -> int:
         """How much Placement lets instances take."""
         return int((self.total - self.reserved) * self.allocation_ratio)
 
+    def gives(self, amount: int) -> bool:
+        """Return whether Placement would grant one claim of this size."""
+        most = min(self.max_unit, self.capacity - self.used)
+        return self.min_unit <= amount <= most and not amount % self.step_size
 
-class Node(msgspec.Struct, frozen=True):
+
+class Node(msgspec.Struct, frozen=True, omit_defaults=True):
     """A compute node."""
 
     uuid: Uuid
@@ -50,11 +61,26 @@ class Node(msgspec.Struct, frozen=True):
     up: bool
     #: Those of its root provider in Placement, by class.
     resources: dict[str, Inventory]
+    traits: list[str] = []
+    #: Its hypervisor's type and its CPUs' architecture.
+    kind: str = ''
+    #: Its hypervisor's version.
+    version: Amount = 0
 
     @property
     def works(self) -> bool:
         """Whether its service is enabled and up."""
         return self.enabled and self.up
+
+
+class Provider(msgspec.Struct, frozen=True):
+    """A resource provider that is nested in a node, or shared among some."""
+
+    #: The UUIDs of the nodes that can use it.
+    nodes: list[str]
+    traits: list[str]
+    resources: dict[str, Inventory]
+    shared: bool = False
 
 
 class Aggregate(msgspec.Struct, frozen=True):
@@ -64,6 +90,31 @@ class Aggregate(msgspec.Struct, frozen=True):
     name: str
     hosts: list[str]
     metadata: dict[str, str]
+
+
+class Shape(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a flavor, an image and some hints ask of a host, labels aside."""
+
+    #: The flavor's name.
+    flavor: str
+    vcpus: Amount
+    #: From ``flavor_resources``.
+    resources: tuple[tuple[str, Amount], ...]
+    #: The extra specs and image properties that Nova's scheduler reads.
+    specs: Pairs = ()
+    image: Pairs = ()
+    #: Whether the image's traits are known.
+    image_seen: bool = False
+    #: The names of the hints that are for Nova's own filters.
+    hints: tuple[str, ...] = ()
+
+
+class Image(msgspec.Struct, frozen=True):
+    """An image, with the properties that Nova's scheduler reads."""
+
+    id: str
+    name: str
+    properties: Pairs
 
 
 class Flavor(msgspec.Struct, frozen=True):
@@ -76,10 +127,11 @@ class Flavor(msgspec.Struct, frozen=True):
     extra_specs: dict[str, str]
     #: Who may use it. None if it is public.
     projects: list[str] | None = None
+    shape: Shape | msgspec.UnsetType = msgspec.UNSET
 
 
 class Server(msgspec.Struct, frozen=True):
-    """An instance that is on a host."""
+    """An instance. Its host and node are empty if it is on none."""
 
     id: str
     name: str
@@ -99,6 +151,18 @@ class Server(msgspec.Struct, frozen=True):
     zone: str | None = None
     #: The extra spec of its flavor that rules out live migration, if any.
     tied_by: str | msgspec.UnsetType = msgspec.UNSET
+    shape: Shape | msgspec.UnsetType = msgspec.UNSET
+    #: Nova's message on why it is in ERROR.
+    fault: str | msgspec.UnsetType = msgspec.UNSET
+    #: The hosts that failed to build it, if that was looked up.
+    failed_on: list[str] | msgspec.UnsetType = msgspec.UNSET
+
+    def created_since(self, time: float) -> bool:
+        """Return whether it is known to be no older than that."""
+        try:
+            return seconds(self.created) >= time
+        except ValueError:
+            return False
 
 
 class Group(msgspec.Struct, frozen=True):
@@ -118,6 +182,35 @@ class Migration(msgspec.Struct, frozen=True):
     nodes: list[tuple[str, str]]
 
 
+class Stay(msgspec.Struct, frozen=True):
+    """The time that an instance spent on one node."""
+
+    server: str
+    project: str
+    #: Both are empty if it has no node, as after a failed build.
+    host: str
+    node: str
+    start: Time
+    #: None if it is still there.
+    end: Time | None
+    resources: dict[str, Amount]
+    #: It came by a move, and not by its launch.
+    moved_in: bool = False
+    #: It left by a move, and not by its deletion.
+    moved_out: bool = False
+    #: The ID of its server group, if any.
+    group: str = ''
+    #: Its flavor asks for something that only some hosts may have.
+    special: bool = False
+
+
+class Recent(msgspec.Struct, frozen=True):
+    """The stays of each instance that was launched, moved or deleted."""
+
+    since: Time
+    stays: list[Stay]
+
+
 class Cloud(msgspec.Struct, frozen=True):
     """The state of a whole cloud."""
 
@@ -127,7 +220,7 @@ class Cloud(msgspec.Struct, frozen=True):
     flavors: list[Flavor]
     servers: list[Server]
     groups: list[Group]
-    #: Names by ID.
+    #: Names by ID, with ``@domain`` after those that are not unique.
     projects: dict[str, str]
     #: The default quota on a server group's members. -1 is no limit.
     group_members: int
@@ -138,6 +231,13 @@ class Cloud(msgspec.Struct, frozen=True):
     first_launches: dict[str, Time] = {}
     #: Deleted instances count there for projects with none older than this.
     history_days: Annotated[float, msgspec.Meta(ge=0)] = 0
+    recent: Recent | msgspec.UnsetType = msgspec.UNSET
+    #: UNSET if neither these nor traits and shapes are known.
+    providers: list[Provider] | msgspec.UnsetType = msgspec.UNSET
+    #: UNSET if Glance did not answer.
+    images: list[Image] | msgspec.UnsetType = msgspec.UNSET
+    #: The instances that are on no host. ``servers`` has the others.
+    unplaced: list[Server] | msgspec.UnsetType = msgspec.UNSET
 
 
 def moved(cloud: Cloud, to: Mapping[str, Node]) -> Cloud:
@@ -176,6 +276,10 @@ def tied_by(extra_specs: Mapping[str, str]) -> str | msgspec.UnsetType:
     for key in _TYING_SPECS:
         if extra_specs.get(key, '').lower() not in ('', 'false', 'no', '0'):
             return key
+    # With the other kinds of security, Nova can take the vTPM's secret along.
+    security = extra_specs.get('hw:tpm_secret_security', 'user')
+    if extra_specs.get('hw:tpm_version') and security == 'user':
+        return 'hw:tpm_version'
     return msgspec.UNSET
 
 

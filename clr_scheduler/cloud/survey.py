@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
+from collections.abc import Mapping
 from collections.abc import Sequence
 from concurrent import futures
+import functools
 import itertools
 import time
 from typing import TypeVar
@@ -12,6 +14,10 @@ from typing import TypeVar
 import msgspec
 
 from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import builds
+from clr_scheduler.cloud import projects
+from clr_scheduler.cloud import providers
+from clr_scheduler.cloud import shapes
 from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
 from clr_scheduler.conf import options
@@ -24,6 +30,8 @@ _HOST = 'OS-EXT-SRV-ATTR:host'
 _THREADS = 8
 #: So many may start or move between the listing and Placement's answers.
 _MOST_LATECOMERS = 500
+#: Of how many failed builds the hosts are looked up.
+_FAILED_BUILDS = 10
 #: The API filters migrations by one status, and keeps those that have ended.
 _UNFINISHED = (
     'accepted',
@@ -46,48 +54,58 @@ def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
     """Read a cloud's whole state, but for its deleted instances."""
     progress('Listing hosts', 0)
     outline = hosts_alone(api)
-    providers = _providers(api)
-    known = [each.uuid for each in outline.nodes if each.uuid in providers]
-    inventories = _of_providers(api, known, 'inventories', progress)
-    allocations = _of_providers(api, known, 'allocations', progress)
+    fetch = functools.partial(_of_providers, api, progress)
+    root_of = providers.roots(api)
+    known = [each.uuid for each in outline.nodes if each.uuid in root_of]
+    inventories = fetch(known, 'inventories')
+    allocations = fetch(known, 'allocations')
+    trees = providers.trees(api, root_of, set(known), fetch)
+    progress('Listing images', 0)
+    images = shapes.images(api)
+    by_id = {each.id: each for each in images or ()}
 
     held = {
         (n.host, n.name): allocations.get(n.uuid, {}) for n in outline.nodes
     }
     consumers = {uuid for each in allocations.values() for uuid in each}
-    servers = []
+    everyone, unbuilt = {}, []
     first_launches: dict[str, int] = {}
     for each in _servers(api, consumers, progress):
         owner, created = each['tenant_id'], state.seconds(each['created'])
         first_launches[owner] = min(
             created, first_launches.get(owner, created)
         )
-        if each[_HOST]:
-            servers.append(_server(each, held))
+        server = everyone[each['id']] = _server(each, held, by_id)
+        if server.status == 'ERROR' and not each.get('OS-SRV-USG:launched_at'):
+            unbuilt.append(server)
+    for server in _newest_failures(unbuilt, outline.taken):
+        everyone[server.id] = with_failure(api, server)
+    servers = [each for each in everyone.values() if each.host]
     progress('Listing flavors and projects', 0)
-    projects = _projects(api)
+    names, parents = projects.read(api)
     cloud = msgspec.structs.replace(
         outline,
         nodes=[
             msgspec.structs.replace(
                 node,
-                resources=_inventories(
-                    inventories.get(node.uuid, {}), held[node.host, node.name]
+                resources=providers.inventories(
+                    inventories.get(node.uuid, {}),
+                    [a['resources'] for a in held[node.host, node.name].values()],
                 ),
+                traits=trees.traits.get(node.uuid, []),
             )
             for node in outline.nodes
         ],
         flavors=list(_flavors(api)),
         servers=servers,
+        unplaced=[each for each in everyone.values() if not each.host],
+        providers=trees.providers,
+        images=images,
         migrations=list(_migrations(api, servers)),
         first_launches=first_launches,
         groups=list(_groups(api)),
-        projects={key: each['name'] for key, each in projects.items()},
-        parents={
-            key: parent
-            for key, each in projects.items()
-            if (parent := each.get('parent_id') or each.get('domain_id'))
-        },
+        projects=names,
+        parents=parents,
         group_members=api.compute('os-quota-class-sets/default')[
             'quota_class_set'
         ]['server_group_members'],
@@ -108,6 +126,8 @@ def hosts_alone(api: cloud_api.Api) -> state.Cloud:
             enabled=each['status'] == 'enabled',
             up=each['state'] == 'up',
             resources={},
+            kind=f'{each["hypervisor_type"]} {(each["cpu_info"] or {}).get("arch", "")}',
+            version=each['hypervisor_version'] or 0,
         )
         # From 2.88, this listing would ask each compute node for its uptime.
         for each in api.listing('os-hypervisors/detail', 'hypervisors', 53)
@@ -118,28 +138,15 @@ def hosts_alone(api: cloud_api.Api) -> state.Cloud:
 def capacities(api: cloud_api.Api, progress: Progress) -> state.Cloud:
     """Read the nodes with what they have and use, but no instances."""
     outline = hosts_alone(api)
-    # One call tells of every host that has any room.
-    summaries = api.placement(
-        'allocation_candidates?resources=MEMORY_MB:1', '1.27'
-    )['provider_summaries']
     resources = {
-        uuid: {
-            name: state.Inventory(
-                each['capacity'], 0, 1, each['capacity'], each['used']
-            )
-            for name, each in summary['resources'].items()
-        }
-        for uuid, summary in summaries.items()
+        uuid: providers.summed_up(summary)
+        for uuid, summary in providers.summaries(api).items()
     }
     if rest := {n.uuid for n in outline.nodes if n.works} - resources.keys():
-        full = sorted(rest & _providers(api))
-        usages = _of_providers(api, full, 'usages', progress)
-        for uuid, owned in _of_providers(
-            api, full, 'inventories', progress
-        ).items():
-            resources[uuid] = _inventories(
-                owned, {uuid: {'resources': usages[uuid]}}
-            )
+        resources |= providers.in_full(
+            sorted(rest & providers.roots(api).keys()),
+            functools.partial(_of_providers, api, progress),
+        )
     return msgspec.structs.replace(
         outline,
         nodes=[
@@ -196,17 +203,45 @@ def find_server(api: cloud_api.Api, uuid: str) -> cloud_api.Json | None:
     return _whole(server)
 
 
-def _providers(api: cloud_api.Api) -> set[str]:
-    listed = api.placement('resource_providers')['resource_providers']
-    return {each['uuid'] for each in listed}
+def listed_server(server: cloud_api.Json) -> state.Server:
+    """Return an item of a listing of instances, sized by its flavor."""
+    return _server(_whole(server), {}, {})
+
+
+def with_failure(api: cloud_api.Api, server: state.Server) -> state.Server:
+    """Return an instance with its fault, and the hosts that failed it."""
+    # A listing may lack the faults of those that got no host.
+    shown = None if server.fault else find_server(api, server.id)
+    return msgspec.structs.replace(
+        server,
+        fault=_fault(shown) if shown else server.fault,
+        failed_on=[host for _, host in builds.tries(api, server.id)],
+    )
+
+
+def _newest_failures(
+    unbuilt: Iterable[state.Server], now: int
+) -> list[state.Server]:
+    found = [
+        each
+        for each in unbuilt
+        if each.created_since(now - state.FAILURE_SECONDS)
+        and not (each.fault or '').startswith('No valid host')
+    ]
+    return sorted(found, key=lambda each: each.created)[-_FAILED_BUILDS:]
+
+
+def _fault(server: cloud_api.Json) -> str | msgspec.UnsetType:
+    # Its details would be a traceback.
+    return server.get('fault', {}).get('message') or msgspec.UNSET
 
 
 def _of_providers(
-    api: cloud_api.Api, uuids: list[str], what: str, progress: Progress
+    api: cloud_api.Api, progress: Progress, uuids: list[str], what: str
 ) -> dict[str, cloud_api.Json]:
     answers = each_of(
         uuids,
-        lambda uuid: api.placement(f'resource_providers/{uuid}/{what}')[what],
+        lambda uuid: api.placement(f'resource_providers/{uuid}/{what}', providers.VERSION)[what],
         f'Reading {what}',
         progress,
     )
@@ -274,11 +309,14 @@ def _cell_is_down(what: str) -> exception.ClrError:
 
 
 def _server(
-    server: cloud_api.Json, held: dict[tuple[str, str], cloud_api.Json]
+    server: cloud_api.Json,
+    held: dict[tuple[str, str], cloud_api.Json],
+    images: Mapping[str, state.Image],
 ) -> state.Server:
-    place = server[_HOST], server['OS-EXT-SRV-ATTR:hypervisor_hostname'] or ''
+    place = server[_HOST] or '', server['OS-EXT-SRV-ATTR:hypervisor_hostname'] or ''
     allocation = held.get(place, {}).get(server['id'])
     flavor, hints = server['flavor'], server.get('scheduler_hints')
+    shape = shapes.of_server(server, images)
     return state.Server(
         id=server['id'],
         name=server['name'] or '',
@@ -291,7 +329,7 @@ def _server(
         # During a move, the allocation on the source belongs to the move.
         resources=allocation['resources']
         if allocation
-        else _resources(flavor, flavor['ephemeral'], bool(server['image'])),
+        else dict(shape.resources),
         extra_specs=_ours(flavor['extra_specs'].items()),
         hints=None
         if hints is None
@@ -303,6 +341,8 @@ def _server(
         ],
         zone=server.get('pinned_availability_zone'),
         tied_by=state.tied_by(flavor['extra_specs']),
+        shape=shape,
+        fault=_fault(server),
     )
 
 
@@ -320,46 +360,20 @@ def _migrations(
                 yield state.Migration(project, list(filter(all, ends)))
 
 
-def _inventories(
-    inventories: cloud_api.Json, allocations: cloud_api.Json
-) -> dict[str, state.Inventory]:
-    return {
-        name: state.Inventory(
-            each['total'],
-            each['reserved'],
-            each['allocation_ratio'],
-            each['max_unit'],
-            sum(a['resources'].get(name, 0) for a in allocations.values()),
-        )
-        for name, each in inventories.items()
-    }
-
-
 def _flavors(api: cloud_api.Api) -> Iterator[state.Flavor]:
     for each in api.listing('flavors/detail', 'flavors', is_public='None'):
-        projects = None
+        allowed, shape = None, shapes.of_flavor(each)
         if not each['os-flavor-access:is_public']:
             access = api.compute(f'flavors/{each["id"]}/os-flavor-access')
-            projects = [row['tenant_id'] for row in access['flavor_access']]
+            allowed = [row['tenant_id'] for row in access['flavor_access']]
         yield state.Flavor(
             each['id'],
             each['name'],
-            _resources(each, each['OS-FLV-EXT-DATA:ephemeral']),
+            dict(shape.resources),
             _ours(each['extra_specs'].items()),
-            projects,
+            allowed,
+            shape,
         )
-
-
-def _resources(
-    flavor: cloud_api.Json, ephemeral_gb: int, local_root: bool = True
-) -> dict[str, int]:
-    return state.flavor_resources(
-        flavor['vcpus'],
-        flavor['ram'],
-        (flavor['disk'] if local_root else 0) + ephemeral_gb,
-        flavor['swap'] or 0,
-        flavor['extra_specs'],
-    )
 
 
 def _groups(api: cloud_api.Api) -> Iterator[state.Group]:
@@ -377,25 +391,6 @@ def _groups(api: cloud_api.Api) -> Iterator[state.Group]:
                     each['members'],
                     int(each['rules'].get('max_server_per_host', 1)),
                 )
-
-
-def _projects(api: cloud_api.Api) -> dict[str, cloud_api.Json]:
-    projects: dict[str, cloud_api.Json] = {}
-    marker = ''
-    while True:
-        page = api.identity(f'projects{marker}')
-        before = len(projects)
-        projects |= {each['id']: each for each in page['projects']}
-        if not (page.get('truncated') or page.get('links', {}).get('next')):
-            return projects
-        if not page['projects']:
-            return projects
-        if len(projects) == before:
-            raise exception.ClrError(
-                'Keystone cuts its list of projects short. Raise list_limit '
-                'in keystone.conf.'
-            )
-        marker = f'?marker={page["projects"][-1]["id"]}'
 
 
 def _storable(text: str) -> str:
