@@ -34,6 +34,8 @@ class PromiseTest(base.TestCase):
             name
             for name, attacker in attackers.ATTACKERS.items()
             if not attacker.many_accounts
+            # His own replay is slow, and a small fleet is his best chance.
+            and not (attacker.aborts and hosts > 100)
         ]
         # A run this short reaches little more than half of its --load. A
         # victim in a group is on the most hosts, and uses up the most.
