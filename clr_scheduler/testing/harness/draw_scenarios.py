@@ -74,7 +74,7 @@ def shards(bench: workbench.Workbench) -> str:
     """Two shards share no node through launch, resize and every move."""
     settings = bench.target.need_shards()
     spare = _need_empty_hosts(bench, settings.hosts_per_project + 3)
-    large, small = _tenants_of_two_shards(bench, settings)
+    large, small = tenants_of_two_shards(bench, settings)
     flavor, larger = bench.flavor(), bench.flavor(2 * workbench.SMALL_MB)
     admin = bench.admin.compute
     # Spreading would put these on every node, and packing both on one.
@@ -134,7 +134,7 @@ def _need_empty_hosts(bench: workbench.Workbench, count: int) -> set[str]:
     return empty
 
 
-def _tenants_of_two_shards(
+def tenants_of_two_shards(
     bench: workbench.Workbench, settings: placement.Settings
 ) -> tuple[Any, Any]:
     """Make projects until two are in different shards."""
