@@ -70,6 +70,8 @@ def cloud(hosts, servers=(), labels=(), size=HOST, down=(), **fields):
         # Everyone is established.
         'first_launches': dict.fromkeys(owners, 0),
         'history_days': 7,
+        'providers': [],
+        'unplaced': [],
     }
     return state.Cloud(**defaults | fields)
 

@@ -7,6 +7,7 @@ import dataclasses
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
+from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
 from clr_scheduler.labels import keys
 from clr_scheduler.operations import eligibility
@@ -22,15 +23,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group('a new instance').add_argument
     add('--project', help='a name or an ID')
     add('--flavor', help='a name or an ID')
+    add('--image', help='a name or an ID (default: one that asks for nothing)')
     add('--hint', type=_hint, action='append', metavar='clr:KEY=VALUE')
     add('--availability-zone', metavar='ZONE')
     add = parser.add_argument_group('or an existing one').add_argument
-    add('--server', help='a name or an ID: where would it move?')
+    add(
+        '--server',
+        help='a name or an ID: where would it move, or why has it no host?',
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     """Explain one launch or move, and return the exit status."""
-    launch = [args.project, args.flavor, args.hint, args.availability_zone]
+    launch = [
+        args.project,
+        args.flavor,
+        args.image,
+        args.hint,
+        args.availability_zone,
+    ]
     if any(launch) if args.server else not all(launch[:2]):
         raise exception.ClrError(
             'Give --project and --flavor, or else --server alone.'
@@ -39,7 +50,10 @@ def run(args: argparse.Namespace) -> int:
     tenancy = source.tenancy(args, deployment, args.project)
     cloud = tenancy.view.cloud
     if args.server:
-        query = eligibility.Query.to_move(tenancy.view.server(args.server))
+        server = tenancy.view.server(args.server)
+        if server.status == 'ERROR' and not (server.host or args.snapshot):
+            server = survey.with_failure(source.connect(args), server)
+        query = eligibility.Query.to_move(server)
     else:
         query = eligibility.Query.to_launch(
             cloud,
@@ -47,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
             args.flavor,
             args.hint or (),
             args.availability_zone,
+            tenancy.view.image(args.image) if args.image else None,
         )
     result = explain.explain(tenancy, deployment, query)
     if args.json:
@@ -57,6 +72,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(result: explain.Explanation, limit: int) -> None:
+    if result.unplaced:
+        if result.unplaced.fault:
+            output.say(f"Nova's fault for it: {result.unplaced.fault}")
+        output.say(result.unplaced.summary)
     if result.label:
         output.say(f'Its label is {result.label}.')
     if result.on_probation:
@@ -100,6 +119,11 @@ def _show(result: explain.Explanation, limit: int) -> None:
                 for (reason, step), nodes in by_reason.items()
             ),
             limit,
+        )
+    if result.doubts:
+        output.say(
+            *result.doubts,
+            'So there are no chances, and more hosts may be ruled out.',
         )
     output.say(*result.notes, f'Not seen here: {"; ".join(result.unseen)}.')
 

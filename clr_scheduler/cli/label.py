@@ -9,7 +9,6 @@ from clr_scheduler.cli import source
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
-from clr_scheduler.common import text
 from clr_scheduler.conf import startup
 from clr_scheduler.labels import keys
 from clr_scheduler.operations import relabel
@@ -19,7 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the verb's options."""
     add = parser.add_argument
     add('action', nargs='?', choices=['list', 'set', 'clear'], default='list')
-    add('hosts', nargs='*', metavar='HOST')
+    add(
+        'hosts',
+        nargs='*',
+        metavar='HOST',
+        help='the name of a host or of its hypervisor',
+    )
     source.add_cloud(parser)
     source.add_settings(parser)
     source.add_limit(parser)
@@ -67,15 +71,9 @@ def run(args: argparse.Namespace) -> int:
     else:
         cloud = source.look(api) if api else source.cloud(args)
     view = cloud_view.View(cloud, policy)
-    names = {name: text.normalize(name) for name in view.hosts}
-    hosts = [
-        each
-        if each in names
-        else cloud_view.find('hypervisor', text.normalize(each), names)
-        for each in args.hosts
-    ]
+    hosts = [view.host(each) for each in args.hosts]
     if args.action == 'list':
-        return _list(view, sorted(set(hosts or names)), args)
+        return _list(view, sorted(set(hosts or view.hosts)), args)
 
     planned = relabel.changes(view, list(dict.fromkeys(hosts)), label)
     stranded = relabel.stranded(view, planned)
@@ -105,7 +103,7 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         _show_changes(rows, applied, bool(stranded), args.limit)
-    return main.FINDINGS if stranded else main.FINE
+    return main.FINDINGS if stranded and not applied else main.FINE
 
 
 def _list(

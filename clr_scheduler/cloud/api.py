@@ -4,6 +4,7 @@ They go through openstacksdk's proxies, but not its resource objects, which
 take longer to build than Nova takes to list them.
 """
 
+from collections.abc import Callable
 from collections.abc import Iterator
 import functools
 import logging
@@ -140,10 +141,31 @@ class Api:
             ),
         )
         if not response.ok:
-            raise _refusal(service, path, response)
+            raise _refusal(service, path, response, self._remedy)
         if not response.content:
             return {}
         return dict(self._reach(service, response.json))
+
+    def _remedy(self) -> str:
+        """Return what to change about credentials that were refused."""
+        # A bare token tells nothing of its scope or roles.
+        token = getattr(self._connection.session.auth, 'auth_ref', None)
+        if token is None or (
+            token.project_scoped and 'admin' not in token.role_names
+        ):
+            return 'Use credentials that have the admin role.'
+        if token.project_scoped:
+            return (
+                "The user has the admin role, so check the service's policy "
+                "file, and an application credential's access rules."
+            )
+        scope = 'the system' if token.system_scoped else 'no project'
+        return (
+            f'The credentials are scoped to {scope}, and Nova takes only a '
+            f"project's. In place of system_scope or domain_name, give "
+            f'project_name and project_domain_name: any project in which the '
+            f'user has the admin role.'
+        )
 
     def _reach(self, service: str, call: Any) -> Any:
         try:
@@ -170,15 +192,17 @@ _EXPIRED = (
 )
 
 
-def _refusal(service: str, path: str, response: Any) -> ApiError:
+def _refusal(
+    service: str, path: str, response: Any, remedy: Callable[[], str]
+) -> ApiError:
     status = response.status_code
     if status == 401:
         return ApiError(_EXPIRED, status)
     # A tenant's launch gets this for a quota too, so its details matter.
     if status == 403 and path != 'servers':
         return ApiError(
-            f'The {service} service does not let this user at /{path}. Use '
-            f'credentials that have the admin role.',
+            f'The {service} service does not let this user at /{path}. '
+            f'{remedy()}',
             status,
         )
     try:

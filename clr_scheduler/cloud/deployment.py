@@ -10,6 +10,7 @@ from oslo_config import cfg
 
 from clr_scheduler import conf as clr_conf
 from clr_scheduler import placement
+from clr_scheduler.cloud import nova_options
 from clr_scheduler.common import exception
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
@@ -36,8 +37,17 @@ NOVA_OPTS: dict[str, list[cfg.Opt]] = {
             'weight_classes', default=['nova.scheduler.weights.all_weighers']
         ),
         cfg.IntOpt('host_subset_size', default=1, min=1),
+        cfg.FloatOpt(nova_options.VERSION_KEY, default=1.0),
+        cfg.BoolOpt('pci_in_placement', default=False),
+        cfg.FloatOpt('pci_weight_multiplier', default=1.0, min=0.0),
+        cfg.FloatOpt('image_props_weight_multiplier', default=0.0),
     ],
-    'scheduler': [cfg.IntOpt('max_placement_results', default=1000, min=1)],
+    'metrics': [cfg.ListOpt('weight_setting', default=[])],
+    'pci': [cfg.MultiStrOpt('alias', default=[])],
+    'scheduler': [
+        cfg.IntOpt('max_placement_results', default=1000, min=1),
+        *(cfg.BoolOpt(n, default=False) for n in nova_options.REQUEST_FILTERS),
+    ],
     'quota': [
         cfg.IntOpt(
             'server_group_members', default=placement.GROUP_QUOTA, min=-1
@@ -60,6 +70,9 @@ class Deployment:
     notes: Sequence[str] = ()
     #: The filters that only log what they would do.
     in_shadow: Collection[str] = ()
+    #: A weigher may give each host a weight of its own, which no API shows.
+    weighs_hosts: bool = False
+    nova: nova_options.Options = nova_options.DEFAULTS
 
     def lacks(self, name: str) -> bool:
         """Return whether a filter is known to be off."""
@@ -76,6 +89,7 @@ def read_conf(files: Sequence[str], folders: Sequence[str]) -> cfg.ConfigOpts:
     """Read the same files that nova-scheduler would with these flags."""
     conf = cfg.ConfigOpts()
     clr_conf.register_opts(conf)
+    conf.register_opt(nova_options.DEFAULT_ZONE)
     for group, opts in NOVA_OPTS.items():
         conf.register_opts(opts, group)
     try:
@@ -163,6 +177,20 @@ def load(
         conf.filter_scheduler.enabled_filters if found_files(conf) else None,
         [] if policy else ['There is no policy file, so the default is used.'],
         [name for name in _MODES if options.is_shadow(conf, _MODES[name])],
+        _weighs_hosts(conf),
+        nova_options.read(conf),
+    )
+
+
+def _weighs_hosts(conf: cfg.ConfigOpts) -> bool:
+    section = conf.filter_scheduler
+    return bool(
+        conf.metrics.weight_setting
+        or section.image_props_weight_multiplier
+        or any(
+            name != startup.WEIGHER and not name.startswith('nova.')
+            for name in section.weight_classes
+        )
     )
 
 

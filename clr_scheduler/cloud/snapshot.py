@@ -46,7 +46,12 @@ def load(path: pathlib.Path) -> state.Cloud:
                 f'clr-scheduler.'
             )
         # Earlier versions lack only fields that have a default.
-        return msgspec.json.decode(envelope.cloud, type=state.Cloud)
+        cloud = msgspec.json.decode(envelope.cloud, type=state.Cloud)
+        # They also give projects of one name without their domains.
+        cloud.projects.update(
+            state.told_apart(cloud.projects, cloud.parents, {})
+        )
+        return cloud
     except OSError as error:
         raise exception.ClrError(
             f'Cannot read {path}: {error.strerror}. "clr snapshot" makes one.'

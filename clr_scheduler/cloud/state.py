@@ -18,6 +18,8 @@ Time = Annotated[int, msgspec.Meta(ge=0, le=2**34)]
 Uuid = Annotated[str, msgspec.Meta(pattern='^[0-9a-fA-F-]{32,36}$')]
 Pairs = tuple[tuple[str, str], ...]
 
+#: How Nova's fault starts when the scheduler found no host.
+NO_VALID_HOST = 'No valid host'
 #: For so long, a failed build is taken to tell of its host.
 FAILURE_SECONDS = 86400
 
@@ -264,6 +266,30 @@ def moved(cloud: Cloud, to: Mapping[str, Node]) -> Cloud:
         for node in cloud.nodes
     ]
     return replace(cloud, servers=servers, nodes=nodes)
+
+
+def told_apart(
+    names: Mapping[str, str],
+    parents: Mapping[str, str],
+    domains: Mapping[str, str],
+) -> dict[str, str]:
+    """Return projects' names, with ``@domain`` after each that is not unique.
+
+    A domain whose name is not known goes by its ID.
+    """
+    counts = collections.Counter(names.values())
+
+    def domain(key: str) -> str:
+        seen = set()
+        while key in parents and key not in seen:
+            seen.add(key)
+            key = parents[key]
+        return domains.get(key, key)
+
+    return {
+        key: name if counts[name] == 1 else f'{name}@{domain(key)}'
+        for key, name in names.items()
+    }
 
 
 def seconds(timestamp: str) -> int:

@@ -90,7 +90,10 @@ def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
                 node,
                 resources=providers.inventories(
                     inventories.get(node.uuid, {}),
-                    [a['resources'] for a in held[node.host, node.name].values()],
+                    [
+                        a['resources']
+                        for a in held[node.host, node.name].values()
+                    ],
                 ),
                 traits=trees.traits.get(node.uuid, []),
             )
@@ -126,7 +129,7 @@ def hosts_alone(api: cloud_api.Api) -> state.Cloud:
             enabled=each['status'] == 'enabled',
             up=each['state'] == 'up',
             resources={},
-            kind=f'{each["hypervisor_type"]} {(each["cpu_info"] or {}).get("arch", "")}',
+            kind=_kind(each),
             version=each['hypervisor_version'] or 0,
         )
         # From 2.88, this listing would ask each compute node for its uptime.
@@ -226,9 +229,14 @@ def _newest_failures(
         each
         for each in unbuilt
         if each.created_since(now - state.FAILURE_SECONDS)
-        and not (each.fault or '').startswith('No valid host')
+        and not (each.fault or '').startswith(state.NO_VALID_HOST)
     ]
     return sorted(found, key=lambda each: each.created)[-_FAILED_BUILDS:]
+
+
+def _kind(hypervisor: cloud_api.Json) -> str:
+    architecture = (hypervisor['cpu_info'] or {}).get('arch', '')
+    return f'{hypervisor["hypervisor_type"]} {architecture}'
 
 
 def _fault(server: cloud_api.Json) -> str | msgspec.UnsetType:
@@ -241,7 +249,9 @@ def _of_providers(
 ) -> dict[str, cloud_api.Json]:
     answers = each_of(
         uuids,
-        lambda uuid: api.placement(f'resource_providers/{uuid}/{what}', providers.VERSION)[what],
+        lambda uuid: api.placement(
+            f'resource_providers/{uuid}/{what}', providers.VERSION
+        )[what],
         f'Reading {what}',
         progress,
     )
@@ -313,7 +323,10 @@ def _server(
     held: dict[tuple[str, str], cloud_api.Json],
     images: Mapping[str, state.Image],
 ) -> state.Server:
-    place = server[_HOST] or '', server['OS-EXT-SRV-ATTR:hypervisor_hostname'] or ''
+    place = (
+        server[_HOST] or '',
+        server['OS-EXT-SRV-ATTR:hypervisor_hostname'] or '',
+    )
     allocation = held.get(place, {}).get(server['id'])
     flavor, hints = server['flavor'], server.get('scheduler_hints')
     shape = shapes.of_server(server, images)

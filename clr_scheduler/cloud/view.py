@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import contextlib
 import functools
 
+import msgspec
 import numpy as np
 import numpy.typing as npt
 
 from clr_scheduler import placement
+from clr_scheduler.cloud import nova_options
 from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
@@ -25,8 +27,12 @@ class View:
     """A cloud under a policy. Rows are nodes, in the order of their names."""
 
     def __init__(
-        self, cloud: state.Cloud, policy: label_policy.Policy
+        self,
+        cloud: state.Cloud,
+        policy: label_policy.Policy,
+        options: nova_options.Options = nova_options.DEFAULTS,
     ) -> None:
+        self.options = options
         self.cloud, self.policy = cloud, policy.with_parents(cloud.parents)
         self.nodes = sorted(cloud.nodes, key=lambda n: (n.host, n.name))
         #: The instances on each host and node, oldest first. Nova may have
@@ -187,10 +193,52 @@ class View:
         return reading.describe(self.policy.levels)
 
     def server(self, typed: str) -> state.Server:
-        """Return the instance that a user means by an ID or a name."""
-        servers = {each.id: each for each in self.cloud.servers}
+        """Return the instance, on a host or not, that a user means."""
+        everyone = *self.cloud.servers, *(self.cloud.unplaced or ())
+        servers = {each.id: each for each in everyone}
         names = {key: each.name for key, each in servers.items()}
-        return servers[find('server', typed, names)]
+        whole = self.cloud.unplaced is not msgspec.UNSET
+        return servers[find('server', typed, names, whole)]
+
+    def host(self, typed: str) -> str:
+        """Return the host that a user means by its own name or its node's."""
+        if typed in self.hosts:
+            return typed
+        wanted = text.normalize(typed)
+        found = {h for h in self.hosts if text.normalize(h) == wanted} or {
+            node.host
+            for node in self.nodes
+            if wanted in (text.normalize(node.name), node.uuid)
+        }
+        if len(found) != 1:
+            raise exception.ClrError(
+                f'{text.quote(typed)} may mean {" or ".join(sorted(found))}. '
+                f'Give one of those.'
+                if found
+                else f'No hypervisor or host has the name or ID '
+                f'{text.quote(typed)}. "openstack hypervisor list" shows them.'
+            )
+        (host,) = found
+        count = sum(node.host == host for node in self.nodes)
+        if count > 1 and text.normalize(host) != wanted:
+            raise exception.ClrError(
+                f'{text.quote(typed)} is one of the {count} nodes of {host}, '
+                f'and aggregates hold whole hosts. Give {host} to mean them '
+                f'all.'
+            )
+        return host
+
+    def image(self, typed: str) -> state.Image:
+        """Return the image that a user means by an ID or a name."""
+        if self.cloud.images is msgspec.UNSET:
+            raise exception.ClrError(
+                'No images are known: Glance did not list them, or the '
+                'snapshot is too old. Check "openstack image list", and make '
+                'any snapshot anew.'
+            )
+        images = {each.id: each for each in self.cloud.images}
+        names = {key: each.name for key, each in images.items()}
+        return images[find('image', typed, names)]
 
     def project(self, typed: str) -> str:
         """Return the project that a user means by an ID or a name."""
@@ -202,8 +250,13 @@ class View:
         return self.cloud.projects.get(project, project)
 
 
-def find(kind: str, typed: str, names: Mapping[str, str]) -> str:
-    """Return the ID that a user means by an ID or a name."""
+def find(
+    kind: str, typed: str, names: Mapping[str, str], whole: bool = False
+) -> str:
+    """Return the ID that a user means by an ID or a name.
+
+    :param whole: The servers in ``names`` include those that are on no host.
+    """
     wanted = label_policy.project_id(typed)
     found = [
         key for key in names if label_policy.project_id(key) == wanted
@@ -212,11 +265,17 @@ def find(kind: str, typed: str, names: Mapping[str, str]) -> str:
         return typed
     if len(found) == 1:
         return found[0]
+    twins = sorted(n for n in names.values() if n.startswith(f'{typed}@'))
+    if kind == 'project' and len(twins) > 1 and not found:
+        raise exception.ClrError(
+            f'{len(twins)} projects are named {text.quote(typed)}. Give an '
+            f'ID, or add the domain: {", ".join(map(text.quote, twins[:5]))}.'
+        )
     raise exception.ClrError(
         f'{len(found)} {kind}s are named {text.quote(typed)}. Give an ID, '
         f'such as {found[0]}.'
         if found
         else f'No {kind} has the name or ID {text.quote(typed)}'
-        + (' and is on a host' if kind == 'server' else '')
+        + (' and is on a host' if kind == 'server' and not whole else '')
         + f'. "openstack {kind} list" shows them.'
     )

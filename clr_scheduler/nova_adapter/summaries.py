@@ -13,7 +13,6 @@ from clr_scheduler.placement import model
 
 #: If a host was offered despite lacking a class, another provider gives it.
 _NONE = {'capacity': np.inf, 'used': 0}
-_PLAIN = {'VCPU', 'MEMORY_MB', 'DISK_GB'}
 
 
 class Summaries:
@@ -70,7 +69,10 @@ class Summaries:
         classes = collections.defaultdict(set)
         for each in self._by_provider.values():
             classes[each['root_provider_uuid']].update(each['resources'])
-        return {node: len(found - _PLAIN) for node, found in classes.items()}
+        return {
+            node: len(found - model.PLAIN_CLASSES)
+            for node, found in classes.items()
+        }
 
     def hosts(self, nodes: Sequence[str], **columns: Any) -> placement.Hosts:
         """Lay out these nodes for placement, without their HostStates."""

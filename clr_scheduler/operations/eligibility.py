@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import dataclasses
 import functools
 
+import msgspec
 import numpy as np
 
 from clr_scheduler import placement
@@ -15,6 +16,7 @@ from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.labels import admission
 from clr_scheduler.labels import lattice
+from clr_scheduler.operations import offers
 from clr_scheduler.operations import tenancy as cloud_tenancy
 from clr_scheduler.operations import usage as node_usage
 from clr_scheduler.operations.doctor import finding
@@ -33,8 +35,16 @@ class Query:
     extra_specs: Mapping[str, str]
     hints: Sequence[tuple[str, str]] = ()
     zone: str | None = None
-    #: The instance, if it exists already and is to move.
+    #: The instance, if it exists already.
     server: state.Server | None = None
+    #: None if the snapshot is too old to tell.
+    shape: state.Shape | None = None
+
+    @property
+    def is_move(self) -> bool:
+        """Whether the instance has a host, or had one until it was shelved."""
+        server = self.server
+        return bool(server and (server.host or 'SHELVED' in server.status))
 
     @classmethod
     def to_launch(
@@ -44,6 +54,7 @@ class Query:
         flavor: str,
         hints: Sequence[tuple[str, str]] = (),
         zone: str | None = None,
+        image: state.Image | None = None,
     ) -> 'Query':
         """Return the query for a launch, given names or IDs."""
         project = cloud_view.find('project', project, cloud.projects)
@@ -62,11 +73,23 @@ class Query:
                 f'No host is in the zone {text.quote(zone)}. Use one of '
                 f'{finding.listed(zones, 20)}.'
             )
-        return cls(project, found.resources, found.extra_specs, hints, zone)
+        shape = found.shape or None
+        if shape and image:
+            shape = msgspec.structs.replace(
+                shape, image=image.properties, image_seen=True
+            )
+        return cls(
+            project,
+            found.resources,
+            found.extra_specs,
+            hints,
+            zone,
+            shape=shape,
+        )
 
     @classmethod
     def to_move(cls, server: state.Server) -> 'Query':
-        """Return the query for migrating an instance."""
+        """Return the query for an instance's next host."""
         return cls(
             server.project,
             server.resources,
@@ -74,6 +97,7 @@ class Query:
             server.hints or (),
             server.zone,
             server,
+            server.shape or None,
         )
 
 
@@ -87,6 +111,7 @@ class Checks:
         view = tenancy.view
         self._view, self._tenancy = view, tenancy
         self.usage = node_usage.Usage(view)
+        self.offers = offers.Offers(view)
         #: The host and the row of each instance. Nova may have lost its node.
         self._places = {
             each.id: (each.host, view.rows.get((each.host, each.node)))
@@ -101,7 +126,8 @@ class Checks:
             policy.project(query.project),
             query.extra_specs.items(),
             query.hints,
-            migrating=query.server is not None,
+            # An unshelve needs its clearance, as a launch does.
+            migrating=bool(query.server and query.server.host),
         )
 
     def service(self, zone: str | None) -> Reasons:
@@ -116,20 +142,21 @@ class Checks:
         return reasons
 
     def permitted(
-        self, project: str, label: lattice.Label, zone: str | None
+        self, server: state.Server, label: lattice.Label, zone: str | None
     ) -> tuple[model.Mask, model.Mask]:
-        """Return the working nodes that a zone and a label leave.
+        """Return the working nodes that a zone, a label and a flavor leave.
 
         The second mask has those that are reserved for the project's tier.
         """
-        policy = self._view.policy
-        key = label, policy.project(project).tier, zone
+        policy, project = self._view.policy, server.project
+        unsuited = self.offers.unsuited(server)
+        key = label, policy.project(project).tier, zone, unsuited
         if key not in self._permitted:
             task = policy.task(project, label, [0, 0, 0])
             result = admission.admit(policy, task, self._view.members, None)
             allowed, reserved = np.zeros((2, len(self._view.nodes)), bool)
             allowed[list(result.scores)] = True
-            allowed[list(self.service(zone))] = False
+            allowed[[*self.service(zone), *unsuited]] = False
             reserved[list(result.reserved)] = True
             self._permitted[key] = allowed, allowed & reserved
         return self._permitted[key]
@@ -150,7 +177,7 @@ class Checks:
             query.project,
             label,
             placement.merge_cpus(request.demand),
-            moving=query.server is not None,
+            moving=query.is_move,
         )
         return admission.admit(
             view.policy,
@@ -192,6 +219,7 @@ class Checks:
             offered=np.ones(len(rows), dtype=bool),
             cores=view.cores[rows],
             growth=self._growth[rows],
+            **self.offers.columns(query.project, rows),
             own=self.usage.instances_of(query.project)[rows],
             members=np.array([members[view.nodes[n].host] for n in numbers])
             if members
@@ -270,9 +298,9 @@ class Checks:
                 for row, node in enumerate(self._view.nodes)
                 if node.host not in members
             }
+        host, _ = self._places.get(query.server.id, ('', None))
         return reasons | dict.fromkeys(
-            self._rows[self._places[query.server.id][0]],
-            'the instance is there now',
+            self._rows[host], 'the instance is there now'
         )
 
     @functools.cached_property

@@ -55,10 +55,11 @@ def selection(
         for field, kind, typed, names in (
             ('id', 'server', servers, {s.id: s.name for s in everyone}),
             ('project', 'project', projects, view.cloud.projects | owners),
-            ('host', 'hypervisor', hosts, {h: h for h in view.hosts}),
         )
         if typed
     }
+    if hosts:
+        wanted['host'] = set(map(view.host, hosts))
     known = {
         each.id
         for each in everyone
@@ -237,7 +238,7 @@ class _Planner:
                 'no move would help. Clear its project in the policy, or ask '
                 'its owner to remove it.',
             )
-        masks = self._checks.permitted(server.project, label, server.zone)
+        masks = self._checks.permitted(server, label, server.zone)
         return _Move(finding, query, label, *masks, bool(refusal))
 
     def _step(
@@ -267,6 +268,11 @@ class _Planner:
         checks, server = self._checks, move.finding.server
         allowed = move.permitted.copy()
         if not allowed.any():
+            if checks.offers.unsuited(server):
+                return (
+                    f'no working host suits both its label and its flavor. '
+                    f'See "clr explain --server {server.id}".'
+                )
             return 'no working host may take it. Label one.'
         allowed[list(checks.group_and_source(move.query))] = False
         if not allowed.any():

@@ -8,21 +8,16 @@ import numpy as np
 from clr_scheduler import placement
 from clr_scheduler.cloud import deployment as cloud_deployment
 from clr_scheduler.cloud import state
+from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
 from clr_scheduler.conf import startup
 from clr_scheduler.operations import audit
+from clr_scheduler.operations import blind_spots
 from clr_scheduler.operations import eligibility
+from clr_scheduler.operations import moves
 from clr_scheduler.operations import tenancy as cloud_tenancy
 from clr_scheduler.placement import model
 
-#: The filters whose work is done here too.
-_SEEN = (
-    'ComputeFilter',
-    'ServerGroupAffinityFilter',
-    'ServerGroupAntiAffinityFilter',
-    startup.FILTER,
-    startup.LABEL_FILTER,
-)
 #: What a host is to the instance's shard, in words.
 STEPS = {
     placement.Step.HOME: 'a home host that holds only its shard',
@@ -40,7 +35,7 @@ class Verdict:
 
     host: str
     node: str
-    #: None if the node is not ruled out, and the key is not known.
+    #: None if the node is not ruled out, and its chance can't be known.
     chance: float | None
     #: Why the chance is 0.
     reason: str | None
@@ -57,6 +52,19 @@ class Current:
 
 
 @dataclasses.dataclass(frozen=True)
+class Unplaced:
+    """What is known of an instance that is on no host."""
+
+    status: str
+    #: Nova's message on why it is in ERROR.
+    fault: str | None
+    #: The hosts that failed to build it.
+    failed_on: list[str]
+    #: What that means, and what to do.
+    summary: str
+
+
+@dataclasses.dataclass(frozen=True)
 class Explanation:
     """All that ``clr explain`` reports."""
 
@@ -69,6 +77,9 @@ class Explanation:
     on_probation: bool
     hosts: list[Verdict]
     current: Current | None
+    unplaced: Unplaced | None
+    #: Why the hosts that are not ruled out have no chances.
+    doubts: list[str]
     #: What may rule out more hosts, and so change the chances.
     unseen: list[str]
     notes: list[str]
@@ -85,12 +96,24 @@ def explain(
     checks = eligibility.Checks(
         tenancy.with_shards(1) if tenancy.lacks_key else tenancy
     )
-    out = checks.service(query.zone) | checks.group_and_source(query)
-    for name, short in checks.usage.short_of(query.resources).items():
-        for row in np.flatnonzero(short).tolist():
-            out.setdefault(row, f'it has too little {name}')
+    shape = query.shape or _shape_of(query)
+    request = checks.offers.request(shape)
+    if query.shape:
+        query = dataclasses.replace(query, resources=request.resources)
+    zone = query.zone or (None if query.is_move else view.options.default_zone)
+    out = checks.service(zone)
+    out = (
+        checks.offers.refusals(query.project, shape)
+        if query.shape
+        else _without_trees(view, query)
+    ) | out
+    offered = len(view.nodes) - len(out)
+    doubts = list(blind_spots.doubts(view, deployment, shape, offered))
+    if tenancy.lacks_key:
+        doubts.insert(0, cloud_tenancy.NO_KEY)
+    out |= checks.group_and_source(query)
 
-    label, admitted, refusal = None, None, None
+    label, admitted, refusal = None, None, request.fault
     if not deployment.why_idle(startup.LABEL_FILTER):
         try:
             label = checks.label_of(query)
@@ -111,9 +134,13 @@ def explain(
         liked = list(map(admitted.preference, rows)) if admitted else []
         ranking = checks.rank(query, np.array(rows), liked)
         nodes = [view.nodes[row] for row in rows]
-        judged = _verdicts(ranking, nodes, tenancy.lacks_key)
+        judged = (
+            _undecided(ranking, nodes, tenancy.lacks_key)
+            if doubts
+            else _verdicts(ranking, nodes, checks.hosts(query, np.array(rows)))
+        )
         verdicts |= zip(rows, judged, strict=True)
-        if len(ranking.rows) and not tenancy.lacks_key:
+        if len(ranking.rows) and not doubts:
             step = ranking.step(ranking.rows[0])
             spills = None if step is None else step >= placement.Step.MIXED
     hosts = sorted(
@@ -122,46 +149,94 @@ def explain(
     )
     if not refusal and all(each.reason for each in hosts):
         refusal = 'every host is ruled out'
+    server = query.server
     return Explanation(
         label.describe(view.policy.levels) if label else None,
         refusal,
         spills,
         tenancy.is_sharded and tenant.on_probation,
         hosts,
-        _current(tenancy, query.server) if query.server else None,
-        list(_unseen(checks, deployment, query)),
+        _current(tenancy, server) if server and server.host else None,
+        _unplaced(server, refusal) if server and not server.host else None,
+        [] if refusal else doubts,
+        list(blind_spots.unseen(view, deployment, query)),
         list(_notes(tenancy, deployment, query)),
     )
 
 
-def _verdicts(
-    ranking: placement.Ranking, nodes: list[state.Node], lacks_key: bool
-) -> Iterator[Verdict]:
-    forbidden = {
+def _shape_of(query: eligibility.Query) -> state.Shape:
+    """Return as much of a shape as a snapshot of version 1 or 2 has."""
+    return state.Shape('', 0, tuple(query.resources.items()))
+
+
+def _without_trees(
+    view: cloud_view.View, query: eligibility.Query
+) -> eligibility.Reasons:
+    """Rule out nodes by their own inventories alone."""
+    return {
+        row: f'it has too little {name}'
+        for row, node in enumerate(view.nodes)
+        for name, amount in reversed(list(query.resources.items()))
+        if (
+            not node.resources[name].gives(amount)
+            if name in node.resources
+            else name in ('VCPU', 'PCPU', 'MEMORY_MB')
+        )
+    }
+
+
+def _forbidden(ranking: placement.Ranking, sure: bool) -> eligibility.Reasons:
+    return {
         row: reason
         for reason, rows in reversed(ranking.forbidden.items())
         # Hoarding depends on whether its own shard has room.
-        if not (lacks_key and reason == model.HOARDING)
+        if sure or reason != model.HOARDING
         for row in np.flatnonzero(rows).tolist()
     }
-    chances, reasons = ranking.chances, dict(_passed_over(ranking)) | forbidden
+
+
+def _step(ranking: placement.Ranking, row: int) -> str | None:
+    step = ranking.step(row)
+    return None if step is None else STEPS[step]
+
+
+def _undecided(
+    ranking: placement.Ranking, nodes: list[state.Node], lacks_key: bool
+) -> Iterator[Verdict]:
+    forbidden = _forbidden(ranking, sure=False)
     for row, node in enumerate(nodes):
-        if lacks_key:
-            chance = 0 if row in forbidden else None
-            yield Verdict(node.host, node.name, chance, forbidden.get(row))
-        else:
-            step = ranking.step(row)
-            yield Verdict(
-                node.host,
-                node.name,
-                chances.get(row, 0),
-                reasons.get(row),
-                None if step is None else STEPS[step],
-            )
+        yield Verdict(
+            node.host,
+            node.name,
+            0 if row in forbidden else None,
+            forbidden.get(row),
+            None if lacks_key else _step(ranking, row),
+        )
 
 
-def _passed_over(ranking: placement.Ranking) -> Iterator[tuple[int, str]]:
+def _verdicts(
+    ranking: placement.Ranking, nodes: list[state.Node], hosts: placement.Hosts
+) -> Iterator[Verdict]:
+    chances = ranking.chances
+    reasons = dict(_passed_over(ranking, hosts)) | _forbidden(ranking, True)
+    for row, node in enumerate(nodes):
+        yield Verdict(
+            node.host,
+            node.name,
+            chances.get(row, 0),
+            reasons.get(row),
+            _step(ranking, row),
+        )
+
+
+def _passed_over(
+    ranking: placement.Ranking, hosts: placement.Hosts
+) -> Iterator[tuple[int, str]]:
     order, chances = ranking.order, ranking.chances
+
+    def is_worse(column: model.Column | None, row: int) -> bool:
+        return column is not None and column[row] > column[order.rows[0]]
+
     for place, row in enumerate(order.rows.tolist()):
         if row in chances:
             continue
@@ -172,8 +247,39 @@ def _passed_over(ranking: placement.Ranking) -> Iterator[tuple[int, str]]:
             yield row, 'it is not open'
         elif step is not None and step >= placement.Step.MIXED:
             yield row, 'that would be a spill, and there are better hosts'
+        elif step is not None and is_worse(hosts.health, row):
+            yield row, 'its last known build failed, so it waits for a trial'
+        elif step is not None and is_worse(hosts.devices, row):
+            yield row, 'it has devices, and hosts with fewer open first'
         else:
             yield row, 'others suit the tier or the server group better'
+
+
+def _unplaced(server: state.Server, refusal: str | None) -> Unplaced:
+    fault, tried = server.fault or None, server.failed_on or []
+    if 'SHELVED' in server.status:
+        summary = 'It is shelved, and on no host. This is for its unshelving.'
+    elif server.status == 'BUILD':
+        summary = 'It is still waiting for a host.'
+    elif server.status != 'ERROR':
+        summary = f'It is {server.status}, and on no host.'
+    elif tried or (fault and not fault.startswith(state.NO_VALID_HOST)):
+        where = f' on {", ".join(tried)}' if tried else ''
+        log = "nova-compute's log there" if tried else "Nova's logs"
+        summary = (
+            f'Its build failed{where}: see {log}. This is for a new launch '
+            f'like it.'
+        )
+    elif refusal:
+        summary = 'It got no host, and a launch like it would get none now.'
+    else:
+        summary = (
+            'It got no host, but not every host is ruled out now. The cloud '
+            'has changed since, it was one of a batch that did not all fit, '
+            'its host was named, or the cause is not seen here. Search the '
+            f"scheduler's log for {server.id}."
+        )
+    return Unplaced(server.status, fault, tried, summary)
 
 
 def _current(tenancy: cloud_tenancy.Tenancy, server: state.Server) -> Current:
@@ -185,34 +291,17 @@ def _current(tenancy: cloud_tenancy.Tenancy, server: state.Server) -> Current:
     return Current(server.host, next(reasons, None))
 
 
-def _unseen(
-    checks: eligibility.Checks,
-    deployment: cloud_deployment.Deployment,
-    query: eligibility.Query,
-) -> Iterator[str]:
-    if deployment.filters is None:
-        yield "any other of Nova's filters"
-    yield from (name for name in deployment.filters or () if name not in _SEEN)
-    yield "traits, Nova's request filters and max_placement_results"
-    yield from (
-        f'the resource class {name}'
-        for name in query.resources
-        if checks.usage.is_unseen(name)
-    )
-    if query.server:
-        yield "cells, and the hypervisors' checks of a move"
-
-
 def _notes(
     tenancy: cloud_tenancy.Tenancy,
     deployment: cloud_deployment.Deployment,
     query: eligibility.Query,
 ) -> Iterator[str]:
-    if tenancy.lacks_key:
-        yield (
-            f'{cloud_tenancy.NO_KEY} So there are no chances, and more hosts '
-            f'may be ruled out.'
-        )
+    server = query.server
+    if server and server.host:
+        if server.fault:
+            yield f"Nova's fault for it: {server.fault}"
+        if obstacle := moves.obstacle(tenancy.view, server):
+            yield f'It cannot be live-migrated now: {obstacle.detail}'
     yield from tenancy.notes()
     if deployment.filters is None:
         yield (
@@ -222,7 +311,7 @@ def _notes(
         yield f'{why}. These are the chances once it is in force.'
     if why := deployment.why_idle(startup.LABEL_FILTER):
         yield f'{why}, so labels do not count.'
-    if query.server and query.server.hints is None:
+    if server and server.hints is None:
         yield (
             "The cloud does not show this server's scheduler hints. One may "
             'have raised its label.'

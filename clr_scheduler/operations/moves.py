@@ -9,6 +9,14 @@ from clr_scheduler.cloud import view as cloud_view
 
 CAN_MIGRATE = 'ACTIVE', 'PAUSED'
 MIGRATING = 'migrating'
+_ACCELERATOR = 'accel:device_profile'
+#: The states in which Nova refuses a cold move too, and the way out of each.
+_NO_MOVE = {
+    'ERROR': 'reboot --hard',
+    'RESCUE': 'unrescue',
+    'SHELVED': 'shelve --offload',
+    'SUSPENDED': 'resume',
+}
 
 
 class Action(enum.StrEnum):
@@ -65,16 +73,36 @@ def obstacle(view: cloud_view.View, server: state.Server) -> Step | None:
         why = f'it is busy with {server.task}. Run this again later.'
     elif server.status == 'VERIFY_RESIZE':
         why = 'its resize holds two hosts. Confirm or revert that.'
-    elif server.status not in CAN_MIGRATE or server.tied_by:
-        cause = (
-            f'its flavor has {server.tied_by}'
-            if server.tied_by
-            else f'it is {server.status}'
-        )
+    elif server.status in _NO_MOVE:
         why = (
-            f'{cause}, so only a cold move would do: '
-            f'openstack server migrate {server.id}'
+            f'it is {server.status}, so Nova does not migrate it. First: '
+            f'openstack server {_NO_MOVE[server.status]} {server.id}'
         )
+    elif server.status not in (*CAN_MIGRATE, 'SHUTOFF'):
+        why = f'it is {server.status}. Run this again later.'
+    elif server.status == 'SHUTOFF' or server.tied_by:
+        why = _cold_move(server)
     else:
         return None
     return Step(server, action, why)
+
+
+def _cold_move(server: state.Server) -> str:
+    """Tell how to move an instance that can't move while it runs."""
+    cause = (
+        f'its flavor has {server.tied_by}'
+        if server.tied_by
+        else f'it is {server.status}'
+    )
+    specs = dict(server.shape.specs if server.shape else ())
+    if server.tied_by == _ACCELERATOR or specs.get(_ACCELERATOR):
+        return (
+            f'its flavor has {_ACCELERATOR}, so Nova does not migrate it. Run '
+            f'this, and then unshelve it: openstack server shelve {server.id}'
+        )
+    first = f'openstack server unpause {server.id} && '
+    return (
+        f'{cause}, so only a cold move would do: '
+        f'{first if server.status == "PAUSED" else ""}'
+        f'openstack server migrate {server.id}'
+    )

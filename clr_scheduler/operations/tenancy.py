@@ -199,7 +199,7 @@ def of_snapshot(
     cloud: state.Cloud, deployment: cloud_deployment.Deployment
 ) -> Tenancy:
     """Return a saved cloud's tenancy. Only ``secret`` can give its key."""
-    view = cloud_view.View(cloud, deployment.policy)
+    view = cloud_view.View(cloud, deployment.policy, deployment.nova)
     return Tenancy(view, deployment.settings)
 
 
@@ -216,11 +216,12 @@ def read(
     cloud, settings = survey.survey(api, progress), deployment.settings
     if not settings.secret:
         settings = dataclasses.replace(settings, secret=survey.key(api))
-    found = Tenancy(cloud_view.View(cloud, deployment.policy), settings)
+    deployment = dataclasses.replace(deployment, settings=settings)
+    found = of_snapshot(cloud, deployment)
     if not found.is_sharded:
         return found
 
-    present = set().union(*found.projects)
+    present = {s.project for s in cloud.unplaced or ()}.union(*found.projects)
     if project:
         present.add(cloud_view.find('project', project, cloud.projects))
     new = {t for t in map(found.tenant, present) if t.on_probation}
@@ -233,4 +234,4 @@ def read(
     cloud = history.with_deleted(
         api, cloud, settings.probation_days, progress, doubtful
     )
-    return Tenancy(cloud_view.View(cloud, deployment.policy), settings)
+    return of_snapshot(cloud, deployment)

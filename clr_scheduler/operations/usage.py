@@ -1,7 +1,6 @@
 """Track what each node holds while moves are planned."""
 
 import collections
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -29,7 +28,6 @@ class Usage:
     def __init__(self, view: cloud_view.View) -> None:
         self._view = view
         seen = sorted({name for n in view.nodes for name in n.resources})
-        self._seen = {*seen, 'VCPU', 'PCPU', 'MEMORY_MB'}
         self._classes = list(dict.fromkeys([*placement.RESOURCES, *seen]))
         self._capacity = self._table('capacity', np.inf)
         self._max_unit = self._table('max_unit', np.inf)
@@ -72,19 +70,6 @@ class Usage:
         counts, own = np.zeros(len(self.held), int), self._instances[project]
         counts[list(own)] = list(own.values())
         return counts
-
-    def is_unseen(self, resource_class: str) -> bool:
-        """Return whether only nested or shared providers have a class."""
-        return resource_class not in self._seen
-
-    def short_of(self, resources: Mapping[str, int]) -> dict[str, model.Mask]:
-        """Return the nodes that lack room, for each class that is seen."""
-        room = self._room(_ALL, None)
-        return {
-            name: room[:, self._classes.index(name)] < amount
-            for name, amount in resources.items()
-            if not self.is_unseen(name)
-        }
 
     def fits(
         self,

@@ -18,6 +18,8 @@ Column = npt.NDArray[Any]
 
 #: The dimensions of a capacity vector, under their names in Placement.
 RESOURCES = ('VCPU', 'MEMORY_MB', 'DISK_GB', 'PCPU')
+#: A host with any other class has a device.
+PLAIN_CLASSES = frozenset(['VCPU', 'MEMORY_MB', 'DISK_GB'])
 _MERGE_CPUS = np.array(
     [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]], dtype=float
 )

@@ -355,7 +355,7 @@ class LabelTest(TestCase):
         line = 'label set host0 host1 --level secret'
         self.assertFalse(self.report(line, 1)['applied'])
         self.assertEqual(['public', 'public for gold'], self.labels())
-        self.assertTrue(self.report(f'{line} --force', 1)['applied'])
+        self.assertTrue(self.report(f'{line} --force', 0)['applied'])
         self.assertEqual(
             ['host1'],
             self.launch(
@@ -368,7 +368,7 @@ class LabelTest(TestCase):
         self.assertEqual(
             sorted(many), self.report('label', 0)['hosts'][0]['compartments']
         )
-        self.report('label clear host0 host1 --force', 1)
+        self.report('label clear host0 host1 --force', 0)
         self.assertEqual(
             {'mine': [], options.KEY_AGGREGATE: []}, self.aggregates()
         )
