@@ -252,7 +252,7 @@ class Layout:
         zone, pinned = self.view.nodes[row].zone, server.zone or ''
         if pinned and zone not in map(str.strip, pinned.split(',')):
             zone = pinned
-        allowed, reserved = self.checks.permitted(server.project, label, zone)
+        allowed, reserved = self.checks.permitted(server, label, zone)
         # An instance on a host of its tier keeps to those.
         mask = reserved if reserved[row] else allowed
         key = id(mask), self._pools[row]
