@@ -73,16 +73,26 @@ class Batch:
         if promised := self.reservations.promised:
             found['promised'] = np.array([n in promised for n in nodes])
 
-        # Hosts with more devices are kept back, so they are no plenty.
-        devices = found.get('devices', np.zeros(len(nodes), dtype=int))
         if len(nodes):
-            fewest = min([int(devices.min()), *self._unseen])
-            plain = shard[devices == fewest]
-            empty = np.count_nonzero(plain == tenants.EMPTY)
-            found['empty_share'] = (empty + self._unseen_empty[fewest]) / (
-                len(plain) + self._unseen[fewest]
-            )
+            found |= self._pool(shard, found.get('devices', 0 * shard))
         return found
+
+    def _pool(
+        self, shard: model.Column, devices: model.Column
+    ) -> dict[str, Any]:
+        """Describe the whole pool: these hosts, and those left out."""
+        unseen = np.repeat(list(self._unseen), list(self._unseen.values()))
+        pool = np.sort(np.concatenate([devices, unseen]))
+        usual = int(pool[(len(pool) - 1) // 4])
+        # Hosts with more devices are kept back, so they make no plenty.
+        empty = np.count_nonzero(shard[devices <= usual] == tenants.EMPTY)
+        empty += sum(
+            n for kinds, n in self._unseen_empty.items() if kinds <= usual
+        )
+        return {
+            'usual_devices': usual,
+            'empty_share': empty / np.count_nonzero(pool <= usual),
+        }
 
     def leave_out(self, hosts: placement.Hosts, rows: model.Column) -> None:
         """Count hosts that later passes won't see."""

@@ -9,8 +9,10 @@ from typing import Any
 from nova import objects
 import numpy as np
 from oslo_config import cfg
+from oslo_log import log as logging
 
 from clr_scheduler import placement
+from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import devices
 from clr_scheduler.nova_adapter import failed_builds
@@ -22,12 +24,14 @@ from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter import weighers
 from clr_scheduler.placement import model
 
+LOG = logging.getLogger(__name__)
+
 
 class Sources:
     """What a scheduler keeps between requests. Make it before the fork."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        self.failed_builds = failed_builds.FailedBuilds()
+        self.failed_builds = failed_builds.FailedBuilds(conf)
         self.classes = devices.Classes()
         self.growth = groups.Growth()
         self.weighers = weighers.Weighers(conf)
@@ -47,15 +51,17 @@ class Conditions:
         self._sources, self._request = sources, request
         self._occupancy, self._reservations = occupancy, reservations
         shards = occupancy.shards
-        tenant = shards.tenants.get(request.project)
-        self._tenant = tenant.id if tenant else request.project
+        project = request.project
+        self._tenant = shards.tenants.get(project) or placement.Tenant(project)
+        if not shards.settings.probation_days:
+            self._tenant = self._tenant._replace(on_probation=False)
         self._apply = (
             shards.matter and shards.settings.draw is placement.Draw.SHARDED
         )
         #: The request's candidates by UUID, once they are surveyed.
         self.nodes: dict[str, residents.Node] = {}
         #: Whether the operator's weighers can tell those apart.
-        self.weighed = False
+        self.weighed = sources.weighers.matter(())
         self._health: dict[str, model.Health] = {}
         self._classes: dict[str, int] = {}
         self._growth: dict[str, model.Amounts] = {}
@@ -63,16 +69,24 @@ class Conditions:
         self._building: dict[str, str] = {}
 
     def survey(self, uuids: Sequence[str], spec: objects.RequestSpec) -> None:
-        """Look up all about the candidates, once. Raises Refused."""
+        """Look up all about the candidates, once."""
         if self.nodes or not self._apply:
             return
         sources, known = self._sources, self._occupancy.nodes
         nodes = self.nodes = {u: known[u] for u in uuids if u in known}
         self._health = sources.failed_builds.begin(nodes, self._tenant)
-        self._growth = sources.growth.on(nodes)
         self.weighed = sources.weighers.matter(
             node.hypervisor_version for node in nodes.values()
         )
+        try:
+            self._look_up(spec)
+        except exception.Unavailable as error:
+            # None of it keeps shards apart, so it is worth no refusal.
+            LOG.warning('Placing with less knowledge of the hosts: %s', error)
+
+    def _look_up(self, spec: objects.RequestSpec) -> None:
+        sources, nodes = self._sources, self.nodes
+        self._growth = sources.growth.on(nodes)
         if not databases.configured():
             self._members = groups.Members(waiting=self._unlisted(spec))
             return
@@ -153,9 +167,11 @@ class Conditions:
         """Note the node on which Nova is about to claim."""
         if node in self.nodes:
             sources, request = self._sources, self._request
-            self._health = sources.failed_builds.draw(node, self._tenant)
+            self._health = sources.failed_builds.draw(
+                self.nodes[node], self._tenant
+            )
             if request.group is placement.GroupPolicy.AFFINITY:
-                sources.growth.draw(request, self.nodes[node])
+                sources.growth.draw(request, node)
 
     def _in_flight(
         self,

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from collections.abc import Mapping
 import contextlib
 
+from oslo_config import cfg
 from oslo_log import log as logging
 
+from clr_scheduler import placement
 from clr_scheduler.common import shared_value
 from clr_scheduler.nova_adapter import residents
+from clr_scheduler.nova_adapter import throttle
 from clr_scheduler.placement import failures
-from clr_scheduler.placement import model
+from clr_scheduler.placement.model import Health
 
 LOG = logging.getLogger(__name__)
 
@@ -17,31 +20,53 @@ LOG = logging.getLogger(__name__)
 class FailedBuilds:
     """One scheduler's ``Failures``. Make it before the fork."""
 
-    def __init__(self) -> None:
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._shared = shared_value.SharedJson(failures.Failures().save())
+        # An operator who turns Nova's weigher off wants failures to count for
+        # less. A tenant must still not be sent back to where he failed.
+        weighed = conf.filter_scheduler.build_failure_weight_multiplier > 0
+        self._least = Health.SUSPECT if weighed else Health.FAILED
+        self._warn_again = throttle.ThrottledWarning(
+            __name__,
+            'Host %(host)s gets more builds though they fail, since any other '
+            'host would be a spill. Mend it, or disable its service.',
+        )
 
     def begin(
-        self, nodes: Mapping[str, residents.Node], tenant: str
-    ) -> dict[str, model.Health]:
+        self, nodes: Mapping[str, residents.Node], tenant: placement.Tenant
+    ) -> dict[str, Health]:
         """Count a request, and return the nodes that its tenant avoids."""
+        counts = {uuid: node.failed_builds for uuid, node in nodes.items()}
+        held = {u: nodes[u].instances for u, count in counts.items() if count}
         with self._editing() as known:
             known.count_request()
-            broken = known.observe(
-                {uuid: node.failed_builds for uuid, node in nodes.items()}
-            )
+            broken = known.observe(counts, held)
         for uuid in broken:
             LOG.warning(
                 'Host %s has failed the builds of two tenants in a row, and '
                 'now comes last. Mend it, or disable its service.',
                 nodes[uuid].host,
             )
-        return known.health(tenant)
+        return self._avoided(known, tenant)
 
-    def draw(self, node: str, tenant: str) -> dict[str, model.Health]:
+    def draw(
+        self, node: residents.Node, tenant: placement.Tenant
+    ) -> dict[str, Health]:
         """Note a build, and return the nodes that its tenant avoids next."""
         with self._editing() as known:
-            known.draw(node, tenant)
-        return known.health(tenant)
+            before = known.health(tenant.id).get(node.uuid, Health.GOOD)
+            known.draw(
+                node.uuid, tenant.id, not tenant.on_probation, node.instances
+            )
+        if before >= Health.FAILED:
+            self._warn_again(host=node.host)
+        return self._avoided(known, tenant)
+
+    def _avoided(
+        self, known: failures.Failures, tenant: placement.Tenant
+    ) -> dict[str, Health]:
+        found = known.health(tenant.id)
+        return {n: each for n, each in found.items() if each >= self._least}
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[failures.Failures]:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Mapping
 from collections.abc import Sequence
+import math
 import time
 from typing import Any
 from typing import NamedTuple
 
 from nova.db.api import models
+import numpy as np
 import sqlalchemy
 
 from clr_scheduler import placement
+from clr_scheduler.common import shared_value
 from clr_scheduler.nova_adapter import allocations
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import instances
@@ -20,9 +22,10 @@ from clr_scheduler.nova_adapter import residents
 from clr_scheduler.placement import model
 
 #: How long a worker goes on with the affinity groups that it last read.
-KEEP_SECONDS = 10
-#: How long it takes its own word for a member that it has drawn.
-_DRAWN_SECONDS = 120
+KEEP_SECONDS = 60
+#: How long a drawn member stands in for what the databases will say.
+_DRAWN_SECONDS = 300
+_MOST_DRAWN = 1024
 
 
 class Members(NamedTuple):
@@ -43,15 +46,18 @@ def members(
 
     Schedulers on other machines leave no other trace of their work.
     """
-    group = models.InstanceGroup
-    joined = [
-        row.instance_uuid for row in _living(group.uuid == request.group_id)
-    ]
+    member = models.InstanceGroupMember
+    query = _living(member.instance_uuid).where(
+        models.InstanceGroup.uuid == request.group_id
+    )
+    joined = [row[0] for row in databases.api_rows(query.order_by(member.id))]
     place = joined.index(instance) if instance in joined else len(joined)
     earlier = set(joined[:place])
-    by_name = {(n.host, n.nodename): uuid for uuid, n in nodes.items()}
+    by_name = residents.by_name(nodes.values())
+    cells = {each.cell_uuid for each in nodes.values()}
     found, waiting = {}, []
-    for uuid, state in instances.states(set(joined) - {instance}).items():
+    others = instances.states(set(joined) - {instance}, cells)
+    for uuid, state in others.items():
         on = [by_name[state.node]] if state.node in by_name else []
         # A batch's own instances come after its first.
         if state.is_busy and (uuid in earlier or request.count == 1):
@@ -62,73 +68,89 @@ def members(
     return Members(found, waiting)
 
 
-class _Group(NamedTuple):
-    node: tuple[str, str]
-    project: str
-    #: What one more member would take.
-    size: model.Amounts
-    drawn: float = 0
-
-
 class Growth:
-    """Knows the room that affinity groups need on their hosts."""
+    """Knows the room that affinity groups need. Make it before the fork."""
 
     def __init__(self) -> None:
-        self._groups: dict[str, _Group] = {}
-        self._read = -float(KEEP_SECONDS)
+        #: The groups whose members were drawn lately, in any worker.
+        self._drawn = shared_value.SharedJson({})
+        #: By cell: when it was read, and the first member of each group.
+        self._stored: dict[str, tuple[float, dict[str, instances.State]]] = {}
 
-    def draw(self, request: placement.Request, node: residents.Node) -> None:
+    def draw(self, request: placement.Request, node: str) -> None:
         """Note a member's host, which no database shows until it builds."""
-        name = node.host, node.nodename
-        group = _Group(name, request.project, request.demand, time.monotonic())
-        self._groups = self._groups | {request.group_id: group}
+        with self._drawn.editing() as drawn:
+            drawn.pop(request.group_id, None)
+            drawn[request.group_id] = (
+                *(node, request.project),
+                *(request.demand.tolist(), time.monotonic()),
+            )
+            if len(drawn) > _MOST_DRAWN:
+                del drawn[next(iter(drawn))]
 
     def on(
         self, nodes: Mapping[str, residents.Node]
     ) -> dict[str, model.Amounts]:
         """Return what one more member of each group takes, by node."""
-        stored = databases.configured()
-        if stored and time.monotonic() - self._read >= KEEP_SECONDS:
-            self._load()
-        by_name = {(n.host, n.nodename): uuid for uuid, n in nodes.items()}
-        needs: dict[str, model.Amounts] = collections.defaultdict(
-            lambda: placement.vector({})
-        )
-        for group in self._groups.values():
-            uuid = by_name.get(group.node)
-            if uuid and (stored or group.project in nodes[uuid].projects):
-                needs[uuid] += group.size
-        return dict(needs)
+        sizes: dict[str, tuple[str, model.Amounts]] = {}
+        if stored := databases.configured():
+            by_name = residents.by_name(nodes.values())
+            for cell in {each.cell_uuid for each in nodes.values()}:
+                sizes |= {
+                    group: (by_name[state.node], state.size)
+                    for group, state in self._in_cell(cell).items()
+                    if state.node in by_name
+                }
+        with self._drawn.editing() as drawn:
+            for group, (node, project, size, when) in list(drawn.items()):
+                if stored and time.monotonic() - when > _DRAWN_SECONDS:
+                    del drawn[group]
+                elif node in nodes and (
+                    stored or project in nodes[node].projects
+                ):
+                    sizes[group] = node, np.array(size)
+        needs: dict[str, model.Amounts] = {}
+        for node, size in sizes.values():
+            needs[node] = needs.get(node, 0) + size
+        return needs
 
-    def _load(self) -> None:
-        self._read = now = time.monotonic()
-        policy = models.InstanceGroupPolicy
-        rows = _living(
-            (policy.group_id == models.InstanceGroup.id)
-            & (policy.policy == placement.GroupPolicy.AFFINITY.value)
-        )
-        states = instances.states([row.instance_uuid for row in rows])
-        # The newest member of a group is the best guess at the next.
-        stored = {
-            row.uuid: _Group(state.node, row.project_id, state.size)
-            for row in rows
-            if (state := states.get(row.instance_uuid)) and state.node
-        }
-        self._groups = {
-            name: group
-            for name, group in self._groups.items()
-            if group.drawn and now - group.drawn < _DRAWN_SECONDS
-        } | stored
+    def _in_cell(self, cell: str) -> dict[str, instances.State]:
+        read, found = self._stored.get(cell, (-math.inf, {}))
+        if time.monotonic() - read >= KEEP_SECONDS:
+            # Other threads go on with the old answer meanwhile.
+            self._stored[cell] = time.monotonic(), found
+            found = _first_members(cell)
+            self._stored[cell] = time.monotonic(), found
+        return found
 
 
-def _living(condition: Any) -> list[Any]:
-    """Return some groups' members, in the order in which they joined."""
+def _first_members(cell: str) -> dict[str, instances.State]:
+    """Return the oldest member of each affinity group in a cell."""
     group, member = models.InstanceGroup, models.InstanceGroupMember
-    mapping = models.InstanceMapping
-    return databases.api_rows(
-        sqlalchemy.select(member.instance_uuid, group.uuid, mapping.project_id)
-        .where(member.group_id == group.id, condition)
+    policy, cells = models.InstanceGroupPolicy, models.CellMapping
+    firsts = (
+        _living(sqlalchemy.func.min(member.id).label('id'), group.uuid)
+        .where(policy.group_id == group.id)
+        .where(policy.policy == placement.GroupPolicy.AFFINITY.value)
+        .where(models.InstanceMapping.cell_id == cells.id, cells.uuid == cell)
+        .group_by(group.uuid)
+        .subquery()
+    )
+    rows = databases.api_rows(
+        sqlalchemy.select(firsts.c.uuid, member.instance_uuid).where(
+            member.id == firsts.c.id
+        )
+    )
+    states = instances.states([instance for _, instance in rows])
+    return {name: states[each] for name, each in rows if each in states}
+
+
+def _living(*columns: Any) -> Any:
+    """Begin a query on the members of groups that are not deleted."""
+    member, mapping = models.InstanceGroupMember, models.InstanceMapping
+    return (
+        sqlalchemy.select(*columns)
+        .where(member.group_id == models.InstanceGroup.id)
         .where(mapping.instance_uuid == member.instance_uuid)
         .where(mapping.queued_for_delete.is_not(True))
-        .order_by(member.id)
     )

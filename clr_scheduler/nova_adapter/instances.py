@@ -61,8 +61,13 @@ class State(NamedTuple):
     size: model.Amounts = placement.vector({})
 
 
-def states(uuids: Collection[str]) -> dict[str, State]:
-    """Return the state of each instance that Nova knows."""
+def states(
+    uuids: Collection[str], cells: Collection[str] | None = None
+) -> dict[str, State]:
+    """Return the state of each instance that Nova knows.
+
+    One that is in none of ``cells``, if those are given, counts as busy.
+    """
     if not uuids:
         return {}
     mapping, cell = models.InstanceMapping, models.CellMapping
@@ -78,7 +83,8 @@ def states(uuids: Collection[str]) -> dict[str, State]:
         # Without a cell, it is still with the scheduler or the conductor.
         ended = deleted or cell_uuid == objects.CellMapping.CELL0_UUID
         found[uuid] = State(is_busy=not ended)
-        if cell_uuid and not (ended or disabled):
+        asked = cell_uuid and (cells is None or cell_uuid in cells)
+        if asked and not (ended or disabled):
             by_cell[cell_uuid].append(uuid)
     row = main_models.Instance
     for cell_uuid, some in by_cell.items():

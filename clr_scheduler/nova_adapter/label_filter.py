@@ -155,12 +155,9 @@ class LabelFilter:
 
     def foresee(
         self, hosts: HostStates, spec: objects.RequestSpec
-    ) -> decision_log.Verdict | None:
+    ) -> decision_log.Verdict:
         """Say which hosts the next instance would be kept off."""
         state = _IN_SHADOW[spec]
-        if not hosts or state.admitted == spec.instance_uuid:
-            return None
-        state.admitted = spec.instance_uuid
         if not self._pass(hosts, spec, state):
             return decision_log.Verdict(
                 'refuse', None, state.refusal or '', state.kind

@@ -84,12 +84,10 @@ class Placer:
         self, hosts: HostStates, spec: objects.RequestSpec
     ) -> decision_log.Verdict | None:
         """Say where the next instance would go. It holds and bars no host."""
-        if not hosts or convert.is_rebuild(spec):
+        if convert.is_rebuild(spec):
             return None
         try:
             state = self._prepare(hosts, spec)
-            if spec.instance_uuid == state.instance:
-                return None
             # Nova does not claim in our order, so no host was passed over.
             state.refused.clear()
             state.record(spec.instance_uuid, hosts)

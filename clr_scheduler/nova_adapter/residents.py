@@ -51,6 +51,11 @@ class Node(NamedTuple):
     failed_builds: int = 0
     io_operations: int = 0
 
+    @property
+    def instances(self) -> int:
+        """How many instances it holds."""
+        return sum(self.projects.values())
+
 
 #: Stands for a provider that is no compute node in any cell that answered.
 UNKNOWN = Node('', '', '', '', {})
@@ -113,6 +118,11 @@ def _unfinished(cell: str, *columns: Any, where: Any = True) -> list[Any]:
     )
 
 
+def by_name(nodes: Iterable[Node]) -> dict[tuple[str, str] | None, str]:
+    """Return nodes' UUIDs by the two names that an instance's row has."""
+    return {(each.host, each.nodename): each.uuid for each in nodes}
+
+
 def building(nodes: Collection[Node]) -> dict[str, str]:
     """Return the node of each instance that one of these is building.
 
@@ -122,12 +132,12 @@ def building(nodes: Collection[Node]) -> dict[str, str]:
     query = sqlalchemy.select(row.uuid, row.host, row.node).where(
         row.task_state.in_(_BUILDING), row.deleted == 0
     )
-    by_name = {(each.host, each.nodename): each.uuid for each in nodes}
+    uuids = by_name(nodes)
     return {
-        instance: by_name[host, name]
+        instance: uuids[host, name]
         for cell in {each.cell_uuid for each in nodes}
         for instance, host, name in databases.cell_rows(cell, query)
-        if (host, name) in by_name
+        if (host, name) in uuids
     }
 
 

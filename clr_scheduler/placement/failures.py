@@ -14,6 +14,8 @@ from clr_scheduler.placement.model import Health
 #: second, and so on. Requests and not seconds, so that trials are a small part
 #: of the launches in a quiet cloud too.
 WAITS = 128, 512, 2048, 8192
+#: How many established tenants a host must fail to be Health.DEAD.
+WITNESSES = 5
 #: Of how many nodes the last tenant is kept, to blame a failure on.
 _RECENT = 256
 
@@ -24,8 +26,15 @@ class _Record:
     due: int
     count: int = 0
     trials: int = 0
-    #: Up to two tenants whose builds failed there.
-    blamed: list[str] = dataclasses.field(default_factory=list)
+    #: Tenants whose builds failed there, and whether each is established.
+    blamed: dict[str, bool] = dataclasses.field(default_factory=dict)
+
+    def health(self, tenant: str) -> Health:
+        if sum(self.blamed.values()) >= WITNESSES:
+            return Health.DEAD
+        if len(self.blamed) > 1:
+            return Health.BROKEN
+        return Health.FAILED if tenant in self.blamed else Health.SUSPECT
 
 
 class Failures:
@@ -34,7 +43,7 @@ class Failures:
     def __init__(self, saved: Mapping[str, Any] | None = None) -> None:
         saved = saved or {'requests': 0, 'recent': {}, 'records': {}}
         self._requests: int = saved['requests']
-        self._recent: dict[str, str] = saved['recent']
+        self._recent: dict[str, tuple[str, bool, int]] = saved['recent']
         self._records = {k: _Record(**v) for k, v in saved['records'].items()}
 
     def save(self) -> dict[str, Any]:
@@ -49,8 +58,15 @@ class Failures:
         """Bring every trial one request nearer."""
         self._requests += 1
 
-    def observe(self, counts: Mapping[str, int]) -> list[str]:
-        """Take in nodes' failed builds. Return the nodes newly broken."""
+    def observe(
+        self,
+        counts: Mapping[str, int],
+        instances: Mapping[str, int] | None = None,
+    ) -> list[str]:
+        """Take in nodes' failed builds and their numbers of instances.
+
+        Returns the nodes that are newly broken.
+        """
         for node in [n for n in self._records if counts.get(n) == 0]:
             del self._records[node]
         broken = []
@@ -60,30 +76,39 @@ class Failures:
             record = self._records.setdefault(
                 node, _Record(self._requests + WAITS[0])
             )
-            if count > record.count and len(record.blamed) < 2:
-                tenant = self._recent.pop(node, None)
-                if tenant is not None and tenant not in record.blamed:
-                    record.blamed.append(tenant)
-                    broken += [node] if len(record.blamed) == 2 else []
+            if count > record.count and node in self._recent:
+                tenant, established, held = self._recent[node]
+                # A failure is reported with the next build, which may work.
+                if instances and instances[node] > held:
+                    continue
+                del self._recent[node]
+                if self._blame(record, tenant, established):
+                    broken.append(node)
             record.count = count
         return broken
+
+    @staticmethod
+    def _blame(record: _Record, tenant: str, established: bool) -> bool:
+        """Note a tenant's failure. Return whether it is the second tenant."""
+        before = len(record.blamed)
+        if before < 2 or (established and record.health('') < Health.DEAD):
+            record.blamed[tenant] = established
+        return before < 2 <= len(record.blamed)
 
     def health(self, tenant: str) -> dict[str, Health]:
         """Return the nodes that a tenant had better avoid now."""
         return {
-            node: Health.BROKEN
-            if len(record.blamed) > 1
-            else Health.FAILED
-            if tenant in record.blamed
-            else Health.SUSPECT
+            node: record.health(tenant)
             for node, record in self._records.items()
             if self._requests < record.due
         }
 
-    def draw(self, node: str, tenant: str) -> None:
-        """Note that a tenant's build goes to a node."""
+    def draw(
+        self, node: str, tenant: str, established: bool = True, held: int = 0
+    ) -> None:
+        """Note a build, on a node that has reported ``held`` instances."""
         self._recent.pop(node, None)
-        self._recent[node] = tenant
+        self._recent[node] = tenant, established, held
         if len(self._recent) > _RECENT:
             del self._recent[next(iter(self._recent))]
         record = self._records.get(node)

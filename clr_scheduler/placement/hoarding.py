@@ -19,14 +19,20 @@ def is_sparse(capacity: model.Amounts, used: model.Amounts) -> model.Mask:
     return np.asarray(((2 * used < capacity) | (capacity == 0)).all(axis=1))
 
 
-def is_near(
+def is_spread(
     hosts: model.Hosts, request: model.Request, settings: model.Settings
 ) -> bool:
-    """Return whether k more sparse hosts could take a project to the limit."""
+    """Return whether a project must open no host that it can do without.
+
+    It may have more sparse hosts than these, in other zones or under its
+    group's members. So this holds well before it would reach the limit.
+    """
     if hosts.own is None:
         return False
     rows = np.flatnonzero((hosts.own > 0) & (hosts.shard == request.shard))
-    most = limit(0, settings) - settings.hosts_per_project
+    most = (
+        1 if request.group in model.APART else settings.hosts_per_project + 2
+    )
     if len(rows) < most:
         return False
     capacity, used = hosts.vectors(rows)

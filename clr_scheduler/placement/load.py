@@ -5,6 +5,8 @@ import numpy as np
 from clr_scheduler.placement import capacity
 from clr_scheduler.placement import model
 
+#: For how many more members of each affinity group a host keeps room.
+MEMBERS_KEPT = 2
 #: The most of a host that is kept for affinity groups to grow into.
 MOST_FOR_GROUPS = 1 / 2
 
@@ -49,15 +51,22 @@ def crowding(
 
 def reserved(
     hosts: model.Hosts, demand: model.Amounts, among: model.Mask
-) -> model.Indexes:
-    """Return the rows on which an instance would take a group's room.
+) -> tuple[model.Indexes, model.Amounts]:
+    """Return the rows on which an instance would take groups' room.
 
-    That room is no larger than members which the tenant already pays for.
+    With them comes how much of that room it would take.
     """
     if hosts.growth is None:
-        return hosts.rows[:0]
+        return hosts.rows[:0], np.zeros(0)
     rows = np.flatnonzero(among & hosts.growth.any(axis=1))
     total, used = hosts.vectors(rows)
-    kept = np.minimum(hosts.growth[rows], MOST_FOR_GROUPS * total)
-    short = (demand > 0) & (kept > 0) & (used + demand + kept > total)
-    return np.asarray(rows[short.any(axis=1)])
+    kept = np.minimum(
+        MEMBERS_KEPT * hosts.growth[rows], MOST_FOR_GROUPS * total
+    )
+    taken = np.divide(
+        used + demand + kept - total,
+        kept,
+        out=np.zeros_like(kept),
+        where=(demand > 0) & (kept > 0),
+    ).max(axis=1)
+    return rows[taken > 0], taken[taken > 0]

@@ -83,6 +83,8 @@ class Health(enum.IntEnum):
     FAILED = 2
     #: It failed the builds of two tenants.
     BROKEN = 3
+    #: It failed those of ``failures.WITNESSES`` established tenants.
+    DEAD = 4
 
 
 class GroupPolicy(enum.StrEnum):
@@ -214,7 +216,7 @@ class Hosts:
     score: Column | None = None
     #: Gives the sum of the operator's weighers for some rows.
     weigh: Callable[[Indexes], Amounts] | None = None
-    #: As the node reports them. They order only retries and alternates.
+    #: As the node reports them. They order retries, alternates and bare metal.
     failed_builds: Column | None = None
     #: Its Health, from ``failures``.
     health: Column | None = None
@@ -224,6 +226,8 @@ class Hosts:
     cores: Column | None = None
     #: How many kinds of device it has. All have those that are asked for.
     devices: Column | None = None
+    #: How many kinds three quarters of the pool have.
+    usual_devices: int = 0
     #: What it takes for each affinity group on it to add a member.
     growth: Amounts | None = None
     #: Equal values mean the same cell.

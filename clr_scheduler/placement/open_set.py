@@ -41,13 +41,13 @@ class Order:
 
 
 class Avoided(NamedTuple):
-    """The class keys that only the sharded draw has. Lower is better."""
+    """The class keys that the uniform draw lacks. Lower is better."""
 
-    spill: model.Column
     #: Hosts that are worse than a spill.
-    broken: model.Mask | None
-    failing: model.Column | None
-    devices: model.Column | None
+    broken: model.Mask | None = None
+    spill: model.Column | None = None
+    failing: model.Column | None = None
+    devices: model.Column | None = None
 
 
 def uniform(
@@ -65,6 +65,22 @@ def uniform(
         rows=rows,
         open_count=min(settings.open_hosts, found.best),
     )
+
+
+def bare_metal(
+    hosts: model.Hosts, request: model.Request, settings: model.Settings
+) -> Order:
+    """Order nodes that are never shared by failures and weight, as Nova."""
+    weight = hosts.weigh(hosts.rows) if hosts.weigh else np.zeros(len(hosts))
+    found = sort(
+        hosts,
+        request,
+        [-weight, hosts.node],
+        Avoided(failing=hosts.failed_builds),
+    )
+    best = weight[found.rows[: min(settings.open_hosts, found.best)]]
+    count = int(np.count_nonzero(best == best[:1]))
+    return dataclasses.replace(found, open_count=count)
 
 
 def sort(

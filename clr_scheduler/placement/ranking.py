@@ -72,9 +72,9 @@ def order(
     hosts: model.Hosts, request: model.Request, settings: model.Settings
 ) -> open_set.Order:
     """Order one or more hosts, whether they are forbidden or not."""
-    # A bare-metal node is never shared, so it needs no shard.
-    draw = settings.draw if request.demand.any() else model.Draw.UNIFORM
-    return ORDERS[draw](hosts, request, settings)
+    if settings.draw is model.Draw.SHARDED and not request.demand.any():
+        return open_set.bare_metal(hosts, request, settings)
+    return ORDERS[settings.draw](hosts, request, settings)
 
 
 def rank(

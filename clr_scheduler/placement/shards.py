@@ -76,27 +76,22 @@ def order(
     place = np.where(steps == Step.EMPTY, borrowing + (depth < 0.5), place)
     place = np.where(spill, distance, place)
 
+    broken, failing = _failing(hosts.health, empty, spill, scarce)
     found = open_set.sort(
         hosts,
         request,
-        [
-            spill & other_kind,
-            turn,
-            excess,
-            None if weight is None else -weight,
-            steps,
-            place,
-        ],
+        [turn, excess, None if weight is None else -weight, steps, place],
         open_set.Avoided(
-            np.where(spill, steps, 0),
-            *_failing(hosts.health, empty, spill, scarce),
-            hosts.devices,
+            broken=broken,
+            spill=np.where(spill, 2 * steps + other_kind, 0),
+            failing=failing,
+            devices=_devices(hosts, turn),
         ),
     )
     # Members that are launched at once each take their own place in the order.
     if request.ahead:
-        best = found.rows[: found.best]
-        best[:] = np.roll(best, -request.ahead)
+        free = np.flatnonzero(turn[found.rows[: found.best]] < _Turn.PROMISED)
+        found.rows[free] = np.roll(found.rows[free], -request.ahead)
 
     # No host is mixed, nor one taken that is kept back, to have k open.
     first = found.rows[: min(settings.hosts_per_project, found.best)]
@@ -140,13 +135,16 @@ def _turns(
     turn[crowded], excess[crowded] = _Turn.CROWDED, crowding[crowding > 1]
 
     # None of that may use up the empty hosts, or make a hoarder of a tenant.
-    if (scarce and hosts.weigh) or hoarding.is_near(hosts, request, settings):
+    if (scarce and hosts.weigh) or hoarding.is_spread(
+        hosts, request, settings
+    ):
         turn[empty] = _Turn.SPARED
     if scarce:
         turn[steps == Step.EMPTY] = _Turn.SCARCE
         if hosts.health is not None:
             turn[~empty & (hosts.health == Health.SUSPECT)] = _Turn.SUSPECT
-    turn[load.reserved(hosts, request.demand, ~empty)] = _Turn.RESERVED
+    rows, short = load.reserved(hosts, request.demand, ~empty)
+    turn[rows], excess[rows] = _Turn.RESERVED, short
     if hosts.promised is not None:
         turn[empty & hosts.promised] = _Turn.PROMISED
     return turn, excess
@@ -161,13 +159,20 @@ def _failing(
     """Return which hosts are worse than a spill, and how each fails."""
     if health is None:
         return None, None
-    broken = health == Health.BROKEN
-    # Two accounts can make hosts look broken. With fewer than a group's worth
-    # left, they could bring on a spill anyway.
-    if np.count_nonzero(broken & ~spill) >= model.GROUP_QUOTA:
-        broken &= spill
+    # A few accounts can fail builds on every empty host, to bring on spills.
+    # So the more there are to lose, the more tenants it takes.
+    broken = health >= np.where(spill | scarce, Health.BROKEN, Health.DEAD)
+    # Nor may one account make his shard borrow: see _Turn.SUSPECT.
     waits = scarce & ~empty & (health == Health.SUSPECT)
     return broken, np.where(waits, Health.GOOD, health)
+
+
+def _devices(hosts: model.Hosts, turn: model.Column) -> model.Column | None:
+    """Count devices, so that none is spared by overloading a few hosts."""
+    if hosts.devices is None:
+        return None
+    floor = np.where(turn == _Turn.CROWDED, hosts.usual_devices, 0)
+    return np.asarray(np.maximum(hosts.devices, floor))
 
 
 def _steps(shard: model.Column, home: model.Mask, own: int) -> model.Column:

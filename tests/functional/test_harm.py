@@ -12,8 +12,9 @@ from nova.scheduler import manager
 from placement import db_api as placement_db
 from placement.db.sqlalchemy import models as placement_models
 
-from clr_scheduler.nova_adapter import groups
+from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import promises
+from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.placement import failures
 from tests import fleet
@@ -138,7 +139,6 @@ class BuildTest(base.TestCase):
         self.assertEqual(sorted(self.order), sorted(self.started(servers)))
 
     def test_an_affinity_group_can_grow_also_after_a_restart(self):
-        self.patch(groups, 'KEEP_SECONDS', 0)
         self.start(3, slots=8)
         self.admin.create_flavor('member', 3, 512)
         for name in SCHEDULERS:
@@ -301,6 +301,15 @@ class FleetTest(test_fast_scheduler.FleetTestCase):
         hosts[7].instances = 1
         for name in self.each(hosts, weighers=',tests.operators.SevenWeigher'):
             self.assertEqual(name == STOCK, 'host7' in self.place(2), name)
+
+    def test_a_lookup_that_only_advises_refuses_nothing(self):
+        def fail(*_):
+            raise exception.Unavailable('the cell failed')
+
+        self.patch(residents, 'building', fail)
+        for _ in self.each(self.empty(1)):
+            self.assertEqual(['host0'], self.claim())
+        self.assertIn('the cell failed', self.cloud.log)
 
     def test_a_project_is_level_over_its_hosts(self):
         for name in self.each(self.empty(40)):

@@ -2,6 +2,7 @@
 
 from nova.scheduler import manager
 
+from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import promises
 from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
@@ -49,9 +50,13 @@ class ShadowTest(test_fast_scheduler.FleetTestCase):
             self.assertStartsWith(self.would()[-1], words)
         self.assertIn('spill = refuse', self.would()[-1])
 
+        self.patch(databases, 'rows', lambda *_: 1 / 0)
+        self.assertTrue(self.select(scheduler, fleet.request(3, project='p')))
+        self.assertIn('count=4 of=4: cell ', self.would()[-1])
+
         self.patch(residents, 'migrating', lambda _: 1 / 0)
         self.assertTrue(self.select(scheduler, spec))
-        self.assertIn('ZeroDivisionError', self.cloud.log)
+        self.assertIn('mode = shadow passed over', self.cloud.log)
         self.assertEqual([], self.refusals())
 
     def test_each_switch_acts_alone(self):

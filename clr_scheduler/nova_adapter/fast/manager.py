@@ -250,6 +250,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         return bool(
             _IS_RETRY[spec]
             or convert.prefers_some_hosts(spec)
+            or not state.request.demand.any()
             or not placer.narrowing.is_safe(state.request)
             or (
                 state.conditions.weighed

@@ -11,6 +11,10 @@ STOCK = (
     'enabled_filters = ServerGroupAffinityFilter\n'
     'weight_classes = nova.scheduler.weights.all_weighers'
 )
+WEIGHERS = (
+    'weight_classes = tests.operators.%s,'
+    'clr_scheduler.weights.OpenServerWeigher'
+)
 
 
 class Cloud:
@@ -65,16 +69,54 @@ class HarmTest(nova_objects.TestCase):
             hosts = [cloud.launch('project') for _ in range(600)]
             self.assertIn(hosts.count(None), range(3, 12))
 
-    def test_a_broken_host_does_not_take_every_spill(self):
-        cloud = Cloud(self.ours(), 5)
-        for number in range(4):
-            cloud.hosts[number].num_instances = 1
-            cloud.hosts[number].stats = {'num_instances': 1}
-        cloud.aborting = {4}
-        hosts = [cloud.launch(f'p{n}') for n in range(20)]
-        self.assertEqual([None] * 3, hosts[:3])
-        self.assertNotIn(None, hosts[3:])
-        self.assertEqual(1, len(self.lines('failed the builds of two')))
+    def test_broken_hosts_do_not_take_every_spill(self):
+        # Each reports late, so it fails one more than it has tenants to blame.
+        for count, broken, failed in (5, 1, 3), (50, 10, 30), (6, 3, 18):
+            cloud = Cloud(self.ours(), count)
+            for host in cloud.hosts[broken:]:
+                host.num_instances, host.stats = 1, {'num_instances': 1}
+            cloud.aborting = set(range(broken))
+            hosts = [cloud.launch(f'p{n}') for n in range(60)]
+            self.assertEqual([None] * failed, hosts[:failed])
+            self.assertNotIn(None, hosts[failed:])
+        self.assertEqual(14, len(self.lines('failed the builds of two')))
+
+    def test_four_accounts_bring_on_no_spill_while_empty_hosts_are_plenty(
+        self,
+    ):
+        cloud = Cloud(self.ours(), 12)
+        cloud.launch('victim')
+        cloud.aborting = set(range(12))
+        for number in range(100):
+            cloud.launch(f'attacker{number % 4}')
+        self.assertEqual([], self.lines('Spill'))
+
+    def test_a_multiplier_of_0_leaves_only_a_tenants_own_failures(self):
+        cloud = Cloud(self.ours('build_failure_weight_multiplier = 0'), 2)
+        cloud.hosts[0].failed_builds = cloud.failures[0] = 1
+        self.assertEqual({0, 1}, {cloud.launch('project') for _ in range(2)})
+        cloud.aborting = {1}
+        hosts = [cloud.launch('project') for _ in range(8)]
+        self.assertEqual(2, hosts.count(None))
+
+    def test_bare_metal_follows_failures_and_weighers(self):
+        nodes = [nova_objects.host(n) for n in range(30)]
+        nodes[7].failed_builds = 1
+        whole = {
+            f'resources:{n}': '0' for n in ('VCPU', 'MEMORY_MB', 'DISK_GB')
+        }
+        whole['resources:CUSTOM_METAL'] = '1'
+        scheduler = self.ours(WEIGHERS % 'SevenWeigher')
+        firsts = self.firsts(scheduler, nodes, 60, extra_specs=whole)
+        self.assertEqual({17, 27}, set(firsts))
+
+    def test_a_device_that_most_hosts_have_overloads_none(self):
+        cloud = Cloud(self.ours(), 10, cores=8, ratio=4.0)
+        for host in cloud.hosts[1:]:
+            host.pci_stats.pools = [{'product_id': '1572', 'count': 64}]
+        hosts = [cloud.launch('project', 4) for _ in range(16)]
+        self.assertEqual([0] * 4, hosts[:4])
+        self.assertEqual(4, max(collections.Counter(hosts).values()))
 
     def test_builds_that_he_fails_take_a_tenant_to_no_other_shard(self):
         cloud = Cloud(self.ours(), 4)
@@ -113,13 +155,9 @@ class HarmTest(nova_objects.TestCase):
             self.assertLess(added.count(None), 0.05 * len(added))
 
     def test_a_weigher_that_spreads_uses_up_no_empty_hosts(self):
-        weighers = (
-            'weight_classes = tests.operators.IdleWeigher,'
-            'clr_scheduler.weights.OpenServerWeigher'
-        )
-        cloud = Cloud(self.ours(weighers), 60)
+        cloud = Cloud(self.ours(WEIGHERS % 'IdleWeigher'), 60)
         hosts = {cloud.launch('project') for _ in range(40)}
-        self.assertIn(len(hosts), (10, 11))
+        self.assertEqual(4, len(hosts))
         # It has not been made a hoarder, who would be refused this.
         self.assertIsNotNone(cloud.launch('project', 64))
 

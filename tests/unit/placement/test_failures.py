@@ -12,8 +12,8 @@ class FailuresTest(base.TestCase):
         super().setUp()
         self.known, self.count = failures.Failures(), 0
 
-    def fail_build(self, tenant):
-        self.known.draw('node', tenant)
+    def fail_build(self, tenant, established=True):
+        self.known.draw('node', tenant, established)
         self.count += 1
         return self.request()
 
@@ -33,6 +33,24 @@ class FailuresTest(base.TestCase):
         self.assertEqual(['node'], self.fail_build('b'))
         self.assertEqual([], self.fail_build('c'))
         self.assertEqual({'node': Health.BROKEN}, self.known.health('d'))
+
+    def test_only_established_tenants_make_a_host_dead(self):
+        for number in range(20):
+            self.fail_build(f'new{number}', established=False)
+        for number in range(failures.WITNESSES):
+            self.assertEqual({'node': Health.BROKEN}, self.known.health('a'))
+            self.fail_build(f'old{number}')
+        self.assertEqual({'node': Health.DEAD}, self.known.health('a'))
+
+    def test_a_build_that_works_is_not_blamed_for_the_report_it_brings(self):
+        self.fail_build('a')
+        self.known.draw('node', 'b')
+        self.assertEqual([], self.known.observe({'node': 2}, {'node': 1}))
+        self.assertEqual({'node': Health.SUSPECT}, self.known.health('b'))
+        # It fails after all.
+        self.assertEqual(
+            ['node'], self.known.observe({'node': 2}, {'node': 0})
+        )
 
     def test_a_success_clears_the_record(self):
         self.fail_build('a')

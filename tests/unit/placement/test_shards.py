@@ -159,6 +159,24 @@ class PropertyTest(base.TestCase):
                 self.assertTrue(cloud.unmixed[ranking.open_rows].all())
         self.assertGreater(tried, 400)
 
+    def test_no_tenant_steers_a_spill_past_probation(self):
+        rng, tried = np.random.default_rng(10), 0
+        for cloud in self.clouds(400):
+            if not cloud.settings.probation_days:
+                continue
+            cloud.used[cloud.unmixed] = 16
+            plain = cloud.rank(group=None)
+            cloud.hosts = dataclasses.replace(
+                cloud.hosts,
+                health=rng.integers(0, model.Health.BROKEN, len(cloud.hosts)),
+            )
+            steered = cloud.rank(group=None, ahead=int(rng.integers(9)))
+            if len(plain.rows):
+                tried += 1
+                new = tenants.on_probation(cloud.hosts.shard, cloud.settings)
+                self.assertEqual(new[plain.rows[0]], new[steered.rows[0]])
+        self.assertGreater(tried, 100)
+
     def test_only_the_three_rules_refuse_a_host(self):
         seen = collections.Counter()
         for cloud in self.clouds():
