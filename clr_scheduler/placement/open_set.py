@@ -28,6 +28,8 @@ class Order:
     open_count: int = 0
     #: Under the sharded draw, each row's model.Step.
     steps: model.Column | None = None
+    #: And each row's weight, if the operator's weighers count.
+    weights: model.Amounts | None = None
 
     @property
     def best(self) -> int:

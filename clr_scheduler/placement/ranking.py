@@ -124,16 +124,17 @@ def _draw_keys(
         hashes = hashing.of_nodes(settings.secret, hosts.node[opened])
         name = f'{request.project} {request.group_id}'
         return hashing.shuffled(hashes, settings.secret, name)
-    keys = np.zeros(len(opened))
     if found.steps is None:
-        return keys
+        return np.zeros(len(opened))
     if request.group in model.APART:
         # Members that launch at once count on each other to take the first.
         return np.arange(len(opened))
-    # Keep the project level over its hosts, and then the builds.
-    if hosts.builds is not None:
-        keys += hosts.builds[opened] / (1 + hosts.builds[opened])
-    return keys if hosts.own is None else keys + hosts.own[opened]
+    # Keep the project level over its hosts, then the builds, and then weigh.
+    weights = None if found.weights is None else -found.weights
+    columns = [c for c in (hosts.own, hosts.builds, weights) if c is not None]
+    keys = [tuple(c[row] for c in columns) for row in opened.tolist()]
+    least = min(keys)
+    return np.array([key != least for key in keys], dtype=int)
 
 
 def _forbidden(

@@ -97,7 +97,9 @@ def order(
     first = found.rows[: min(settings.hosts_per_project, found.best)]
     costly = (steps[first] == Step.FOREIGN) | (turn[first] >= _Turn.SCARCE)
     count = 1 + int(np.argmax([*costly[1:], True]))
-    return dataclasses.replace(found, open_count=count, steps=steps)
+    return dataclasses.replace(
+        found, open_count=count, steps=steps, weights=weight
+    )
 
 
 def _weights(hosts: model.Hosts, ours: model.Mask) -> model.Amounts | None:

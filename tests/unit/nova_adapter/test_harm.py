@@ -110,6 +110,11 @@ class HarmTest(nova_objects.TestCase):
         firsts = self.firsts(scheduler, nodes, 60, extra_specs=whole)
         self.assertEqual({17, 27}, set(firsts))
 
+    def test_the_heaviest_open_host_gets_a_projects_first_instance(self):
+        hosts = [nova_objects.host(n) for n in range(12)]
+        scheduler = self.ours(WEIGHERS % 'SevenWeigher')
+        self.assertEqual({7}, set(self.firsts(scheduler, hosts, 40)))
+
     def test_a_device_that_most_hosts_have_overloads_none(self):
         cloud = Cloud(self.ours(), 10, cores=8, ratio=4.0)
         for host in cloud.hosts[1:]:
