@@ -14,6 +14,7 @@ from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
 from clr_scheduler.cloud import deployment as cloud_deployment
+from clr_scheduler.cloud import history as cloud_history
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
 from clr_scheduler.conf import startup
@@ -40,7 +41,8 @@ class _Report:
     steps: Sequence[moves.Step]
     #: How many moves of the whole plan remain after those.
     later: int
-    left: Sequence[moves.Step]
+    #: What stays mixed after all of them.
+    plan: planner.Plan
     before: outcome.Exposure
     after: outcome.Exposure
     emptied: list[str]
@@ -70,6 +72,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='PERCENT',
         help='how many of the hosts to leave empty for new tenants, where '
         'that takes few moves (default: %(default)g)',
+    )
+    add(
+        '--spare-moved',
+        type=arguments.duration,
+        metavar='TIME',
+        help='move no instance that has moved within so long, such as 30d',
     )
     add(
         '--cells',
@@ -110,13 +118,18 @@ def run(args: argparse.Namespace) -> int:
     report = (_apply if args.apply else _plan)(
         args, deployment, tenancy, scope
     )
+    if held := report.plan.held:
+        notes.append(
+            f'An unfinished migration keeps {finding.listed(held)} '
+            f'mixed. Confirm or revert its resize, or wait for it to end.'
+        )
     report = dataclasses.replace(report, notes=notes + report.notes)
     if args.json:
         output.show_json(_as_json(report, args))
     else:
         _show(report, tenancy.view, args)
     done = all(step.action is moves.Action.MOVED for step in report.steps)
-    is_fine = done and not (report.later or report.left)
+    is_fine = done and not (report.later or report.plan.left or held)
     return main.FINE if is_fine else main.FINDINGS
 
 
@@ -150,7 +163,16 @@ def _scope(
     deployment: cloud_deployment.Deployment,
     view: cloud_view.View,
 ) -> plan_scope.Scope:
+    spared, cloud = frozenset[str](), view.cloud
+    if args.spare_moved:
+        if not args.snapshot:
+            with output.progress() as tell:
+                cloud = cloud_history.with_recent(
+                    source.connect(args), cloud, args.spare_moved, tell
+                )
+        spared = plan_scope.moved_lately(cloud, args.spare_moved)
     return plan_scope.Scope(
+        spared=spared,
         projects=frozenset(map(view.project, args.project)),
         keep_empty=args.keep_empty / 100,
         within=plan_scope.aggregates(view, args.within),
@@ -178,9 +200,7 @@ def _plan(
         )
     last = outcome.after(tenancy, now)
     later = len(plan.steps) - len(now)
-    return _Report(
-        now, later, plan.left, *_change(tenancy, last, scope), notes
-    )
+    return _Report(now, later, plan, *_change(tenancy, last, scope), notes)
 
 
 def _apply(
@@ -215,7 +235,7 @@ def _apply(
     return _Report(
         list(worker.results.values()),
         len(plan.steps),
-        plan.left,
+        plan,
         *_change(tenancy, last, scope),
         notes,
     )
@@ -265,7 +285,7 @@ def _as_json(report: _Report, args: argparse.Namespace) -> dict[str, object]:
         'notes': report.notes,
         'moves': [row(each) | {'to': each.to} for each in report.steps],
         'later_moves': report.later,
-        'left': list(map(row, report.left)),
+        'left': list(map(row, report.plan.left)),
         'before': dataclasses.asdict(report.before),
         'after': dataclasses.asdict(report.after),
         'emptied_hosts': report.emptied,
@@ -304,7 +324,12 @@ def _show(
         table('Results', tried, 'Result', lambda s: f'{s.action}, {s.detail}')
     else:
         table('Plan', report.steps, 'To', lambda step: step.to)
-    table('Left on mixed hosts', report.left, 'Why', lambda step: step.detail)
+    table(
+        'Left on mixed hosts',
+        report.plan.left,
+        'Why',
+        lambda step: step.detail,
+    )
     output.show_table(
         'Exposure',
         ['', 'Before', 'After'],
@@ -329,7 +354,7 @@ def _show(
     counts = {
         **counts,
         'for later runs': report.later,
-        'left': len(report.left),
+        'left': len(report.plan.left),
     }
     summary = ', '.join(f'{name}: {n}' for name, n in counts.items() if n)
     output.say(

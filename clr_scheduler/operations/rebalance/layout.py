@@ -230,6 +230,8 @@ class Layout:
                 if tried.action is moves.Action.MOVED
                 else f'its move failed: {tried.detail}'
             )
+        elif server.id in self.scope.spared:
+            why = 'it has moved lately. Run this without --spare-moved.'
         elif finding and finding.kind is audit.Kind.UNDETERMINED:
             why = f'it is not known which hosts may take it: {finding.reason}.'
         elif (

@@ -71,7 +71,9 @@ def after(
     nodes = {node.host: node for node in view.nodes}
     to = {step.server.id: nodes[str(step.to)] for step in steps}
     return cloud_tenancy.Tenancy(
-        cloud_view.View(state.moved(view.cloud, to), view.policy),
+        cloud_view.View(
+            state.moved(view.cloud, to), view.policy, view.options
+        ),
         tenancy.settings,
     )
 

@@ -36,6 +36,8 @@ class Plan:
     left: list[moves.Step]
     #: For each move, whether its host still holds another shard.
     beside_strangers: list[bool]
+    #: The hosts that an unfinished migration keeps mixed.
+    held: list[str]
 
 
 def plan(
@@ -66,6 +68,7 @@ def plan(
         _steps(layout),
         list(_left(layout)),
         [move.strangers > 0 for move in layout.moves],
+        _held(layout),
     )
 
 
@@ -219,6 +222,15 @@ def _left(layout: plan_layout.Layout) -> Iterator[moves.Step]:
             guest.server, host=node.host, node=node.name
         )
         yield dataclasses.replace(step, server=there)
+
+
+def _held(layout: plan_layout.Layout) -> list[str]:
+    return [
+        node.host
+        for row, node in enumerate(layout.view.nodes)
+        if layout.held[row].keys() - {each.side for each in layout.guests[row]}
+        and layout.is_exposed(row)
+    ]
 
 
 def _why_nowhere(layout: plan_layout.Layout, guest: Guest) -> str:

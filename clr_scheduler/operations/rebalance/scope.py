@@ -6,6 +6,8 @@ import dataclasses
 import fnmatch
 import pathlib
 
+from clr_scheduler.cloud import history
+from clr_scheduler.cloud import state
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
@@ -26,6 +28,8 @@ class Scope:
     within: frozenset[str] = frozenset()
     #: Each host's cell.
     cells: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: The IDs of instances that have moved lately, and are not to move again.
+    spared: frozenset[str] = frozenset()
     #: Whether instances that a host's label forbids are moved too.
     mends_labels: bool = True
 
@@ -60,6 +64,21 @@ def aggregates(
             )
         found.update(matches)
     return frozenset(found)
+
+
+def moved_lately(cloud: state.Cloud, seconds: int) -> frozenset[str]:
+    """Return the instances that Nova has moved in the last so many seconds."""
+    since = history.start(cloud, seconds)
+    if not cloud.recent or cloud.recent.since > since:
+        raise exception.ClrError(
+            'This snapshot does not go back as far as --spare-moved. Give '
+            '"clr snapshot" the same time as --since.'
+        )
+    return frozenset(
+        each.server
+        for each in cloud.recent.stays
+        if each.moved_in and each.start >= since
+    )
 
 
 def read_cells(view: cloud_view.View, path: pathlib.Path) -> dict[str, str]:

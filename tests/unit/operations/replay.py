@@ -3,6 +3,7 @@
 Of the product, only the hash that gives a tenant's shard is used.
 """
 
+import collections
 import dataclasses
 import random
 
@@ -66,6 +67,13 @@ class World:
             for other in projects
             if self.shard(one) < self.shard(other)
         }
+
+    def fewest_moves(self):
+        """No plan that leaves no host mixed keeps two shards on a host."""
+        return len(self.cloud.servers) - sum(
+            max(collections.Counter(map(self.shard, each)).values(), default=0)
+            for each in self.held().values()
+        )
 
     def after(self, moves):
         return dataclasses.replace(self, cloud=states.moved(self.cloud, moves))

@@ -123,7 +123,7 @@ class PropertyTest(TestCase):
 
     def test_a_hundred_spread_hosts(self):
         world = replay.World(states.spread(100, 0.4))
-        report, total = self.plan(world), len(world.cloud.servers)
+        report = self.plan(world)
         moves, before, after = (
             report[k] for k in ('moves', 'before', 'after')
         )
@@ -139,12 +139,7 @@ class PropertyTest(TestCase):
         ]
         self.assertEqual(sum(meet) / len(meet), after['large_projects_share'])
 
-        # No plan keeps more than the largest shard of each host.
-        fewest = total - sum(
-            max(collections.Counter(map(world.shard, each)).values())
-            for each in world.held().values()
-        )
-        self.assertLess(len(moves), 1.05 * fewest)
+        self.assertLess(len(moves), 1.05 * world.fewest_moves())
         half = world.after(moves[: len(moves) // 2])
         self.assertLess(len(half.pairs()), len(world.pairs()) / 3)
         empty = sorted(k for k, v in self.after.held().items() if not v)
@@ -241,6 +236,28 @@ class LeftTest(TestCase):
         change(cloud, 'B0-2', status='ACTIVE', task='image_snapshot')
         self.assertEqual([], self.moves(cloud))
         self.assertIn('again later', self.why(cloud)['B0-2'])
+
+    def test_an_instance_that_has_moved_lately_can_be_spared(self):
+        cloud, day = drawn('AAB', 'A', 'B'), 86400
+        b = cloud.servers[2]
+        stay = state.Stay(
+            b.id, b.project, 'h0', 'h0', states.NOW - 2 * day, None, {}, True
+        )
+        recent = state.Recent(states.NOW - 3 * day, [stay])
+        cloud = replace(cloud, recent=recent)
+        self.assertEqual(['B0-2 h2'], self.moves(cloud, '--spare-moved 1d'))
+        self.assertEqual(
+            ['A0-0 h1', 'A0-1 h1'], self.moves(cloud, '--spare-moved 3d')
+        )
+        self.assertRefused('--since', self.clr('rebalance --spare-moved 4d'))
+
+    def test_an_unfinished_migration_holds_its_source(self):
+        resize = state.Migration(project(RIVAL), [('h0', 'h0'), ('h1', 'h1')])
+        cloud = drawn('AAA', 'B', '', migrations=[resize])
+        self.assertEqual({}, self.why(cloud))
+        self.assertIn('keeps h0 mixed', self.clr('rebalance')[1])
+        cloud = drawn('', 'B', 'BBA', migrations=[resize])
+        self.assertNotIn('A2-2 h0', self.moves(cloud))
 
     def test_each_reason(self):
         for fields, words in (
