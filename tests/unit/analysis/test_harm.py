@@ -55,7 +55,7 @@ class HarmTest(base.TestCase):
     def test_groups_can_add_a_member_at_42_percent_full(self):
         launches = [
             each._replace(lifetime_s=min(each.lifetime_s, 14400))
-            for each in itertools.islice(workload.generate(0, 4000), 2850)
+            for each in itertools.islice(workload.generate(0, 4100), 2850)
         ]
         shares = {}
         for policy in 'sharded', 'pack':
