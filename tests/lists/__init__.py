@@ -17,6 +17,11 @@ ROOT = pathlib.Path(__file__).parents[2]
 
 def load_tests(loader, tests, pattern):
     """Give the listed tests to unittest's discovery."""
+    return unittest.TestSuite(listed())
+
+
+def listed():
+    """Return the tests that the list selects."""
     path = ROOT / os.environ['CLR_TEST_LIST']
     selected = {}
     for line in path.read_text().splitlines():
@@ -28,7 +33,7 @@ def load_tests(loader, tests, pattern):
             selected.update(_find(name))
     if not selected:
         raise LookupError(f'{path} selects no test.')
-    return unittest.TestSuite(selected.values())
+    return list(selected.values())
 
 
 def _find(name):
