@@ -1,20 +1,20 @@
-"""``clr audit``: find misplaced instances, mixed hosts and neighbours."""
+"""``clr audit``: judge labels and placement, and find who is probing."""
 
 import argparse
-import dataclasses
 
 from clr_scheduler.cli import arguments
-from clr_scheduler.cli import findings
+from clr_scheduler.cli import audit_tables
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
+from clr_scheduler.cloud import history
 from clr_scheduler.cloud import view as cloud_view
-from clr_scheduler.operations import audit
-from clr_scheduler.operations import exposure
+from clr_scheduler.common import exception
 from clr_scheduler.operations import metrics
 from clr_scheduler.operations import page
 from clr_scheduler.operations import report as audit_report
-from clr_scheduler.operations.doctor import finding
+from clr_scheduler.operations import tenancy as cloud_tenancy
+from clr_scheduler.operations import tenant_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_settings(parser)
     source.add_limit(parser)
     add = parser.add_argument
-    add('--project', help='show only this one, and each of its neighbours')
+    add(
+        '--since',
+        type=arguments.duration,
+        metavar='TIME',
+        help='list possible probes of so long, such as 24h or 7d, and judge '
+        'the schedulers by no older launch',
+    )
+    add('--project', help='show only this one, its hosts and its neighbours')
+    add(
+        '--for-tenant',
+        action='store_true',
+        help='with --project: leave out all that its owner may not know',
+    )
     add('--html', type=arguments.new_file, metavar='FILE', help='write a page')
     add(
         '--prometheus',
@@ -36,111 +48,60 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Audit the cloud, and return the exit status."""
     try:
-        deployment = source.deployment(args)
-        tenancy = source.tenancy(args, deployment)
+        if args.for_tenant and args.project is None:
+            raise exception.ClrError(
+                "--for-tenant needs a project. Give --project the tenant's."
+            )
+        report = _audit(args)
+        if args.project is not None:
+            report = report.of_project(report.view.project(args.project))
     except Exception:
         if args.prometheus:
             metrics.save_failure(args.prometheus)
         raise
-    report = audit_report.make(tenancy, deployment)
+    if args.for_tenant:
+        _tell_tenant(tenant_report.make(report), args)
+    else:
+        _tell_operator(report, args)
+    return main.FINDINGS if report.problems else main.FINE
+
+
+def _audit(args: argparse.Namespace) -> audit_report.Report:
+    deployment = source.deployment(args)
+    if args.snapshot:
+        tenancy = source.tenancy(args, deployment)
+        return audit_report.make(tenancy, deployment, args.since)
+    api = source.connect(args)
+    tenancy = source.read_tenancy(api, deployment)
+    with output.progress() as tell:
+        cloud = history.with_recent(api, tenancy.view.cloud, args.since, tell)
+    tenancy = cloud_tenancy.Tenancy(
+        cloud_view.View(cloud, deployment.policy), tenancy.settings
+    )
+    return audit_report.make(tenancy, deployment, args.since, is_live=True)
+
+
+def _tell_operator(
+    report: audit_report.Report, args: argparse.Namespace
+) -> None:
     if args.prometheus:
         metrics.save(args.prometheus, report)
     if args.html:
         page.save(args.html, report)
-    if args.project:
-        report = report.of_project(args.project)
     if args.json:
-        _show_json(report)
+        audit_tables.show_json(report)
     else:
-        _show(report, args)
-    return main.FINDINGS if report.findings else main.FINE
+        audit_tables.show(report, args.limit)
 
 
-def _show_json(report: audit_report.Report) -> None:
-    view, mixed = report.view, report.mixed
-    output.show_json(
-        {
-            'taken': source.time_of(view.cloud),
-            'hosts': len(view.nodes),
-            'instances': len(view.cloud.servers),
-            'hints_visible': audit.sees_hints(view.cloud),
-            'notes': report.notes,
-            'findings': [findings.as_json(view, f) for f in report.findings],
-            'mixed_hosts': None
-            if mixed is None
-            else list(map(dataclasses.asdict, mixed)),
-            'exposure': list(map(vars, report.exposures)),
-        }
-    )
-
-
-def _show(report: audit_report.Report, args: argparse.Namespace) -> None:
-    view = report.view
-    _show_exposure(view, report.exposures, args)
-    if report.mixed:
-        output.show_table(
-            'Mixed hosts',
-            ['Host', 'Node', 'Shards', 'Projects'],
-            (
-                [
-                    each.host,
-                    each.node,
-                    each.shards,
-                    finding.listed(map(view.project_name, each.projects)),
-                ]
-                for each in report.mixed
-            ),
-            args.limit,
-        )
-    if report.findings:
-        findings.show('Findings', view, report.findings, args.limit)
-    mixed = '' if report.mixed is None else f'mixed {len(report.mixed)}, '
-    output.say(
-        *report.notes,
-        f'At {source.time_of(view.cloud)}: hosts {len(view.nodes)}, {mixed}'
-        f'instances {len(view.cloud.servers)}, '
-        f'findings {len(report.findings)}.',
-    )
-
-
-def _show_exposure(
-    view: cloud_view.View,
-    exposures: list[exposure.Exposure],
-    args: argparse.Namespace,
+def _tell_tenant(
+    report: tenant_report.TenantReport, args: argparse.Namespace
 ) -> None:
-    output.show_table(
-        'Exposure',
-        [
-            'Project',
-            'Instances',
-            'Hosts',
-            'Beside others',
-            'Neighbours',
-            'Nearest, and beside how many',
-        ],
-        (
-            [
-                each.name,
-                each.instances,
-                each.hosts,
-                each.shared,
-                len(each.neighbours),
-                ', '.join(
-                    f'{view.project_name(other)} ({count})'
-                    for other, count in each.neighbours.most_common(3)
-                ),
-            ]
-            for each in exposures
-        ),
-        args.limit,
-    )
-    for each in exposures if args.project else ():
-        output.show_table(
-            'Neighbours',
-            ['Project', 'ID', 'Beside how many'],
-            (
-                [view.project_name(other), other, count]
-                for other, count in each.neighbours.most_common()
-            ),
-            args.limit,
-        )
+    if args.prometheus:
+        metrics.save_for_tenant(args.prometheus, report)
+    if args.html:
+        page.save_for_tenant(args.html, report)
+    if args.json:
+        audit_tables.show_json_for_tenant(report)
+    else:
+        audit_tables.show_for_tenant(report, args.limit)

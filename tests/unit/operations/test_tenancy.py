@@ -135,19 +135,22 @@ class AuditTest(operator_base.TestCase):
         server('c', 2),
     )
 
-    def mixed(self, line='audit'):
-        found = self.report(line, 0)['mixed_hosts']
+    def mixed(self, line='audit', status=0):
+        found = self.report(line, status)['mixed_hosts']
         return found and [each['host'] for each in found]
 
-    def test_mixed_hosts_are_listed_and_are_no_finding(self):
+    def test_mixed_hosts_are_findings(self):
         cloud = states.cloud(4, self.SERVERS, migrations=[moving(RIVAL, 2, 1)])
         self.given(cloud, secret=KEY)
-        self.assertEqual(['h1', 'h2'], self.mixed())
+        self.assertEqual(['h1', 'h2'], self.mixed(status=1))
         self.assertEqual([], self.mixed(f'audit --project p{MATE}'))
         page, gauges = self.folder / 'page', self.folder / 'gauges'
         _, out, _ = self.clr(f'audit --html {page} --prometheus {gauges}')
         self.assertRegex(out, rf'h1 +h1 +2 +p1, p{RIVAL}')
         self.assertIn('mixed 2,', out)
+        self.assertIn('clr rebalance', out)
+        self.assertIn('{kind="mixed-host"} 2.0', gauges.read_text())
+        self.assertEqual([], self.report('enforce', 0)['steps'])
         self.assertIn('Mixed hosts: 2.', page.read_text())
         self.assertEqual(2 + 1, page.read_text().count('class="host mixed'))
         self.assertIn('clr_audit_mixed_hosts 2.0', gauges.read_text())
