@@ -79,6 +79,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='TIME',
         help='move no instance that has moved within so long, such as 30d',
     )
+    for name in 'server', 'project', 'host':
+        add(
+            f'--skip-{name}',
+            action='append',
+            default=[],
+            metavar=name.upper(),
+            help=f'leave this {name} out of all moves; may be repeated',
+        )
     add(
         '--cells',
         type=pathlib.Path,
@@ -163,16 +171,27 @@ def _scope(
     deployment: cloud_deployment.Deployment,
     view: cloud_view.View,
 ) -> plan_scope.Scope:
-    spared, cloud = frozenset[str](), view.cloud
+    cloud, hosts = view.cloud, frozenset(map(view.host, args.skip_host))
+    projects = set(map(view.project, args.skip_project))
+    spared = {
+        view.server(each).id: '--skip-server' for each in args.skip_server
+    }
+    for each in cloud.servers:
+        if each.project in projects:
+            spared[each.id] = '--skip-project'
+        elif each.host in hosts:
+            spared[each.id] = '--skip-host'
     if args.spare_moved:
         if not args.snapshot:
             with output.progress() as tell:
                 cloud = cloud_history.with_recent(
                     source.connect(args), cloud, args.spare_moved, tell
                 )
-        spared = plan_scope.moved_lately(cloud, args.spare_moved)
+        moved = plan_scope.moved_lately(cloud, args.spare_moved)
+        spared |= dict.fromkeys(moved, '--spare-moved')
     return plan_scope.Scope(
         spared=spared,
+        avoided=hosts,
         projects=frozenset(map(view.project, args.project)),
         keep_empty=args.keep_empty / 100,
         within=plan_scope.aggregates(view, args.within),
@@ -191,13 +210,20 @@ def _plan(
         plan = planner.plan(tenancy, scope, progress=tell)
     _plot(args, tenancy, scope, plan)
     now = plan.steps[: args.max_moves]
-    notes = [applying.NOT_APPLIED] if now else []
+    notes = []
     if count := sum(plan.beside_strangers[: len(now)]):
-        notes.insert(
-            0,
+        notes.append(
             f'{count} of the moves go to a host that still holds another '
-            f'shard, for lack of one that does not.',
+            f'shard, for lack of one that does not.'
         )
+    if count := sum(plan.stays_mixed[: len(now)]):
+        notes.append(f'{count} of the moves go to a host that stays mixed.')
+    if plan.second_run:
+        notes.append(
+            f'A second run can mend more with {plan.second_run} moves, and '
+            f'may move some instances again.'
+        )
+    notes += [applying.NOT_APPLIED] if now else []
     last = outcome.after(tenancy, now)
     later = len(plan.steps) - len(now)
     return _Report(now, later, plan, *_change(tenancy, last, scope), notes)
@@ -209,7 +235,12 @@ def _apply(
     tenancy: cloud_tenancy.Tenancy,
     scope: plan_scope.Scope,
 ) -> _Report:
-    plans: list[tuple[cloud_tenancy.Tenancy, planner.Plan]] = []
+    first, plans = tenancy, list[tuple[cloud_tenancy.Tenancy, planner.Plan]]()
+    # A killed run may have left moves under way, and the plan depends on where
+    # they end. One that never ends is planned around.
+    if waits := planner.under_way(tenancy):
+        applying.run(args, deployment, tenancy, lambda *_: waits)
+        tenancy = applying.read(args, deployment)
 
     def next_steps(
         now: cloud_tenancy.Tenancy, history: moves.History
@@ -219,14 +250,20 @@ def _apply(
         if not plans:
             _plot(args, now, scope, plan)
         plans[:] = [(now, plan)]
-        # Where those end decides the rest.
-        return planner.under_way(now, history) or plan.steps
+        return plan.steps
 
     worker, _ = applying.run(
         args, deployment, tenancy, next_steps, args.max_moves
     )
     ((last, plan),) = plans
     notes = [worker.halted] if worker.halted else []
+    if worker.halted:
+        notes.append('--skip-server or --skip-host leaves out one that fails.')
+    if bad := worker.history.bad_sources:
+        notes.append(
+            f'Moves off {finding.listed(bad)} kept failing. Mend it, or give '
+            f'--skip-host.'
+        )
     if bad := worker.history.bad_hosts:
         notes.append(
             f'Moves to {finding.listed(bad)} kept failing. If some hosts '
@@ -236,7 +273,7 @@ def _apply(
         list(worker.results.values()),
         len(plan.steps),
         plan,
-        *_change(tenancy, last, scope),
+        *_change(first, last, scope),
         notes,
     )
 

@@ -27,8 +27,6 @@ from clr_scheduler.placement import model
 _SHARD_FOR_EACH = 2**50
 #: Task filters are slow, so they judge so many of the best hosts at a time.
 _JUDGED_AT_ONCE = 16
-#: How often a move is considered, in case the others have made way for it.
-_TURNS = 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -144,21 +142,20 @@ class _Planner:
 
     def steps(self, findings: Sequence[audit.Finding]) -> Iterator[Step]:
         """Yield a step for each finding. Hosts lose strangers, then fill."""
-        queues: dict[int, list[_Move]] = collections.defaultdict(list)
-        stuck = []
+        todo, stuck = [], []
         for finding in findings:
             move = self._prepare(finding)
             if isinstance(move, Step):
                 yield move
             elif obstacle := moves.obstacle(self._view, finding.server):
                 stuck.append((move, obstacle))
-            elif tried := self._history.settled.get(finding.server.id):
+            elif tried := self._history.obstacle(finding.server):
                 stuck.append((move, tried))
             else:
-                queues[id(move.permitted)].append(move)
+                todo.append(move)
                 self._count(move, 1)
 
-        yield from self._in_order(list(queues.values()))
+        yield from self._in_order(todo)
         for move, obstacle in stuck:
             found = self._destination(move)
             yield (
@@ -167,34 +164,69 @@ class _Planner:
                 else _row(move.finding, obstacle.action, obstacle.detail)
             )
 
-    def _in_order(self, queues: list[list[_Move]]) -> Iterator[Step]:
-        """Yield a step for each move. A queue's moves have the same hosts."""
-        had_strangers = self._strangers > 0
-        # A move that would land beside a stranger waits for the others.
-        for turns_left in reversed(range(_TURNS)):
-            waiting = []
-            while queues:
-                risks = [self._risk(each[0]) for each in queues]
-                queue, later = queues.pop(int(np.argmin(risks))), []
-                rows = np.flatnonzero(queue[0].permitted & had_strangers)
-                after = frozenset(self._view.nodes[row].host for row in rows)
-                for move in queue:
-                    found = self._destination(move)
-                    if turns_left and (
-                        isinstance(found, str) or self._strangers[found[0]]
-                    ):
-                        later.append(move)
-                    elif isinstance(found, str):
-                        yield _row(move.finding, Action.NOWHERE, found)
-                    else:
-                        yield self._step(move, *found, after)
-                waiting += [later] if later else []
-            queues = waiting
+    def _in_order(self, todo: list[_Move]) -> Iterator[Step]:
+        """Yield a step for each move, clearing one host after another."""
+        had_strangers, nowhere = self._strangers > 0, []
+        masks = {id(move.permitted): move.permitted for move in todo}
+        after = {
+            key: frozenset(
+                self._view.nodes[row].host
+                for row in np.flatnonzero(mask & had_strangers)
+            )
+            for key, mask in masks.items()
+        }
+        forced = None
+        while todo:
+            risky = {k: self._strangers[m].any() for k, m in masks.items()}
+            left = collections.Counter(m.finding.server.host for m in todo)
+            todo.sort(
+                key=lambda m: (
+                    risky[id(m.permitted)],
+                    left[m.finding.server.host],
+                )
+            )
+            later: list[_Move] = []
+            no_room: set[tuple[int, int]] = set()
+            for move in todo:
+                may_risk = move.finding.server.host == forced
+                found = self._try(move, may_risk, no_room)
+                if found is None:
+                    later.append(move)
+                elif isinstance(found, str):
+                    nowhere.append(move)
+                else:
+                    yield self._step(move, *found, after[id(move.permitted)])
+            # If each would land beside a stranger, one host's go anyhow.
+            is_stuck = len(later) == len(todo)
+            forced = later[0].finding.server.host if is_stuck else None
+            todo = later
+        # The other moves may have made room.
+        for move in nowhere:
+            found = self._destination(move)
+            if isinstance(found, str):
+                yield _row(move.finding, Action.NOWHERE, found)
+            else:
+                yield self._step(move, *found, after[id(move.permitted)])
 
-    def _risk(self, move: _Move) -> float:
-        """Return the part of its hosts that strangers have yet to leave."""
-        risky = self._strangers[move.permitted] > 0
-        return float(risky.sum() / max(len(risky), 1))
+    def _try(
+        self, move: _Move, may_risk: bool, no_room: set[tuple[int, int]]
+    ) -> tuple[int, bool] | str | None:
+        """Return a destination, or None to wait for strangers to leave."""
+        usage = self._checks.usage
+        size = usage.size(move.finding.server)
+        if not may_risk:
+            # Ranking is slow, and needless while no clear host has room.
+            if (kind := (id(move.permitted), id(size))) in no_room:
+                return None
+            clear = move.permitted & (self._strangers == 0)
+            is_risky = self._strangers[move.permitted].any()
+            if is_risky and not (clear & usage.fits(size)).any():
+                no_room.add(kind)
+                return None
+        found = self._destination(move)
+        if may_risk or isinstance(found, str):
+            return found
+        return None if self._strangers[found[0]] else found
 
     def _count(self, move: _Move, change: int) -> None:
         server = move.finding.server

@@ -19,6 +19,7 @@ from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
+from clr_scheduler.common import polling
 from clr_scheduler.operations import audit
 from clr_scheduler.operations import moves
 from clr_scheduler.operations import tenancy as cloud_tenancy
@@ -29,14 +30,17 @@ POLL_SECONDS = 1
 CLEAN_UP_SECONDS = 120
 #: An instance is tried on so many named hosts.
 TRIES = 2
-#: A host is named no more once so many moves to it have failed in a row.
+#: A host is given up after so many failed moves to it, or from it to so many.
 HOST_FAILURES = 3
 #: The run halts once so many moves to named hosts have failed in a row.
 RUN_FAILURES = 10
+#: How long an API may be away before the run ends.
+OUTAGE_SECONDS = 120
 
 _HOST = 'OS-EXT-SRV-ATTR:host'
 _TASK = 'OS-EXT-STS:task_state'
 
+_T = TypeVar('_T')
 _Step = TypeVar('_Step', bound=moves.Step)
 
 
@@ -69,8 +73,11 @@ class Mover(Generic[_Step]):
         #: Why no more moves are started.
         self.halted: str | None = None
         self._started = 0
-        #: Failures in a row: of each named host, and under None of any.
-        self._failures: collections.Counter[str | None] = collections.Counter()
+        #: The ends of failed moves, until the same end has a move that works.
+        self._failed_to: list[tuple[str, str]] = []
+        self._failed_from: dict[str, set[str]] = collections.defaultdict(set)
+        #: The sources of the moves that have failed since one last worked.
+        self._streak: list[str] = []
         #: Hosts that an instance has not left, though the plan counts on it.
         self._blocked: set[str] = set()
 
@@ -118,10 +125,14 @@ class Mover(Generic[_Step]):
                         and self._blocked & step.after
                     )
                     or step.to in self.history.bad_hosts
+                    or self._is_cut_off(step)
                     # The plan only guessed where the scheduler put the others.
                     or (step.to and drawn)
                     or (
-                        step.to and self._has_newcomer(tenancy, step, expected)
+                        step.to
+                        and _patiently(
+                            self._has_newcomer, tenancy, step, expected
+                        )
                     )
                 ):
                     todo.clear()
@@ -131,7 +142,15 @@ class Mover(Generic[_Step]):
                     flying.append(_Flight(step, deadline))
             if flying:
                 time.sleep(POLL_SECONDS)
-            flying = [f for f in flying if not self._is_over(tenancy.view, f)]
+            flying = [
+                f
+                for f in flying
+                if not _patiently(self._is_over, tenancy.view, f)
+            ]
+
+    def _is_cut_off(self, step: _Step) -> bool:
+        sources = self.history.bad_sources
+        return step.action is Action.MOVE and step.server.host in sources
 
     def _must_wait(self, step: _Step, flying: list[_Flight[_Step]]) -> bool:
         return step.action is Action.MOVE and (
@@ -159,7 +178,7 @@ class Mover(Generic[_Step]):
     def _start(self, step: _Step) -> bool:
         server = step.server
         # The plan may be hours old by now.
-        now = survey.find_server(self.api, server.id)
+        now = _patiently(survey.find_server, self.api, server.id)
         if (
             step.action is Action.MOVE
             and now
@@ -177,6 +196,7 @@ class Mover(Generic[_Step]):
                     raise
                 # The fault is the instance's, and not the host's.
                 self._end(step, Action.FAILED, str(error))
+                self._add_to_streak(step)
                 return False
         self.tell(step)
         return True
@@ -189,7 +209,8 @@ class Mover(Generic[_Step]):
                 return False
             self._halt(step, f'it is still moving after {self.timeout_s:g} s')
         elif now is None or not now[_HOST]:
-            self._end(step, Action.MOVED, 'it was deleted or shelved')
+            gone = dataclasses.replace(step, to=None)
+            self._end(gone, Action.MOVED, 'it was deleted or shelved')
         elif now['status'] == 'ERROR':
             self._halt(step, f'it went into ERROR: {self._cause(server)}')
         elif self._is_cleaning_up(flight):
@@ -203,7 +224,11 @@ class Mover(Generic[_Step]):
                 f"forbids too. Check that this is the scheduler's policy",
             )
         else:
-            self._failures[None] = self._failures[now[_HOST]] = 0
+            self._streak.clear()
+            self._failed_from.pop(server.host, None)
+            self._failed_to = [
+                e for e in self._failed_to if e[1] != now[_HOST]
+            ]
             there = dataclasses.replace(step, to=now[_HOST])
             self._end(there, Action.MOVED, f'now on {now[_HOST]}')
         return True
@@ -242,13 +267,34 @@ class Mover(Generic[_Step]):
         self.history.refused[uuid].add(step.to)
         if len(self.history.refused[uuid]) < TRIES:
             del self.history.settled[uuid]
-        self._failures.update([None, step.to])
-        if self._failures[step.to] >= HOST_FAILURES:
-            self.history.bad_hosts.add(step.to)
-        if self._failures[None] >= RUN_FAILURES:
+        self._blame(step.server.host, step.to)
+        self._add_to_streak(step)
+
+    def _blame(self, source: str, to: str) -> None:
+        """Give up a host that keeps failing, at either end of the moves."""
+        history = self.history
+        self._failed_to.append((source, to))
+        self._failed_from[source].add(to)
+        if len(self._failed_from[source]) >= HOST_FAILURES:
+            history.bad_sources.add(source)
+        counts = collections.Counter(
+            end
+            for start, end in self._failed_to
+            if start not in history.bad_sources
+        )
+        history.bad_hosts = {h for h in counts if counts[h] >= HOST_FAILURES}
+
+    def _add_to_streak(self, step: _Step) -> None:
+        if not step.to:
+            return
+        self._streak.append(step.server.host)
+        # A source that is given up counts once.
+        known = self.history.bad_sources.intersection(self._streak)
+        count = len(known) + sum(each not in known for each in self._streak)
+        if count >= RUN_FAILURES:
             self.halted = (
-                f'No more moves were started, since {RUN_FAILURES} failed in '
-                f'a row. Check that the hosts can migrate to each other.'
+                f'No more moves were started, as {len(self._streak)} failed '
+                f'in a row. Check that the hosts can migrate to each other.'
             )
 
     def _halt(self, step: _Step, why: str) -> None:
@@ -262,6 +308,17 @@ class Mover(Generic[_Step]):
         if action is Action.FAILED:
             self._blocked.add(step.server.host)
         self.tell(ended)
+
+
+def _patiently(read: Callable[..., _T], *args: object) -> _T:
+    """Call a function that only reads, and again while an API is away."""
+    for _ in polling.polls(OUTAGE_SECONDS, 10):
+        try:
+            return read(*args)
+        except cloud_api.ApiError as error:
+            if error.status and error.status < 500:
+                raise
+    return read(*args)
 
 
 def _breaks_label(

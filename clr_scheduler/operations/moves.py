@@ -58,6 +58,22 @@ class History:
     )
     #: Hosts that keep failing to take instances.
     bad_hosts: set[str] = dataclasses.field(default_factory=set)
+    #: Hosts that keep failing to send them.
+    bad_sources: set[str] = dataclasses.field(default_factory=set)
+
+    def obstacle(self, server: state.Server) -> Step | None:
+        """Return why an instance is not to be tried in this run, if so."""
+        if tried := self.settled.get(server.id):
+            why = (
+                'it has moved once in this run.'
+                if tried.action is Action.MOVED
+                else f'its move failed: {tried.detail}'
+            )
+        elif server.host in self.bad_sources:
+            why = "moves off its host keep failing. See that host's log."
+        else:
+            return None
+        return Step(server, Action.LEAVE, why)
 
 
 def obstacle(view: cloud_view.View, server: state.Server) -> Step | None:

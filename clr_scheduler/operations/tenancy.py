@@ -83,6 +83,11 @@ class Tenancy:
         """Return the cloud as it was read, for planning moves in."""
         return Tenancy(self.view, self.settings)
 
+    def of(self, cloud: state.Cloud) -> 'Tenancy':
+        """Return another state of the cloud, under the same settings."""
+        view = cloud_view.View(cloud, self.view.policy, self.view.options)
+        return Tenancy(view, self.settings)
+
     def tenant(self, project: str) -> placement.Tenant:
         """Return a project's tenant."""
         if project not in self._tenants:

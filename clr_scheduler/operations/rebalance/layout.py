@@ -22,8 +22,8 @@ from clr_scheduler.placement import tenants
 #: The side of an instance that its host's label forbids. It is a stranger to
 #: every shard, until it has moved.
 MISPLACED = -9
-#: How much more a dedicated project's exposure counts than another's.
-_DEDICATED_WEIGHT = 100
+#: How much more a dedicated or a misplaced instance counts than another.
+_WEIGHT = 100
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -53,6 +53,11 @@ class Guest:
         return self.has_moved or self.obstacle is not None
 
     @property
+    def memory(self) -> int:
+        """Its RAM, in MiB."""
+        return self.server.resources.get('MEMORY_MB', 0)
+
+    @property
     def is_dedicated(self) -> bool:
         """Whether its project is dedicated."""
         return self.shard >= tenants.FIRST_DEDICATED
@@ -70,6 +75,8 @@ class Move(NamedTuple):
     strangers: int
     #: ``Layout.exposure`` after it.
     exposure: int
+    #: After it, no instance that has moved is beside a stranger.
+    is_settled: bool
 
 
 class Layout:
@@ -94,13 +101,16 @@ class Layout:
         #: The same for the ends of migrations alone.
         self.held = [collections.Counter[int]() for _ in view.nodes]
         self._weights = [collections.Counter[int]() for _ in view.nodes]
-        self._pools = np.array(scope.pools(view))
+        self._arrivals = [0] * len(view.nodes)
+        #: The mixed nodes that instances have moved to.
+        self._joined: set[int] = set()
         self._permitted: dict[object, model.Mask] = {}
         # The API names a host, and can't choose among its nodes.
         nodes_of = collections.Counter(node.host for node in view.nodes)
+        avoided = history.bad_hosts | scope.avoided
         self._usable = np.array(
             [
-                nodes_of[node.host] == 1 and node.host not in history.bad_hosts
+                nodes_of[node.host] == 1 and node.host not in avoided
                 for node in view.nodes
             ],
             dtype=bool,
@@ -115,17 +125,24 @@ class Layout:
             self.held[row][tenancy.shard(project)] += 1
         #: The pairs of strangers that share a node, by their weights.
         self.exposure = sum(map(self._exposure_of, range(len(view.nodes))))
+        self.first_exposure = self.exposure
 
     def strangers(self, shard: int, row: int) -> int:
         """Count what a node holds of other sides."""
         return self.sides[row].total() - self.sides[row][shard]
 
-    def meets_dedicated(self, guest: Guest, row: int) -> bool:
-        """Return whether a move would join a dedicated project to another."""
+    def must_avoid(self, guest: Guest, row: int) -> bool:
+        """Return whether a move would mix labels, or a dedicated project."""
         others = self.sides[row].keys() - {guest.shard}
         return bool(others) and (
-            guest.is_dedicated or max(others) >= tenants.FIRST_DEDICATED
+            guest.is_dedicated
+            or MISPLACED in others
+            or max(others) >= tenants.FIRST_DEDICATED
         )
+
+    def is_beside_strangers(self, guest: Guest) -> bool:
+        """Return whether an instance shares its node with another side."""
+        return len(self.sides[guest.row]) > 1
 
     def is_exposed(self, row: int) -> bool:
         """Return whether a node holds something that the plan should mend."""
@@ -136,9 +153,16 @@ class Layout:
         source, side = guest.row, guest.side
         strangers = self.strangers(guest.shard, row)
         self._put(guest, row, guest.shard)
-        guest.has_moved = True
         self.moves.append(
-            Move(guest, source, row, side, strangers, self.exposure)
+            Move(
+                guest,
+                source,
+                row,
+                side,
+                strangers,
+                self.exposure,
+                not self._joined,
+            )
         )
 
     def cut(self, count: int) -> None:
@@ -146,7 +170,6 @@ class Layout:
         while len(self.moves) > count:
             move = self.moves.pop()
             self._put(move.guest, move.source, move.side)
-            move.guest.has_moved = False
 
     def restore(self, planned: Sequence[Move]) -> None:
         """Go back to moves that were planned before."""
@@ -159,6 +182,7 @@ class Layout:
         self.exposure -= sum(map(self._exposure_of, ends))
         self._count(guest, -1)
         guest.row, guest.side = row, side
+        guest.has_moved = not guest.has_moved
         self._count(guest, 1)
         self.exposure += sum(map(self._exposure_of, ends))
         self.checks.move(guest.server, row)
@@ -173,12 +197,17 @@ class Layout:
             self.guests[guest.row].append(guest)
         else:
             self.guests[guest.row].remove(guest)
+        self._arrivals[guest.row] += change * guest.has_moved
+        if self._arrivals[guest.row] and len(sides) > 1:
+            self._joined.add(guest.row)
+        else:
+            self._joined.discard(guest.row)
 
     def _exposure_of(self, row: int) -> int:
         sides, weights = self.sides[row], self._weights[row]
         total = sides.total()
         # A misplaced instance counts even if it is alone.
-        return weights[MISPLACED] + sum(
+        return _WEIGHT * weights[MISPLACED] + sum(
             weight * (total - sides[side]) for side, weight in weights.items()
         )
 
@@ -201,7 +230,7 @@ class Layout:
             and finding.kind is not audit.Kind.UNDETERMINED
             and view.host_refusal(server.host, label, project)
         )
-        weight = _DEDICATED_WEIGHT if shard >= tenants.FIRST_DEDICATED else 1
+        weight = _WEIGHT if shard >= tenants.FIRST_DEDICATED else 1
         return Guest(
             server,
             query,
@@ -221,17 +250,21 @@ class Layout:
         server: state.Server,
         finding: audit.Finding | None,
     ) -> moves.Step | None:
-        if found := moves.obstacle(self.view, server):
+        view, group = self.view, self.checks.group_of(query)
+        if found := moves.obstacle(view, server) or self.history.obstacle(
+            server
+        ):
             return found
-        group = self.checks.group_of(query)
-        if tried := self.history.settled.get(server.id):
+        zone = view.nodes[view.rows[server.host, server.node]].zone
+        if server.id in self.scope.spared:
+            why = f'{self.scope.spared[server.id]} keeps it here.'
+        elif server.zone and zone not in map(
+            str.strip, server.zone.split(',')
+        ):
             why = (
-                'it has moved once in this run.'
-                if tried.action is moves.Action.MOVED
-                else f'its move failed: {tried.detail}'
+                f'it is outside the zone that it is pinned to. First: '
+                f'openstack server migrate --live-migration {server.id}'
             )
-        elif server.id in self.scope.spared:
-            why = 'it has moved lately. Run this without --spare-moved.'
         elif finding and finding.kind is audit.Kind.UNDETERMINED:
             why = f'it is not known which hosts may take it: {finding.reason}.'
         elif (
@@ -251,14 +284,10 @@ class Layout:
         self, server: state.Server, label: lattice.Label, row: int
     ) -> model.Mask:
         # Volumes and the owner's plans may rest on a zone that is not pinned.
-        zone, pinned = self.view.nodes[row].zone, server.zone or ''
-        if pinned and zone not in map(str.strip, pinned.split(',')):
-            zone = pinned
+        zone = self.view.nodes[row].zone
         allowed, reserved = self.checks.permitted(server, label, zone)
         # An instance on a host of its tier keeps to those.
         mask = reserved if reserved[row] else allowed
-        key = id(mask), self._pools[row]
-        if key not in self._permitted:
-            pool = self._pools == self._pools[row]
-            self._permitted[key] = mask & pool & self._usable
-        return self._permitted[key]
+        if id(mask) not in self._permitted:
+            self._permitted[id(mask)] = mask & self._usable
+        return self._permitted[id(mask)]

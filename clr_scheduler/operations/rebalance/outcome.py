@@ -11,7 +11,6 @@ import numpy as np
 
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
-from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.operations import moves
 from clr_scheduler.operations import tenancy as cloud_tenancy
 from clr_scheduler.placement import tenants
@@ -70,12 +69,7 @@ def after(
     view = tenancy.view
     nodes = {node.host: node for node in view.nodes}
     to = {step.server.id: nodes[str(step.to)] for step in steps}
-    return cloud_tenancy.Tenancy(
-        cloud_view.View(
-            state.moved(view.cloud, to), view.policy, view.options
-        ),
-        tenancy.settings,
-    )
+    return tenancy.of(state.moved(view.cloud, to))
 
 
 def emptied(

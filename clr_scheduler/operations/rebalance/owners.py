@@ -131,6 +131,9 @@ class Owners:
         cost = np.where(unmixed, 2 * total + 2, kept - own)
         if roomy:
             able &= (lasting == 0) & ~unmixed & (2 * cost <= total)
+        if self._layout.scope.projects and guest.weight:
+            # No one else would have had to move.
+            cost = total - own + unmixed
         rows = np.flatnonzero(able)
         keys = total - own, -own, total == 0, cost, lasting > 0
         rows = rows[np.lexsort([key[rows] for key in keys])]
@@ -149,7 +152,7 @@ class Owners:
         memory = collections.Counter[int]()
         lasting = set()
         for guest in guests:
-            memory[guest.side] += guest.server.resources.get('MEMORY_MB', 0)
+            memory[guest.side] += guest.memory
             if self.is_fixed(guest) and not _is_busy(guest):
                 lasting.add(guest.side)
 

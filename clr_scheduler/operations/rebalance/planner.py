@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 import dataclasses
 import functools
+import itertools
 
 import msgspec
 import numpy as np
 
+from clr_scheduler import placement
+from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
 from clr_scheduler.operations import exposure
@@ -22,9 +25,9 @@ from clr_scheduler.operations.rebalance import shortcut
 from clr_scheduler.operations.rebalance import sweep
 from clr_scheduler.operations.rebalance.layout import Guest
 
-#: A sweep is seldom of use after the second.
-_MOST_SWEEPS = 8
-_MOST_RERUNS = 6
+#: Limits on the search, in a pool where hosts stay mixed.
+_MOST_SWEEPS = 6
+_MOST_RERUNS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +37,11 @@ class Plan:
     steps: list[moves.Step]
     #: The instances that keep hosts mixed after all the moves, each with why.
     left: list[moves.Step]
-    #: For each move, whether its host still holds another shard.
+    #: For each move, whether its host holds another shard: then, and for good.
     beside_strangers: list[bool]
+    stays_mixed: list[bool]
+    #: How many moves a second run would add. Some move an instance again.
+    second_run: int
     #: The hosts that an unfinished migration keeps mixed.
     held: list[str]
 
@@ -54,35 +60,103 @@ def plan(
         )
     progress('Planning', 0)
     history = history or moves.History()
-    layout = _planned(tenancy, scope, history, progress)
-    # Where hosts stay mixed, a second run may find a better end, by moving
-    # some instances again. Going straight there leaves it nothing to do.
-    for _ in range(_MOST_RERUNS):
-        if not (layout.moves and layout.exposure):
-            break
-        after = outcome.after(tenancy, _steps(layout))
-        rerun = _planned(after, scope, history, progress)
-        if not (rerun.moves and shortcut.join(layout, rerun.moves)):
-            break
+    pools, layouts, second_run = scope.pools(tenancy.view), [], 0
+    for nodes in pools:
+        part = tenancy if len(pools) == 1 else _part(tenancy, nodes)
+        layout, more = _final(part, scope, history, progress)
+        layouts.append(layout)
+        second_run += more
+    # A stretch that cuts the most for its length is first, whatever its pool.
+    ordered = [
+        (layout, move)
+        for _, layout, stretch in sorted(
+            (each for layout in layouts for each in _stretches(layout)),
+            key=lambda each: each[0],
+        )
+        for move in stretch
+    ]
     return Plan(
-        _steps(layout),
-        list(_left(layout)),
-        [move.strangers > 0 for move in layout.moves],
-        _held(layout),
+        [_step(layout, move) for layout, move in ordered],
+        [step for layout in layouts for step in _left(layout)],
+        [move.strangers > 0 for _, move in ordered],
+        [layout.is_beside_strangers(move.guest) for layout, move in ordered],
+        second_run,
+        [host for layout in layouts for host in _held(layout)],
     )
 
 
-def under_way(
-    tenancy: cloud_tenancy.Tenancy, history: moves.History
-) -> list[moves.Step]:
-    """Return a step for each live migration that a run should wait for."""
+def under_way(tenancy: cloud_tenancy.Tenancy) -> list[moves.Step]:
+    """Return a step for each live migration that has not ended."""
     view = tenancy.view
     return [
         step
         for server in view.cloud.servers
         if (step := moves.obstacle(view, server))
         and step.action is Action.WAIT
-        and server.id not in history.settled
+    ]
+
+
+def _part(
+    tenancy: cloud_tenancy.Tenancy, nodes: list[state.Node]
+) -> cloud_tenancy.Tenancy:
+    """Return a cloud of these nodes alone, with the same tenants."""
+    view = tenancy.view
+    kept = {each.id for node in nodes for each in view.on(node)}
+    groups = [g for g in view.cloud.groups if not kept.isdisjoint(g.members)]
+    kept.update(member for each in groups for member in each.members)
+    cloud = msgspec.structs.replace(
+        view.cloud,
+        nodes=nodes,
+        servers=[each for each in view.cloud.servers if each.id in kept],
+        groups=groups,
+        first_launches=view.first_launches,
+    )
+    return tenancy.of(cloud)
+
+
+def _final(
+    tenancy: cloud_tenancy.Tenancy,
+    scope: plan_scope.Scope,
+    history: moves.History,
+    progress: survey.Progress,
+) -> tuple[plan_layout.Layout, int]:
+    """Plan one pool. Also return how many moves a second run would add.
+
+    Where hosts stay mixed, that run may find a better end, by moving some
+    instances again. Going straight there leaves it nothing to do.
+    """
+    layout = _planned(tenancy, scope, history, progress)
+    reruns_left = _MOST_RERUNS
+    while layout.moves and layout.exposure:
+        steps = [_step(layout, move) for move in layout.moves]
+        after = outcome.after(tenancy, steps)
+        more = _planned(after, scope, history, progress).moves
+        if not (more and reruns_left and shortcut.join(layout, more)):
+            return layout, len(more)
+        reruns_left -= 1
+    return layout, 0
+
+
+def _stretches(
+    layout: plan_layout.Layout,
+) -> list[tuple[float, plan_layout.Layout, list[plan_layout.Move]]]:
+    """Cut the moves into stretches, each of which gains less than the last.
+
+    Each comes with its change in exposure for one move.
+    """
+    curve = [layout.first_exposure, *(each.exposure for each in layout.moves)]
+
+    def slope(start: int, end: int) -> float:
+        return (curve[end] - curve[start]) / (end - start)
+
+    cuts = [0]
+    for end in range(1, len(curve)):
+        while len(cuts) > 1 and slope(cuts[-1], end) <= slope(*cuts[-2:]):
+            cuts.pop()
+        cuts.append(end)
+    return [
+        (slope(start, end), layout, layout.moves[start:end])
+        for start, end in itertools.pairwise(cuts)
     ]
 
 
@@ -118,6 +192,7 @@ def _sweep(
     tell = functools.partial(
         progress, 'Planning a tighter packing' if tight else 'Planning'
     )
+    may_spill = layout.tenancy.settings.spill is placement.Spill.ALLOW
     stuck: set[Guest] = set()
     for _ in range(_MOST_SWEEPS):
         if not layout.exposure:
@@ -125,12 +200,13 @@ def _sweep(
         count, before = len(layout.moves), layout.exposure
         blockers = sweep.Sweep(layout, destinations, rank, stuck, tell).run()
         # Moves that made way for others, which then found none, are dropped.
-        least = min([before, *(m.exposure for m in layout.moves[count:])])
-        while len(layout.moves) > count and (
-            layout.exposure > least or least == before
-        ):
-            layout.cut(len(layout.moves) - 1)
-        if least < before:
+        ends = {
+            move.exposure: place
+            for place, move in enumerate(layout.moves[count:], count + 1)
+            if may_spill or move.is_settled
+        } | {before: count}
+        layout.cut(ends[min(ends)])
+        if min(ends) < before:
             stuck = set()
         elif blockers:
             stuck |= blockers
@@ -202,14 +278,11 @@ def _is_unfinished(layout: plan_layout.Layout) -> bool:
     )
 
 
-def _steps(layout: plan_layout.Layout) -> list[moves.Step]:
-    hosts = (layout.view.nodes[move.row].host for move in layout.moves)
-    return [
-        moves.Step(
-            move.guest.server, Action.MOVE, f'to {to}', to, frozenset([to])
-        )
-        for move, to in zip(layout.moves, hosts, strict=True)
-    ]
+def _step(layout: plan_layout.Layout, move: plan_layout.Move) -> moves.Step:
+    to = layout.view.nodes[move.row].host
+    return moves.Step(
+        move.guest.server, Action.MOVE, f'to {to}', to, frozenset([to])
+    )
 
 
 def _left(layout: plan_layout.Layout) -> Iterator[moves.Step]:
@@ -234,6 +307,11 @@ def _held(layout: plan_layout.Layout) -> list[str]:
 
 
 def _why_nowhere(layout: plan_layout.Layout, guest: Guest) -> str:
+    if guest.side == plan_layout.MISPLACED:
+        return (
+            'its label forbids this host, and its shard has no other. Run '
+            '"clr enforce".'
+        )
     if np.count_nonzero(guest.permitted) <= guest.permitted[guest.row]:
         return (
             'no other working host of its zone, cell and label may take it. '

@@ -1,5 +1,6 @@
 """What the operator asks of a rebalance, and tells it about the hosts."""
 
+import collections
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
@@ -28,24 +29,21 @@ class Scope:
     within: frozenset[str] = frozenset()
     #: Each host's cell.
     cells: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    #: The IDs of instances that have moved lately, and are not to move again.
-    spared: frozenset[str] = frozenset()
+    #: Instances that are not to move, by ID, with the option that says so.
+    spared: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: Hosts that are to take no instance.
+    avoided: frozenset[str] = frozenset()
     #: Whether instances that a host's label forbids are moved too.
     mends_labels: bool = True
 
-    def pools(self, view: cloud_view.View) -> list[int]:
-        """Number each node's pool. No instance moves to another pool."""
-        numbers: dict[object, int] = {}
-        return [
-            numbers.setdefault(
-                (
-                    self.cells.get(node.host),
-                    self.within & {a.name for a in view.aggregates[node.host]},
-                ),
-                len(numbers),
-            )
-            for node in view.nodes
-        ]
+    def pools(self, view: cloud_view.View) -> list[list[state.Node]]:
+        """Group the nodes by zone, cell and aggregates. No move leaves one."""
+        found = collections.defaultdict(list)
+        for node in view.nodes:
+            names = {each.name for each in view.aggregates[node.host]}
+            key = node.zone, self.cells.get(node.host), self.within & names
+            found[key].append(node)
+        return list(found.values())
 
 
 def aggregates(

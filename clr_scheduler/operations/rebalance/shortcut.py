@@ -31,7 +31,7 @@ def join(
             source, row = guest.row, ends[guest].row
             # It waits for strangers to leave, if it did so in its own plan.
             early = leaving[row] and not ends[guest].strangers
-            if (early and (patient or layout.meets_dedicated(guest, row))) or (
+            if (early and (patient or layout.must_avoid(guest, row))) or (
                 not len(destinations.taking(guest, [row]))
             ):
                 waiting[row].append(guest)

@@ -157,15 +157,16 @@ class Sweep:
         rows = sorted(self._clearing, key=self._cost_of_clearing)
         if any(self._take_empty(row) for row in rows):
             return True
-        for means in self._to_pending, self._to_new, self._beside_dedicated:
+        for means in self._to_pending, self._to_new, self._to_avoided:
             for row in rows:
                 before = len(self._layout.moves)
                 leavers = self._owners.leavers(row)
-                for guest in sorted(leavers, key=lambda g: -g.size[1]):
-                    if row in self._clearing and self._owners.must_leave(
-                        guest
+                for guest in sorted(leavers, key=lambda g: -g.memory):
+                    stays = not self._owners.must_leave(guest)
+                    if row in self._clearing and not (
+                        stays or self._place(guest)
                     ):
-                        _ = self._place(guest) or means(guest)
+                        means(guest)
                 if len(self._layout.moves) > before:
                     return True
         return False
@@ -228,7 +229,7 @@ class Sweep:
             lasting = self._owners.fixed_strangers(guest.shard, row)
             return not lasting or (
                 self._may_spill
-                and not self._layout.meets_dedicated(guest, row)
+                and not self._layout.must_avoid(guest, row)
                 and lasting < layout.strangers(guest.shard, guest.row)
             )
 
@@ -281,7 +282,7 @@ class Sweep:
     def _vacate(self, row: int, roomy: bool) -> bool:
         """Empty a ready node into its shard's others, if all would fit."""
         layout, before = self._layout, len(self._layout.moves)
-        guests = sorted(layout.guests[row], key=lambda each: -each.size[1])
+        guests = sorted(layout.guests[row], key=lambda each: -each.memory)
         if layout.held[row] or any(map(self._owners.is_fixed, guests)):
             return False
         for guest in guests:
@@ -354,7 +355,7 @@ class Sweep:
         able = [
             row
             for row in self._gainful(guest, rows).tolist()
-            if anyhow or not self._layout.meets_dedicated(guest, row)
+            if anyhow or not self._layout.must_avoid(guest, row)
         ]
         if able:
             self._move(guest, min(able, key=self._owners.leaver_count))
@@ -366,16 +367,16 @@ class Sweep:
         for rows in self._owners.candidates(guest, roomy=False):
             taking = self._destinations.taking(guest, rows)
             for row in self._gainful(guest, taking).tolist():
-                if len(
-                    layout.sides[row]
-                ) > 1 and not self._layout.meets_dedicated(guest, row):
+                if len(layout.sides[row]) > 1 and not self._layout.must_avoid(
+                    guest, row
+                ):
                     self._claim(row, guest.shard, clear=guest.weight > 0)
                     self._move(guest, row)
                     return True
         return False
 
-    def _beside_dedicated(self, guest: Guest) -> bool:
-        """Move an instance to a node that a dedicated one is yet to leave."""
+    def _to_avoided(self, guest: Guest) -> bool:
+        """Move an instance to a node that it would rather avoid for now."""
         return not guest.is_dedicated and self._to_pending(guest, anyhow=True)
 
     def _spill(self, guest: Guest) -> bool:
@@ -387,7 +388,7 @@ class Sweep:
             row
             for row, sides in enumerate(layout.sides)
             if len(sides) > 1
-            and not self._layout.meets_dedicated(guest, row)
+            and not self._layout.must_avoid(guest, row)
             and not (layout.scope.projects and layout.is_exposed(row))
         ]
         rows = self._destinations.taking(guest, mixed).tolist()

@@ -265,7 +265,7 @@ class LeftTest(TestCase):
             ({'tied_by': 'pci_passthrough:alias'}, 'has pci_passthrough'),
             ({'status': 'VERIFY_RESIZE'}, 'Confirm'),
             ({'task': 'migrating'}, 'being migrated'),
-            ({'zone': 'far'}, 'of its zone'),
+            ({'zone': 'far'}, 'outside the zone'),
             ({'resources': {'VCPU': 8}}, 'Add hosts'),
         ):
             cloud = drawn('AAB', 'B')
