@@ -146,9 +146,19 @@ def _fits(
 ) -> bool:
     """Return whether every group can have providers at the same time."""
     ways = [
-        (bool(suffix), list(_ways(group, tree, bool(suffix))))
+        (bool(suffix), tuple(_ways(group, tree, bool(suffix))))
         for suffix, group in request.groups.items()
     ]
+
+    # The search would be slow to find that like groups are too many.
+    for (granular, choices), count in collections.Counter(ways).items():
+        most = 1 if granular and request.isolate else count
+        room = sum(
+            min(min(tree[p].free(name), most * n) // n for p, name, n in way)
+            for way in choices
+        )
+        if room < count:
+            return False
 
     # Like groups reach one state in many orders.
     @functools.cache

@@ -4,6 +4,7 @@ This follows ``ResourceRequest`` and the request filters. A test compares them.
 """
 
 import collections
+from collections.abc import Container
 from collections.abc import Iterator
 import dataclasses
 import re
@@ -45,6 +46,9 @@ _DEVICE_MODELS = {
     'hw_emulation_architecture': 'COMPUTE_ARCH',
     'hw_viommu_model': 'COMPUTE_VIOMMU',
 }
+_DEVICE_CLASSES = 'FPGA', 'PCI_DEVICE', 'PGPU', 'SRIOV_NET_VF', 'VGPU'
+#: More than a guest's PCI bus holds. It bounds the search for providers.
+_MOST_DEVICES = 256
 _SECRET_SECURITY = 'COMPUTE_SECURITY_TPM_SECRET_SECURITY_'
 #: Nova 31 neither reports nor asks for the traits that start so.
 NEWER_TRAITS = _SECRET_SECURITY, 'COMPUTE_SOUND_MODEL_'
@@ -261,26 +265,16 @@ def _pci_groups(
         kind = alias.get('resource_class') or (
             f'PCI_{alias.get("vendor_id")}_{alias.get("product_id")}'
         )
-        traits = [t.strip() for t in str(alias.get('traits', '')).split(',')]
-        for _ in range(min(count, 256)):
+        traits = str(alias.get('traits', '')).split(',')
+        for _ in range(min(count, _MOST_DEVICES)):
             yield Group(
-                {
-                    _custom(
-                        str(kind), ('VGPU', 'PGPU', 'FPGA', 'PCI_DEVICE')
-                    ): 1
-                },
-                {_trait(each) for each in traits if each and each[0] != '!'},
-                {_trait(each[1:]) for each in traits if each.startswith('!')},
+                {_custom(str(kind).upper(), _DEVICE_CLASSES): 1},
+                {_custom(each, vars(os_traits)) for each in traits if each},
             )
 
 
-def _trait(name: str) -> str:
-    return name.upper() if hasattr(os_traits, name.upper()) else _custom(name)
-
-
-def _custom(name: str, standard: tuple[str, ...] = ()) -> str:
+def _custom(name: str, standard: Container[str]) -> str:
     """Spell a name as Placement does, with CUSTOM_ unless it is standard."""
-    name = name.upper()
     if name in standard:
         return name
-    return str(os_traits.normalize_name(name.removeprefix('CUSTOM_')))
+    return str(os_traits.normalize_name(name.upper().removeprefix('CUSTOM_')))

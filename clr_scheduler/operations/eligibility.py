@@ -313,15 +313,12 @@ class Checks:
         """What it takes for each affinity group on a node to add a member."""
         growth = np.zeros_like(self._view.vectors[0])
         for row, node in enumerate(self._view.nodes):
-            largest: dict[str, model.Amounts] = {}
+            newest: dict[str, model.Amounts] = {}
             for server in self._view.on(node):
                 group = self._groups.get(server.id)
                 if group and group.policy == placement.GroupPolicy.AFFINITY:
-                    size = placement.vector(server.resources)
-                    largest[group.id] = np.maximum(
-                        size, largest.get(group.id, 0)
-                    )
-            growth[row] = sum(largest.values())
+                    newest[group.id] = placement.vector(server.resources)
+            growth[row] = sum(newest.values())
         return growth
 
     @functools.cached_property

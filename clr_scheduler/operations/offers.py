@@ -55,7 +55,7 @@ class Offers:
         }
 
     def unsuited(self, server: state.Server) -> frozenset[int]:
-        """Return the rows that would not take an instance even with room."""
+        """Return the other rows that would not take it even with room."""
         if not server.shape:
             return frozenset()
         by_project = nova_filters.depend_on_project(self._options)
@@ -64,7 +64,10 @@ class Offers:
             self._unsuited[key] = frozenset(
                 self.refusals(server.project, server.shape, room=False)
             )
-        return self._unsuited[key]
+        rows = self._unsuited[key]
+        # It may itself have the last of its own node's devices.
+        own = self._view.rows.get((server.host, server.node))
+        return rows - {own} if own in rows else rows
 
     def columns(self, project: str, rows: model.Indexes) -> dict[str, Any]:
         """Return the arguments for placement.Hosts that the APIs show."""

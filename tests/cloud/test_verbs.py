@@ -41,7 +41,7 @@ class VerbsTest(base.TestCase):
         self.assertEqual([], self.doctor())
 
         question = 'explain', '--project', project, '--flavor', flavor, *CONF
-        likeliest = self.clr(0, *question)['hosts'][0]
+        likeliest = self.clr(0, *question, '--image', bench.image)['hosts'][0]
         self.addCleanup(bench.delete_servers)
         host = bench.launch(tenant, flavor).compute_host
         self.assertEqual((host, 1), (likeliest['host'], likeliest['chance']))
