@@ -6,6 +6,7 @@ import dataclasses
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
+from clr_scheduler.common import exception
 from clr_scheduler.operations.doctor import examination
 
 
@@ -21,19 +22,20 @@ def run(args: argparse.Namespace) -> int:
     doctor = examination.Examination(
         args.config_file, args.config_dir, args.policy_file
     )
-    if doctor.can_go_on and args.snapshot:
-        doctor.check_snapshot(source.cloud(args))
-    elif doctor.can_go_on and source.names_a_cloud(args):
-        with output.progress() as tell:
-            doctor.check_cloud(source.connect(args), tell)
-    elif doctor.can_go_on:
-        doctor.check_policy_alone()
+    try:
+        if doctor.can_go_on:
+            _go_on(doctor, args)
+    except exception.ClrError as error:
+        if not doctor.findings:
+            raise
+        doctor.failed['the cloud'] = str(error)
     checked, found = doctor.checked, doctor.findings
     if args.json:
         output.show_json(
             {
                 'checked': checked,
                 'findings': list(map(dataclasses.asdict, found)),
+                'failed': doctor.failed,
             }
         )
     else:
@@ -48,4 +50,21 @@ def run(args: argparse.Namespace) -> int:
             f'Checked: {", ".join(checked)}. Findings: {len(found)}.'
             + ('' if 'cloud' in checked else ' The cloud was not checked.')
         )
+    if doctor.failed:
+        raise exception.ClrError(
+            ' '.join(
+                f'Could not check {subject}: {error}'
+                for subject, error in doctor.failed.items()
+            )
+        )
     return main.FINDINGS if found else main.FINE
+
+
+def _go_on(doctor: examination.Examination, args: argparse.Namespace) -> None:
+    if args.snapshot:
+        doctor.check_snapshot(source.cloud(args))
+    elif source.names_a_cloud(args):
+        with output.progress() as tell:
+            doctor.check_cloud(source.connect(args), tell)
+    else:
+        doctor.check_policy_alone()

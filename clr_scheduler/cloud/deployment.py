@@ -11,6 +11,7 @@ from oslo_config import cfg
 from clr_scheduler import conf as clr_conf
 from clr_scheduler import placement
 from clr_scheduler.cloud import nova_options
+from clr_scheduler.cloud import running
 from clr_scheduler.common import exception
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
@@ -41,11 +42,30 @@ NOVA_OPTS: dict[str, list[cfg.Opt]] = {
         cfg.BoolOpt('pci_in_placement', default=False),
         cfg.FloatOpt('pci_weight_multiplier', default=1.0, min=0.0),
         cfg.FloatOpt('image_props_weight_multiplier', default=0.0),
+        cfg.FloatOpt('cpu_weight_multiplier', default=1.0),
+        cfg.FloatOpt('disk_weight_multiplier', default=1.0),
+        cfg.FloatOpt('io_ops_weight_multiplier', default=-1.0),
+        cfg.FloatOpt('num_instances_weight_multiplier', default=0.0),
+        cfg.FloatOpt('ram_weight_multiplier', default=1.0),
+        cfg.FloatOpt('build_failure_weight_multiplier', default=1e6),
+        cfg.FloatOpt('cross_cell_move_weight_multiplier', default=1e6),
+        cfg.FloatOpt('soft_affinity_weight_multiplier', default=1.0, min=0.0),
+        cfg.FloatOpt(
+            'soft_anti_affinity_weight_multiplier', default=1.0, min=0.0
+        ),
+        cfg.IntOpt('max_instances_per_host', default=50, min=1),
+        cfg.IntOpt('max_io_ops_per_host', default=8, min=0),
+        cfg.BoolOpt('shuffle_best_same_weighed_hosts', default=False),
+        cfg.BoolOpt('track_instance_changes', default=True),
     ],
+    'DEFAULT': [cfg.IntOpt('max_concurrent_builds', default=10, min=0)],
     'metrics': [cfg.ListOpt('weight_setting', default=[])],
     'pci': [cfg.MultiStrOpt('alias', default=[])],
     'scheduler': [
+        cfg.IntOpt('discover_hosts_in_cells_interval', default=-1, min=-1),
+        cfg.IntOpt('max_attempts', default=3, min=1),
         cfg.IntOpt('max_placement_results', default=1000, min=1),
+        cfg.IntOpt('workers', min=0),
         *(cfg.BoolOpt(n, default=False) for n in nova_options.REQUEST_FILTERS),
     ],
     'quota': [
@@ -54,6 +74,7 @@ NOVA_OPTS: dict[str, list[cfg.Opt]] = {
         )
     ],
 }
+_MAY_BE_EMPTY = 'max_placement_results', 'workers'
 #: The option that puts each filter in shadow.
 _MODES = {startup.FILTER: 'mode', startup.LABEL_FILTER: 'label_mode'}
 
@@ -91,7 +112,7 @@ def read_conf(files: Sequence[str], folders: Sequence[str]) -> cfg.ConfigOpts:
     clr_conf.register_opts(conf)
     conf.register_opt(nova_options.DEFAULT_ZONE)
     for group, opts in NOVA_OPTS.items():
-        conf.register_opts(opts, group)
+        conf.register_opts(opts, None if group == 'DEFAULT' else group)
     try:
         conf(
             [f'--config-file={each}' for each in files]
@@ -171,11 +192,16 @@ def load(
             "No API tells the scheduler's settings. Give --config-file with "
             'its nova.conf, or --policy-file.'
         )
+    notes = (
+        [] if policy else ['There is no policy file, so the default is used.']
+    )
+    if found_files(conf) and not policy_path:
+        notes += running.differences(conf)
     return Deployment(
         options.settings(conf),
         policy or label_policy.Policy(),
         conf.filter_scheduler.enabled_filters if found_files(conf) else None,
-        [] if policy else ['There is no policy file, so the default is used.'],
+        notes,
         [name for name in _MODES if options.is_shadow(conf, _MODES[name])],
         _weighs_hosts(conf),
         nova_options.read(conf),
@@ -196,6 +222,7 @@ def _weighs_hosts(conf: cfg.ConfigOpts) -> bool:
 
 def _is_valid(conf: cfg.ConfigOpts, group: str, name: str) -> bool:
     try:
-        return conf[group][name] is not None or group == 'scheduler'
+        value = conf[name] if group == 'DEFAULT' else conf[group][name]
+        return value is not None or name in _MAY_BE_EMPTY
     except (cfg.Error, ValueError):
         return False

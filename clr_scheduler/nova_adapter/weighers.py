@@ -11,27 +11,10 @@ from nova.scheduler import weights
 import numpy as np
 from oslo_config import cfg
 
+from clr_scheduler.conf import nova_classes
 from clr_scheduler.conf import startup
 from clr_scheduler.placement import model
 
-_NOVA = 'nova.scheduler.weights.'
-#: These mean "spread" or "pack", and give way to the draw.
-_GIVE_WAY = (
-    'cpu.CPUWeigher',
-    'disk.DiskWeigher',
-    'io_ops.IoOpsWeigher',
-    'num_instances.NumInstancesWeigher',
-    'ram.RAMWeigher',
-)
-#: The draw has a rule of its own for each of these.
-_BUILT_IN = (
-    'affinity.ServerGroupSoftAffinityWeigher',
-    'affinity.ServerGroupSoftAntiAffinityWeigher',
-    'compute.BuildFailureWeigher',
-    'cross_cell.CrossCellWeigher',
-    'pci.PCIWeigher',
-)
-_VERSION = 'hypervisor_version.HypervisorVersionWeigher'
 _VERSION_KEY = 'hypervisor_version_weight_multiplier'
 
 
@@ -41,23 +24,32 @@ class Weighers:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         section = conf.filter_scheduler
         self._handler = weights.HostWeightHandler()
-        unused = {*_GIVE_WAY, *_BUILT_IN, startup.WEIGHER}
+        unused = {
+            *nova_classes.GIVE_WAY,
+            *nova_classes.BUILT_IN,
+            startup.WEIGHER,
+        }
         if not conf.metrics.weight_setting:
-            unused.add('metrics.MetricsWeigher')
+            unused.add(nova_classes.METRICS)
         if not section.image_props_weight_multiplier:
-            unused.add('image_props.ImagePropertiesWeigher')
+            unused.add(nova_classes.IMAGE)
         named = [
-            (f'{each.__module__}.{each.__name__}'.removeprefix(_NOVA), each)
+            (
+                f'{each.__module__}.{each.__name__}'.removeprefix(
+                    nova_classes.WEIGHERS
+                ),
+                each,
+            )
             for each in self._handler.get_matching_classes(
                 section.weight_classes
             )
         ]
         self._weighers = [each() for name, each in named if name not in unused]
         names = {name for name, _ in named} - unused
-        self._more_than_version = bool(names - {_VERSION})
+        self._more_than_version = bool(names - {nova_classes.VERSION})
         #: How much a newer hypervisor counts, where no aggregate says else.
         self.version_multiplier: float = (
-            section[_VERSION_KEY] if _VERSION in names else 0
+            section[_VERSION_KEY] if nova_classes.VERSION in names else 0
         )
 
     def matter(self, versions: Iterable[int]) -> bool:

@@ -1,11 +1,14 @@
-"""Run the doctor's checks in order, each only if those before it are sound."""
+"""Run the doctor's checks. One that can't run stops no other."""
 
+from collections.abc import Callable
+from collections.abc import Iterable
 from collections.abc import Sequence
 import pathlib
 
 from clr_scheduler import placement
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import deployment
+from clr_scheduler.cloud import running
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
@@ -13,6 +16,7 @@ from clr_scheduler.common import exception
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.labels import policy as label_policy
+from clr_scheduler.operations.doctor import classes
 from clr_scheduler.operations.doctor import files
 from clr_scheduler.operations.doctor import finding
 from clr_scheduler.operations.doctor import fleet
@@ -31,6 +35,8 @@ class Examination:
     ) -> None:
         self.checked = ['configuration']
         self.findings: list[finding.Finding] = []
+        #: Why each check that could not run failed, by its subject.
+        self.failed: dict[str, str] = {}
         #: The files could be read, so the other checks have their settings.
         self.can_go_on = False
         try:
@@ -51,12 +57,26 @@ class Examination:
         self, api: cloud_api.Api, progress: survey.Progress
     ) -> None:
         """Check a live cloud, with the calls that no snapshot records too."""
-        self.checked.append('cloud')
         view = cloud_view.View(survey.survey(api, progress), self._policy)
+        self.checked.append('cloud')
         self._check_state(view)
-        self.findings += live.keystone_access(self._conf, view)
-        self.findings += live.project_quotas(api, view.cloud, progress)
-        self.findings += live.failing_hosts(api, progress)
+        self._run('Keystone', live.keystone_access, self._conf, view)
+        self._run('quotas', live.project_quotas, api, view.cloud, progress)
+        self._run('recent builds', live.failing_hosts, api, progress)
+
+    def _run(
+        self,
+        subject: str,
+        check: Callable[..., Iterable[finding.Finding]],
+        *args: object,
+    ) -> None:
+        try:
+            for each in check(*args):
+                self.findings.append(each)
+        except exception.ClrError as error:
+            self.failed[subject] = str(error)
+        except Exception as error:
+            self.failed[subject] = f'{error!r}. Please report that.'
 
     def _check_files(
         self,
@@ -75,6 +95,11 @@ class Examination:
             return
         if settings := self._settings():
             self.findings += pools.check_shards(settings)
+        if not policy_path:
+            self.findings += (
+                finding.Finding.of('in-force', each)
+                for each in running.differences(self._conf)
+            )
         self.checked.append('policy')
         try:
             policy = deployment.read_policy(self._conf, policy_path)
@@ -100,15 +125,19 @@ class Examination:
 
     def _check_state(self, view: cloud_view.View) -> None:
         conf, checks = self._conf, fleet.Checks(view)
-        self.findings += [
-            *checks.aggregates(),
-            *checks.projects(),
-            *checks.classes(self._settings()),
-            *checks.flavors(),
-            *checks.refusals(startup.enforces_labels(conf)),
-            *checks.candidate_limit(conf.scheduler.max_placement_results),
-        ]
-        if settings := self._settings():
-            self.findings += pools.check_empty_hosts(view, settings)
+        settings = self._settings()
+        self._run('aggregates', checks.aggregates)
+        self._run("hosts' labels", checks.unused_labels)
+        self._run('projects', checks.projects)
+        self._run('pools', checks.classes, settings)
+        self._run('flavors', checks.flavors)
+        self._run('instances', checks.refusals, startup.enforces_labels(conf))
+        limit = conf.scheduler.max_placement_results
+        self._run('the candidate limit', checks.candidate_limit, limit)
+        if settings:
+            self._run('empty hosts', pools.check_empty_hosts, view, settings)
+            self._run(
+                'weights', classes.check_aggregates, view.cloud.aggregates
+            )
         if view.cloud.group_members != conf.quota.server_group_members:
-            self.findings += checks.group_quota()
+            self._run('the default quota', checks.group_quota)

@@ -10,48 +10,12 @@ from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.nova_adapter import keystone
+from clr_scheduler.operations.doctor import classes
 from clr_scheduler.operations.doctor import finding
-
-#: The filters of Nova 31 to 34. A test keeps them in step.
-NOVA_FILTERS = frozenset(
-    {
-        *startup.AIMING_FILTERS,
-        'AggregateImagePropertiesIsolation',
-        'AggregateInstanceExtraSpecsFilter',
-        'AggregateIoOpsFilter',
-        'AggregateMultiTenancyIsolation',
-        'AggregateNumInstancesFilter',
-        'AggregateTypeAffinityFilter',
-        'AllHostsFilter',
-        'ComputeCapabilitiesFilter',
-        'ComputeFilter',
-        'ImagePropertiesFilter',
-        'IoOpsFilter',
-        'IsolatedHostsFilter',
-        'MetricsFilter',
-        'NUMATopologyFilter',
-        'NumInstancesFilter',
-        'PciPassthroughFilter',
-        'ServerGroupAffinityFilter',
-        'ServerGroupAntiAffinityFilter',
-    }
-)
-_OUR_FILTERS = frozenset({startup.FILTER, startup.LABEL_FILTER})
-#: The lines of available_filters whose filters are known here.
-_FILTER_SETS = {
-    'clr_scheduler.filters.all_filters': _OUR_FILTERS,
-    'nova.scheduler.filters.all_filters': NOVA_FILTERS,
-}
-_ALL_WEIGHERS = 'nova.scheduler.weights.all_weighers'
-_SOFT_WEIGHERS = {
-    'nova.scheduler.weights.affinity.ServerGroupSoftAffinityWeigher',
-    'nova.scheduler.weights.affinity.ServerGroupSoftAntiAffinityWeigher',
-}
 
 
 def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
     """Find what would stop the scheduler, or weaken it."""
-    section = conf.filter_scheduler
     yield from _shadows(conf)
     if not startup.is_labels_alone(conf):
         # With the plugin off, these are the steps that turn it on.
@@ -67,15 +31,7 @@ def check_conf(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
     if not problems and wants_domains(conf):
         yield from _credentials(conf)
 
-    yield from _unavailable_filters(conf)
-    weighers = set(section.weight_classes)
-    if _ALL_WEIGHERS not in weighers and not weighers >= _SOFT_WEIGHERS:
-        yield finding.Finding(
-            'soft-groups',
-            'With these [filter_scheduler] weight_classes, Nova refuses soft '
-            'server groups.',
-            f'Add {_ALL_WEIGHERS}.',
-        )
+    yield from classes.check(conf)
     yield from group_quota(
         conf.quota.server_group_members,
         '[quota] server_group_members',
@@ -184,38 +140,6 @@ def _shadows(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
                 f'{effect}.',
                 f'Mend the other findings, and then set {option} = enforce.',
             )
-
-
-def _unavailable_filters(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
-    """Find filters that Nova would not find through ``available_filters``."""
-    section = conf.filter_scheduler
-    enabled = set(section.enabled_filters)
-    # With the plugin off, its line is one of the steps that turn it on.
-    missing = enabled if enabled & _OUR_FILTERS else enabled | _OUR_FILTERS
-    may_give_more = False
-    for line in section.available_filters:
-        name = line.rpartition('.')[2]
-        missing = missing - _FILTER_SETS.get(line, {name})
-        # Which filters another package's function returns can't be told.
-        may_give_more |= line not in _FILTER_SETS and name.islower()
-
-    def lack(names: set[str], remedy: str) -> finding.Finding:
-        return finding.Finding(
-            'start-up' if names & enabled else 'turning-on',
-            f'[filter_scheduler] available_filters does not give '
-            f'{finding.listed(names)}.',
-            remedy,
-        )
-
-    for line, filters in _FILTER_SETS.items():
-        if names := missing & filters:
-            yield lack(names, f'Add the line available_filters = {line}.')
-    if (names := missing - NOVA_FILTERS - _OUR_FILTERS) and not may_give_more:
-        yield lack(
-            names,
-            'Add an available_filters line for each class, or correct '
-            "enabled_filters. An override drops the installer's own lines.",
-        )
 
 
 def _credentials(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:

@@ -63,6 +63,28 @@ class Checks:
                     'Create it, or correct the name.',
                 )
 
+    def unused_labels(self) -> Findings:
+        """Find hosts whose label no project may ask for."""
+        entries = {label_policy.Project(), *self._policy.kinds}
+        hosts = collections.defaultdict(list)
+        for name, reading in self._view.labels.items():
+            if not isinstance(reading, str) and name in self._view.hosts:
+                hosts[reading].append(name)
+        for host, names in hosts.items():
+            # The most that the host takes, cut down to the project's clearance.
+            top = lattice.Label(host.max_level, host.compartments)
+            if all(
+                host.refusal(top.meet(e.clearance).join(e.label), e.tier)
+                for e in entries
+            ):
+                yield finding.Finding(
+                    'host-label',
+                    f'No project may use {finding.listed(names)}, with the '
+                    f'label {host.describe(self._policy.levels)}.',
+                    'Correct the label with "clr label set", or give a project '
+                    'that clearance or tier in the policy.',
+                )
+
     def projects(self) -> Findings:
         """Find entries of the policy that match no project."""
         known = set(map(label_policy.project_id, self._view.cloud.projects))
@@ -109,7 +131,7 @@ class Checks:
                 )
         if settings:
             yield from pools.check(
-                pools.find(self._view, users),
+                pools.find(self._view, self._shared(users, settings)),
                 settings,
                 self._view.cloud.group_members,
             )
@@ -195,6 +217,29 @@ class Checks:
                 '"clr audit" lists them, and "clr enforce" moves them.',
             )
 
+    def _shared(
+        self, users: dict[pools.Class, set[str]], settings: placement.Settings
+    ) -> Iterator[pools.Class]:
+        """Yield the classes on whose hosts two tenants could meet."""
+        policy = self._policy
+        by_domain = settings.tenant is placement.TenantKind.DOMAIN
+        tenants = {
+            each: {
+                (by_domain and policy.domain(project)) or project
+                for project in projects
+                if not policy.project(project).dedicated
+            }
+            for each, projects in users.items()
+        }
+        hosts = {each: set(self._open_to(*each)) for each in users}
+        for each in users:
+            near = [
+                tenants[other] for other in users if hosts[other] & hosts[each]
+            ]
+            # Any new project can ask for the default.
+            if each == (lattice.Label(), None) or len(set().union(*near)) > 1:
+                yield each
+
     def _uses(
         self, flavor: state.Flavor
     ) -> Iterator[tuple[pools.Class, list[str]]]:
@@ -219,9 +264,15 @@ class Checks:
         return alike
 
     def _count_hosts(self, label: lattice.Label, tier: str | None) -> int:
-        """Count the hosts that can be open: a tier's own, if it has any."""
-        counts: collections.Counter[bool] = collections.Counter()
-        for reading, count in self._working.items():
-            if not (isinstance(reading, str) or reading.refusal(label, tier)):
-                counts[bool(reading.tiers)] += count
-        return counts[True] or counts[False]
+        return sum(self._working[each] for each in self._open_to(label, tier))
+
+    def _open_to(
+        self, label: lattice.Label, tier: str | None
+    ) -> list[lattice.HostLabel]:
+        """Return the labels of the hosts that open: a tier's own, if any."""
+        taking = [
+            each
+            for each in self._working
+            if not (isinstance(each, str) or each.refusal(label, tier))
+        ]
+        return [each for each in taking if each.tiers] or taking

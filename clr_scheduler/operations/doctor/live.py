@@ -21,6 +21,8 @@ from clr_scheduler.operations.doctor import finding
 RECENT_INSTANCES = 200
 FAILURES_IN_A_ROW = 3
 
+#: Nova names a page's instances in one URL to Neutron, which may be cut at 4 KiB.
+_PAGE = 50
 _BUILD = 'compute__do_build_and_run_instance'
 
 
@@ -97,7 +99,7 @@ def failing_hosts(
         'servers',
         None,
         all_tenants=1,
-        limit=RECENT_INSTANCES,
+        limit=_PAGE,
         **since,
     )
     builds = survey.each_of(
@@ -113,8 +115,8 @@ def failing_hosts(
         if count >= FAILURES_IN_A_ROW:
             yield finding.Finding(
                 'failed-builds',
-                f'The last {count} builds on {host} failed. The plugin still '
-                f'draws such a host, since a tenant can fail builds at will.',
+                f'The last {count} builds on {host} failed. The plugin avoids '
+                f'such a host, but tries it again now and then.',
                 f'Read its log. If it is at fault: openstack compute service '
                 f'set --disable {host} nova-compute',
             )

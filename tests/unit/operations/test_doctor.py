@@ -12,7 +12,7 @@ from scipy import stats
 from clr_scheduler.cloud import deployment
 from clr_scheduler.cloud import state
 from clr_scheduler.common import exception
-from clr_scheduler.operations.doctor import files
+from clr_scheduler.operations.doctor import classes
 from tests import base
 from tests import states
 from tests.states import project
@@ -115,7 +115,7 @@ class FilesTest(operator_base.TestCase):
             (found,) = findings(line)
             self.assertEqual('start-up', found['check'])
             self.assertIn('does not give BlazarFilter.', found['problem'])
-        for given in 'blazarnova.BlazarFilter', 'site.all_filters':
+        for given in 'site.BlazarFilter', 'site.all_filters':
             self.assertEqual([], findings(f'available_filters = {given}'))
 
     def test_novas_filters_need_their_line_beside_ours(self):
@@ -124,7 +124,7 @@ class FilesTest(operator_base.TestCase):
         self.assertEqual(f'Add the line {line}.', found['remedy'])
         self.assertEqual(
             {each.__name__ for each in nova_filters.all_filters()},
-            files.NOVA_FILTERS,
+            classes.NOVA_FILTERS,
         )
 
     def test_a_policy_that_an_upgrade_would_lose(self):
@@ -220,9 +220,9 @@ class FilesTest(operator_base.TestCase):
     def test_the_copies_of_novas_options_match_them(self):
         for group, opts in deployment.NOVA_OPTS.items():
             for ours in opts:
-                theirs = nova_objects.CONF._get_opt_info(ours.dest, group)[
-                    'opt'
-                ]
+                theirs = nova_objects.CONF._get_opt_info(
+                    ours.dest, None if group == 'DEFAULT' else group
+                )['opt']
                 self.assertEqual(
                     (theirs.default, theirs.type, theirs.multi),
                     (ours.default, ours.type, ours.multi),
@@ -307,7 +307,6 @@ class FleetTest(operator_base.TestCase):
             ('host-label', 'labels h77'),
             ('host-label', 'h3 can take nothing'),
             ('unknown-project', project(9)),
-            ('few-hosts', 'Only 1 of the working hosts are in the pool for'),
             ('no-hosts', 'takes internal, which p3'),
             ('flavor', "'secrte' is not a level"),
             ('flavor', "'private': no project"),
