@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 import contextlib
-import os
 import pathlib
 import stat
 import time
@@ -42,7 +41,7 @@ def differences(conf: cfg.ConfigOpts) -> Iterator[str]:
 
 
 def _is_for_root_alone(path: str | pathlib.Path) -> bool:
-    status = os.stat(pathlib.Path(path).expanduser())
+    status = pathlib.Path(path).expanduser().stat()
     by_group = status.st_gid and status.st_mode & stat.S_IRGRP
     return not (status.st_uid or by_group or status.st_mode & stat.S_IROTH)
 

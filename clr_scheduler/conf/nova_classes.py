@@ -32,7 +32,7 @@ FILTER_PATHS = (
 )
 
 # The weighers, by their paths under WEIGHERS.
-#: These mean "spread" or "pack", and give way to the draw. Each has its option.
+#: These mean "spread" or "pack", and give way. Each is with its option.
 GIVE_WAY = {
     'cpu.CPUWeigher': 'cpu_weight_multiplier',
     'disk.DiskWeigher': 'disk_weight_multiplier',

@@ -296,6 +296,7 @@ def _notes(
     deployment: cloud_deployment.Deployment,
     query: eligibility.Query,
 ) -> Iterator[str]:
+    yield from deployment.notes
     server = query.server
     if server and server.host:
         if server.fault:

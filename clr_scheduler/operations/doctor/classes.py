@@ -49,6 +49,12 @@ def check(conf: cfg.ConfigOpts) -> Findings:
     """Find classes that Nova can't load, and weighers that do nothing."""
     for option in _PATHS:
         for path in conf.filter_scheduler[option]:
+            if (
+                path == nova_classes.ALL_WEIGHERS
+                and path not in _PATHS[option]
+            ):
+                # Nova loads them, and never uses them.
+                continue
             if remedy := _why_unloadable(path, _PATHS[option]):
                 yield finding.Finding(
                     'start-up',
@@ -176,7 +182,8 @@ def _idle_weighers(conf: cfg.ConfigOpts) -> Findings:
     ):
         yield finding.Finding(
             'weighers',
-            f'With draw = uniform, {finding.listed(names)} will have no effect.',
+            f'With draw = uniform, {finding.listed(names)} will have no '
+            f'effect.',
             'Use draw = sharded, or remove those weighers and their settings.',
         )
 

@@ -71,7 +71,7 @@ class Checks:
             if not isinstance(reading, str) and name in self._view.hosts:
                 hosts[reading].append(name)
         for host, names in hosts.items():
-            # The most that the host takes, cut down to the project's clearance.
+            # The most that the host takes, cut down to each clearance.
             top = lattice.Label(host.max_level, host.compartments)
             if all(
                 host.refusal(top.meet(e.clearance).join(e.label), e.tier)
@@ -81,8 +81,8 @@ class Checks:
                     'host-label',
                     f'No project may use {finding.listed(names)}, with the '
                     f'label {host.describe(self._policy.levels)}.',
-                    'Correct the label with "clr label set", or give a project '
-                    'that clearance or tier in the policy.',
+                    'Correct the label with "clr label set", or give a '
+                    'project that clearance or tier in the policy.',
                 )
 
     def projects(self) -> Findings:

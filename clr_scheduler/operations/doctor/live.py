@@ -21,7 +21,7 @@ from clr_scheduler.operations.doctor import finding
 RECENT_INSTANCES = 200
 FAILURES_IN_A_ROW = 3
 
-#: Nova names a page's instances in one URL to Neutron, which may be cut at 4 KiB.
+#: Nova names a page's instances in one URL, which Neutron may limit to 4 KiB.
 _PAGE = 50
 _BUILD = 'compute__do_build_and_run_instance'
 

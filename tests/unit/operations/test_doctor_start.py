@@ -227,7 +227,7 @@ class CloudTest(operator_base.TestCase):
             self.given(cloud, {project(1): secret, project(2): second})
             found = ' '.join(self.problems('few-hosts'))
             self.assertEqual(small, 'for secret' in found)
-            self.assertIn('for public', found)
+            self.assertEqual(not second, 'for public' in found)
 
     def test_an_aggregates_multiplier_that_gives_way(self):
         self.given(

@@ -53,16 +53,18 @@ class DoctorTest(operator_base.TestCase):
         found = self.assertFinds("zone 'east'", 'open_hosts to 8', 'to 1,')
         self.assertNotIn('For a cloud of this size', found)
 
-    def test_a_small_label_class_if_anyone_may_ask_for_it(self):
+    def test_a_small_label_class_if_two_projects_may_ask_for_it(self):
         cloud = states.cloud(440, labels=[(SECRET, range(40))])
         self.given(cloud)
         self.assertEqual([], self.findings())
-        self.given(cloud, {project(1): CLEARED})
+        self.given(cloud, {project(1): CLEARED, project(2): CLEARED})
         self.assertFinds('pool for secret', 'it has 40')
 
     def test_a_tier_counts_only_its_own_hosts(self):
         cloud = states.cloud(420, labels=[({'clr:tiers': 'gold'}, range(20))])
-        self.given(cloud, {project(1): {'label': {'tier': 'gold'}}})
+        self.given(
+            cloud, {project(n): {'label': {'tier': 'gold'}} for n in (1, 2)}
+        )
         self.assertFinds('in tier gold', 'it has 20')
 
     def test_a_cloud_that_is_spread_has_no_empty_hosts(self):
