@@ -112,16 +112,20 @@ class Owners:
         )
         return set(rows[np.argsort(self._kept[rows], kind='stable')][:count])
 
-    def candidates(self, guest: Guest, roomy: bool) -> Iterator[model.Indexes]:
+    def candidates(
+        self, guest: Guest, roomy: bool, needed: model.Mask
+    ) -> Iterator[model.Indexes]:
         """Yield the nodes that its shard could claim, the cheapest first.
 
         :param roomy: It only wants more room, so nothing costly will do.
+        :param needed: Nodes that their shards can't spare.
         """
         shard, total, kept = guest.shard, self._total, self._kept
         own = self._count[shard]
         lasting = self._all_fixed - self._fixed[shard]
         unmixed = (kept == total) & (total > 0)
         able = guest.permitted & np.where(unmixed, own == 0, ~self.claimed)
+        able &= ~needed
         # An instance that stays beside a stranger must still gain by moving.
         able &= (lasting == 0) | (
             ~unmixed & (lasting < self._layout.strangers(shard, guest.row))

@@ -62,6 +62,8 @@ class Sweep:
         #: Kinds of instance with no node to claim: for more room, or at all.
         self._crowding: set[object] = set()
         self._homeless: set[object] = set()
+        #: Ready nodes that can't be emptied until their shard gets another.
+        self._needed = np.zeros(len(layout.guests), dtype=bool)
 
         rows = range(len(layout.guests))
         for row in rows:
@@ -253,7 +255,7 @@ class Sweep:
     def _claim_for(self, guest: Guest, roomy: bool) -> bool:
         """Claim the cheapest node that will take an instance, if any will."""
         owners, shard = self._owners, guest.shard
-        for rows in owners.candidates(guest, roomy):
+        for rows in owners.candidates(guest, roomy, self._needed):
             held = owners.held_for(shard, rows.tolist())
             taking = self._destinations.taking(guest, rows, held, roomy)
             able = set(self._gainful(guest, taking).tolist())
@@ -262,11 +264,11 @@ class Sweep:
             ):
                 able.add(guest.row)
             for row in filter(able.__contains__, rows.tolist()):
-                if row not in self._ready[owners.owner[row]] or self._vacate(
-                    row, roomy=False
-                ):
+                is_ready = row in self._ready[owners.owner[row]]
+                if not is_ready or self._vacate(row, roomy=False):
                     self._claim(row, shard, clear=guest.weight > 0)
                     return True
+                self._needed[row] = True
         return False
 
     def _claim(self, row: int, shard: int, clear: bool) -> None:
@@ -322,6 +324,7 @@ class Sweep:
             self._wake(owner)
 
     def _wake(self, shard: int) -> None:
+        self._needed[self._ready[shard]] = False
         self._urgent += self._waiting.pop(shard, ())
         for queue in self._parked.pop(shard, ()):
             self._resume(queue)
@@ -364,7 +367,7 @@ class Sweep:
     def _to_new(self, guest: Guest) -> bool:
         """Claim a mixed node that has room now, and move an instance there."""
         layout = self._layout
-        for rows in self._owners.candidates(guest, roomy=False):
+        for rows in self._owners.candidates(guest, False, self._needed):
             taking = self._destinations.taking(guest, rows)
             for row in self._gainful(guest, taking).tolist():
                 if len(layout.sides[row]) > 1 and not self._layout.must_avoid(

@@ -259,6 +259,24 @@ class LeftTest(TestCase):
         cloud = drawn('', 'B', 'BBA', migrations=[resize])
         self.assertNotIn('A2-2 h0', self.moves(cloud))
 
+    def test_what_the_operator_skips_is_left_out(self):
+        cloud = drawn('AAB', 'A', 'B', 'BB')
+        for words in '--skip-server B0-2', f'--skip-project p{RIVAL}':
+            self.assertEqual(['A0-0 h1', 'A0-1 h1'], self.moves(cloud, words))
+        self.assertEqual([], self.moves(cloud, '--skip-host h0'))
+        for host, other in ('h2', 'h3'), ('h3', 'h2'):
+            self.assertEqual(
+                [f'B0-2 {other}'], self.moves(cloud, f'--skip-host {host}')
+            )
+
+    def test_under_refuse_no_move_ends_beside_a_stranger(self):
+        cloud = states.spread(8, 0.4, instances=120)
+        for spill, joins in ('allow', True), ('refuse', False):
+            report = self.plan(replay.World(cloud, spill=spill))
+            hosts = {each['to'] for each in report['moves']}
+            self.assertEqual(joins, bool(hosts & self.after.mixed()))
+            self.assertEqual(joins, 'stays mixed' in str(report['notes']))
+
     def test_each_reason(self):
         for fields, words in (
             ({'status': 'SHUTOFF'}, 'openstack server migrate'),
@@ -351,6 +369,23 @@ class EnforceOrderTest(operator_base.TestCase):
             [('stranger', 'h2'), ('secret', None)],
             [(s['name'], s['to']) for s in self.report('enforce')['steps']],
         )
+
+    def test_one_host_is_cleared_after_another(self):
+        # Four hosts are full of strangers, and the fifth is empty.
+        servers = [
+            states.server(f's{host}{n}', host, extra_specs=specs)
+            for n in range(2)
+            for host, specs in enumerate([{}, {}, *[operator_base.SECRET] * 2])
+        ]
+        size = states.HOST | {'VCPU': 2}
+        self.given(
+            states.cloud(5, servers, [(operator_base.SECRET, [0, 1])], size),
+            {project(1): operator_base.CLEARED},
+        )
+        steps = self.report('enforce')['steps']
+        self.assertEqual({'move'}, {each['action'] for each in steps})
+        hosts = [each['host'] for each in steps]
+        self.assertEqual(hosts[::2], hosts[1::2])
 
     def test_task_filters_count_the_moves_before(self):
         servers = [states.server(f's{n}', 0) for n in range(4)]
