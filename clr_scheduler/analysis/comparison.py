@@ -159,6 +159,8 @@ def compare(
             if progress:
                 progress(sum(done) / len(jobs))
         finished = [each.result() for each in running]
+        # Left to itself, this can race with Python's exit and print an error.
+        pool.shutdown()
     except futures.BrokenExecutor:
         raise exception.ClrError(
             'A worker was killed, most likely for lack of memory. Use fewer '

@@ -150,7 +150,13 @@ class Plugin(scheduler.Policy):
         steps = ranking.order.steps
         if steps is not None and len(ranking.rows):
             self.spills += int(steps[ranking.rows[0]]) >= Step.MIXED
-            self._failures.draw(str(hosts[ranking.rows[0]]), request.project)
+            host = hosts[ranking.rows[0]]
+            self._failures.draw(
+                str(host),
+                request.project,
+                not tenants.on_probation(np.array(shard), self.settings),
+                int(self.fleet.instances[host]) - taken.count(host),
+            )
         return rows, ranking
 
     def _observe_failures(self, rows: model.Indexes) -> None:
@@ -158,7 +164,10 @@ class Plugin(scheduler.Policy):
         self._failures.count_request()
         if reported := self.fleet.builds.reported:
             seen = reported.keys() & rows.tolist()
-            self._failures.observe({str(h): reported[h] for h in seen})
+            self._failures.observe(
+                {str(host): reported[host] for host in seen},
+                {str(host): int(self.fleet.instances[host]) for host in seen},
+            )
 
     def _health(self, project: str) -> model.Column | None:
         if not (known := self._failures.health(project)):
