@@ -52,11 +52,13 @@ def under(policy, hosts, seed, **changes):
 class Choosy(plugin.Plugin):
     """The plugin, with what only a scheduler sees: weights and bad hosts."""
 
-    def __init__(self, hosts, settings, weigh=None, broken=0):
+    def __init__(self, hosts, settings, weigh=None, broken=0, absent=0):
         super().__init__(hosts, settings, placement.Draw.SHARDED)
-        self._weigh, self._broken = weigh, broken
+        self._weigh, self._broken, self._absent = weigh, broken, absent
 
     def choose(self, rows, request, taken, rng):
+        if not len(rows := rows[rows >= self._absent]):
+            return None
         whose, held = self._shards.hosts(), self.fleet.held
         ranking = placement.rank(
             placement.Hosts(
@@ -99,7 +101,7 @@ def _room_freed(seed):
 
 
 def _hosts_added(seed):
-    replay = launch(under(functools.partial(Choosy, broken=9), 21, seed), 80)
+    replay = launch(under(functools.partial(Choosy, absent=9), 21, seed), 80)
     replay.use('sharded')
     return launch(replay, 1 + seed % 8)
 

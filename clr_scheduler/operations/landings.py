@@ -108,7 +108,7 @@ class _Judge:
         self._weighs_hosts = weighs_hosts
         self._pools = _pools(tenancy)
         self._home = functools.cache(self._find_home)
-        #: The time of the newest spill.
+        #: The time of the last spill before a host was last opened.
         self._last_spill: int | None = None
 
         together = {
@@ -129,10 +129,12 @@ class _Judge:
                     self._usable[row] = view.nodes[row].works
                 if stay.group in together:
                     self._keeps_room[row] = True
+        self._last_opened = self._first_used[self._usable].max(initial=0)
 
     def note(self, stay: state.Stay, row: int) -> None:
         """Take note of a launch, whether it is judged or not."""
-        if self._last_spill is None and not self._is_clean(
+        is_due = self._last_spill is None and stay.start < self._last_opened
+        if is_due and not self._is_clean(
             row, self._tenancy.shard(stay.project)
         ):
             self._last_spill = stay.start

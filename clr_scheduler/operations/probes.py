@@ -101,7 +101,7 @@ def activities(
         if (row := view.rows.get((stay.host, stay.node))) is None:
             return False
         size, (cpus, memory) = stay.resources, halves[row]
-        return (
+        return bool(
             size.get('VCPU', 0) + size.get('PCPU', 0) > cpus > 0
             or size.get('MEMORY_MB', 0) > memory > 0
         )
