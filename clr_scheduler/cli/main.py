@@ -31,7 +31,10 @@ VERBS = {
     'doctor': ('check nova.conf, the policy and the cloud', 'operator'),
     'explain': ('tell where an instance may go, and why', 'operator'),
     'label': ("list, set or clear hosts' labels", 'operator'),
-    'audit': ('find misplaced instances, and who is beside whom', 'operator'),
+    'audit': (
+        'check that the protection is on, and who probes it',
+        'operator',
+    ),
     'enforce': ('live-migrate misplaced instances', 'operator'),
     'rebalance': ('take mixed hosts apart into shards', 'operator'),
     'snapshot': ("save the cloud's state for the other verbs", 'operator'),

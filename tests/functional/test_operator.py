@@ -213,7 +213,7 @@ class ShardsTest(TestCase):
         self.assertTrue(self.report(self.EXPLAIN, 0)['spills'])
         self.cloud.establish('admin')
         self.launch_on(source)
-        mixed = self.report('audit', 0)['mixed_hosts']
+        mixed = self.report('audit', 1)['mixed_hosts']
         self.assertEqual([source], [each['host'] for each in mixed])
         self.assertIn('new', mixed[0]['projects'])
 
