@@ -1,5 +1,7 @@
 """Turn the plugin on in one of Nova's tests, and check that it was on."""
 
+import functools
+
 import fixtures
 from nova import service
 from nova.scheduler import manager
@@ -41,11 +43,13 @@ class PluginOn(fixtures.Fixture):
     def _wrap(self, owner, name, wrapper):
         """Send a method's calls to wrapper(method, self, ...)."""
         method = getattr(owner, name)
-        self.useFixture(
-            fixtures.MockPatchObject(
-                owner, name, lambda *a, **kw: wrapper(method, *a, **kw)
-            )
-        )
+
+        # clr-nova-scheduler checks the signatures of Nova's methods.
+        @functools.wraps(method)
+        def wrapped(*args, **kwargs):
+            return wrapper(method, *args, **kwargs)
+
+        self.useFixture(fixtures.MockPatchObject(owner, name, wrapped))
 
     def _start(self, init, started, host, binary, topic, path, *args, **kw):
         if binary == _BINARY:
