@@ -151,12 +151,7 @@ class Plugin(scheduler.Policy):
         if steps is not None and len(ranking.rows):
             self.spills += int(steps[ranking.rows[0]]) >= Step.MIXED
             host = hosts[ranking.rows[0]]
-            self._failures.draw(
-                str(host),
-                request.project,
-                not tenants.on_probation(np.array(shard), self.settings),
-                int(self.fleet.instances[host]) - taken.count(host),
-            )
+            self._failures.draw(failures.Build(str(host), request.project, not tenants.on_probation(np.array(shard), self.settings), beside=int(self.fleet.instances[host]) - taken.count(host)))
         return rows, ranking
 
     def _observe_failures(self, rows: model.Indexes) -> None:
@@ -164,10 +159,9 @@ class Plugin(scheduler.Policy):
         self._failures.count_request()
         if reported := self.fleet.builds.reported:
             seen = reported.keys() & rows.tolist()
-            self._failures.observe(
-                {str(host): reported[host] for host in seen},
-                {str(host): int(self.fleet.instances[host]) for host in seen},
-            )
+            counts = {str(host): reported[host] for host in seen}
+            held = {str(host): int(self.fleet.instances[host]) for host in seen}
+            self._failures.observe(counts, self._failures.guess(counts, held))
 
     def _health(self, project: str) -> model.Column | None:
         if not (known := self._failures.health(project)):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import dataclasses
 import pathlib
 import re
+import socket
 
 from oslo_config import cfg
 
@@ -70,11 +71,15 @@ NOVA_OPTS: dict[str, list[cfg.Opt]] = {
     ],
     'quota': [
         cfg.IntOpt(
-            'server_group_members', default=placement.GROUP_QUOTA, min=-1
+            'server_group_members',
+            default=placement.GROUP_QUOTA,
+            min=-1,
+            deprecated_group='DEFAULT',
+            deprecated_name='quota_server_group_members',
         )
     ],
 }
-_MAY_BE_EMPTY = 'max_placement_results', 'workers'
+_MAY_BE_EMPTY = 'max_concurrent_builds', 'max_placement_results', 'workers'
 #: The option that puts each filter in shadow.
 _MODES = {startup.FILTER: 'mode', startup.LABEL_FILTER: 'label_mode'}
 
@@ -111,6 +116,9 @@ def read_conf(files: Sequence[str], folders: Sequence[str]) -> cfg.ConfigOpts:
     conf = cfg.ConfigOpts()
     clr_conf.register_opts(conf)
     conf.register_opt(nova_options.DEFAULT_ZONE)
+    # Other values may name these, as in $state_path/clr-policy.yaml.
+    conf.register_opt(cfg.StrOpt('state_path', default='/var/lib/nova'))
+    conf.register_opt(cfg.StrOpt('host', default=socket.gethostname()))
     for group, opts in NOVA_OPTS.items():
         conf.register_opts(opts, None if group == 'DEFAULT' else group)
     try:
@@ -140,14 +148,25 @@ def read_conf(files: Sequence[str], folders: Sequence[str]) -> cfg.ConfigOpts:
             f"{error}. Give --config-file a readable copy of the scheduler's "
             f'nova.conf.'
         ) from None
-    if invalid := [
-        f'[{group}] {opt.dest} is invalid. Correct it, or remove it.'
-        for group, opts in NOVA_OPTS.items()
-        for opt in opts
-        if not _is_valid(conf, group, opt.dest)
-    ]:
-        raise exception.InvalidConfiguration(invalid)
     return conf
+
+
+def mend_invalid(conf: cfg.ConfigOpts) -> list[str]:
+    """Put Nova's invalid options at their defaults, and say which they are."""
+    found = []
+    for group, opts in NOVA_OPTS.items():
+        for opt in opts:
+            if not _is_valid(conf, group, opt.dest):
+                found.append(
+                    f'[{group}] {opt.dest} is invalid. Correct it, or '
+                    f'remove it.'
+                )
+                conf.set_override(
+                    opt.dest,
+                    opt.default,
+                    None if group == 'DEFAULT' else group,
+                )
+    return found
 
 
 def found_files(conf: cfg.ConfigOpts) -> bool:
@@ -182,7 +201,7 @@ def load(
     """Read nova.conf and the policy. Raises ClrError if either is faulty."""
     try:
         conf = read_conf(files, folders)
-        if problems := list(options.problems(conf)):
+        if problems := [*mend_invalid(conf), *options.problems(conf)]:
             raise exception.InvalidConfiguration(problems)
         policy = read_policy(conf, policy_path)
     except exception.InvalidConfiguration as error:

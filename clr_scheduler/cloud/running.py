@@ -56,7 +56,11 @@ def _compare(
             for family in families
             for each in family.samples
         }
-        info, age = samples['info'].labels, samples['timestamp_seconds'].value
+        info = {
+            k: samples['info'].labels[k] for k in ('settings', 'key', 'policy')
+        }
+        age = samples['timestamp_seconds'].value
+        is_broken = samples['policy_file_broken'].value
     except (OSError, ValueError, KeyError):
         # The scheduler runs on another machine, or has not started yet.
         return
@@ -74,7 +78,7 @@ def _compare(
             'The running scheduler has other settings or another key than '
             'this nova.conf. Restart it.'
         )
-    if samples['policy_file_broken'].value:
+    if is_broken:
         yield (
             'The running scheduler cannot use its policy file, and keeps an '
             'older policy. Mend what its log says after "Keeping the last '

@@ -20,7 +20,7 @@ def of_settings(conf: cfg.ConfigOpts) -> str:
 
 @functools.lru_cache(maxsize=4)
 def of_key(key: bytes) -> str:
-    """Hash the key, slowly and shortly so that this helps no one guess it."""
+    """Hash the key, slowly so that guesses at a weak one cost time."""
     if not key:
         return ''
     return hashlib.pbkdf2_hmac(

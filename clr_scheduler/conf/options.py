@@ -104,17 +104,21 @@ def problems(conf: cfg.ConfigOpts) -> Iterator[str]:
 def _is_valid(conf: cfg.ConfigOpts, name: str) -> bool:
     try:
         value = conf[_SECTION][name]
-    except (cfg.Error, ValueError):
+    except (cfg.Error, ValueError, RecursionError):
         return False
     if name == 'largest_flavor':
         return all(
-            key.upper() in placement.RESOURCES and amount is not None
+            key.upper() in placement.RESOURCES
+            and amount is not None
+            and amount < 2**53
             for key, amount in (value or {}).items()
         )
     if name in ('probation_days', 'vcpus_per_core'):
         return value is not None and value >= 0
     if name == 'metrics_file':
         return not value or (value.startswith('/') and value.endswith('.prom'))
+    if name == 'policy_file' and '\0' in (value or ''):
+        return False
     # oslo.config reads "open_hosts =" as None.
     return name == 'secret' or bool(value)
 

@@ -163,12 +163,12 @@ class Conditions:
         tracked = databases.configured() or self._request.group
         return not tracked or self._reservations.build(node, regardless)
 
-    def settle(self, node: str) -> None:
+    def settle(self, node: str, instance: str) -> None:
         """Note the node on which Nova is about to claim."""
         if node in self.nodes:
             sources, request = self._sources, self._request
             self._health = sources.failed_builds.draw(
-                self.nodes[node], self._tenant
+                self.nodes[node], self._tenant, instance
             )
             if request.group is placement.GroupPolicy.AFFINITY:
                 sources.growth.draw(request, node)

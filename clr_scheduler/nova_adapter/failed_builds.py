@@ -1,5 +1,6 @@
 """Share what is known of failing hosts among a scheduler's workers."""
 
+import collections
 from collections.abc import Iterator
 from collections.abc import Mapping
 import contextlib
@@ -8,7 +9,10 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from clr_scheduler import placement
+from clr_scheduler.common import exception
 from clr_scheduler.common import shared_value
+from clr_scheduler.nova_adapter import databases
+from clr_scheduler.nova_adapter import instances
 from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter import throttle
 from clr_scheduler.placement import failures
@@ -37,10 +41,17 @@ class FailedBuilds:
     ) -> dict[str, Health]:
         """Count a request, and return the nodes that its tenant avoids."""
         counts = {uuid: node.failed_builds for uuid, node in nodes.items()}
-        held = {u: nodes[u].instances for u, count in counts.items() if count}
+        failed: dict[failures.Build, bool] = {}
+        if any(counts.values()) and databases.configured():
+            with self._editing() as known:
+                recent = {n: b for n, b in known.recent.items() if counts.get(n)}
+            failed = _outcomes(recent, nodes)
         with self._editing() as known:
             known.count_request()
-            broken = known.observe(counts, held)
+            if not databases.configured():
+                held = {n: nodes[n].instances for n in nodes.keys() & known.recent}
+                failed = known.guess(counts, held)
+            broken = known.observe(counts, failed)
         for uuid in broken:
             LOG.warning(
                 'Host %s has failed the builds of two tenants in a row, and '
@@ -50,14 +61,15 @@ class FailedBuilds:
         return self._avoided(known, tenant)
 
     def draw(
-        self, node: residents.Node, tenant: placement.Tenant
+        self, node: residents.Node, tenant: placement.Tenant, instance: str
     ) -> dict[str, Health]:
         """Note a build, and return the nodes that its tenant avoids next."""
         with self._editing() as known:
             before = known.health(tenant.id).get(node.uuid, Health.GOOD)
-            known.draw(
-                node.uuid, tenant.id, not tenant.on_probation, node.instances
+            build = failures.Build(
+                node.uuid, tenant.id, not tenant.on_probation, instance, node.instances
             )
+            known.draw(build)
         if before >= Health.FAILED:
             self._warn_again(host=node.host)
         return self._avoided(known, tenant)
@@ -74,3 +86,22 @@ class FailedBuilds:
             known = failures.Failures(saved)
             yield known
             saved.update(known.save())
+
+
+def _outcomes(
+    recent: Mapping[str, failures.Build], nodes: Mapping[str, residents.Node]
+) -> dict[failures.Build, bool]:
+    """Return whether each build failed, of those that have ended."""
+    by_cell = collections.defaultdict(list)
+    for node, build in recent.items():
+        by_cell[nodes[node].cell_uuid].append(build)
+    found: dict[failures.Build, bool] = {}
+    for cell, builds in by_cell.items():
+        with contextlib.suppress(exception.Unavailable):
+            failed = instances.never_started(
+                cell, [b.instance for b in builds]
+            )
+            found |= {
+                b: failed[b.instance] for b in builds if b.instance in failed
+            }
+    return found

@@ -88,7 +88,7 @@ class Fallbacks:
         self._claims.attempt()
         if host is not next(iter(self.steps)):
             self.state.conditions.draw(host.uuid, regardless=True)
-            self.state.conditions.settle(host.uuid)
+            self.state.conditions.settle(host.uuid, self.state.instance or '')
 
     def _suits_alternate(self, host: HostState) -> bool:
         """Return whether a tenant may reach a host by failing his build."""

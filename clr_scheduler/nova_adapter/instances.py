@@ -114,6 +114,16 @@ def _state(row: Any) -> State:
     )
 
 
+def never_started(cell: str, uuids: Collection[str]) -> dict[str, bool]:
+    """Return whether each instance whose build has ended failed to start."""
+    row = main_models.Instance
+    query = sqlalchemy.select(row.uuid, row.launched_at).where(
+        row.uuid.in_(uuids),
+        (row.vm_state != vm_states.BUILDING) | (row.deleted != 0),
+    )
+    return {uuid: not when for uuid, when in databases.cell_rows(cell, query)}
+
+
 class Operation(NamedTuple):
     """What is being done to an instance, as far as its label goes."""
 

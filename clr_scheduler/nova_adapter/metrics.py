@@ -7,6 +7,7 @@ writes it to ``metrics_file``. Without that option, all here does nothing.
 from __future__ import annotations
 
 import bisect
+from collections.abc import Callable
 from collections.abc import Iterator
 import contextlib
 import os
@@ -44,11 +45,10 @@ class _Recorder:
         self._settings = '' if invalid else fingerprints.of_settings(conf)
         self._shared = shared_value.SharedJson(metric_families.empty_record())
 
-    @contextlib.contextmanager
-    def editing(self) -> Iterator[dict[str, Any]]:
-        """Give the record. A full disk must fail no launch."""
+    def change(self, edit: Callable[[dict[str, Any]], object]) -> None:
+        """Edit the record. A full disk must fail no launch."""
         with contextlib.suppress(OSError), self._shared.editing() as record:
-            yield record
+            edit(record)
 
     def write(self) -> None:
         """Replace the file."""
@@ -89,8 +89,7 @@ def use_key(key: bytes) -> None:
     """Note the key that is in force."""
     if _recorder:
         fingerprint = fingerprints.of_key(key)
-        with _recorder.editing() as record:
-            record['key'] = fingerprint
+        _recorder.change(lambda record: record.update(key=fingerprint))
 
 
 def count(event: str) -> None:
@@ -111,12 +110,15 @@ def timing(part: str) -> Iterator[None]:
     if _recorder:
         seconds, policy = time.monotonic() - begun, _policy()
         bucket = bisect.bisect_left(metric_families.BUCKETS, seconds)
-        with _recorder.editing() as record:
+
+        def add(record: dict[str, Any]) -> None:
             record['buckets'][part][bucket] += 1
             record['seconds'][part] += seconds
             record['workers'][str(os.getpid())] = (
                 policy.digest if policy else ''
             )
+
+        _recorder.change(add)
 
 
 def _policy() -> watcher.Watcher | None:
@@ -124,9 +126,11 @@ def _policy() -> watcher.Watcher | None:
 
 
 def _add(table: str, name: str) -> None:
+    def add(record: dict[str, Any]) -> None:
+        record[table][name] += 1
+
     if _recorder:
-        with _recorder.editing() as record:
-            record[table][name] += 1
+        _recorder.change(add)
 
 
 def _write(recorder: _Recorder) -> None:

@@ -145,7 +145,7 @@ class Placer:
         )
         if claiming:
             self._log.draw(spec, ranking, ranked[0], state.unseen)
-            state.conditions.settle(ranked[0].uuid)
+            state.conditions.settle(ranked[0].uuid, spec.instance_uuid)
             state.only_spills &= spills
             if spills:
                 log_spill(ranked[0])

@@ -160,6 +160,6 @@ class Offers:
                 for each in cloud.servers
             ):
                 counts[host] += 1
-                known.draw(host, server.project)
+                known.draw(failures.Build(host, server.project))
                 known.observe(counts)
         return known

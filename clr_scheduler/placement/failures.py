@@ -7,6 +7,7 @@ So a host that is avoided must be tried again now and then.
 from collections.abc import Mapping
 import dataclasses
 from typing import Any
+from typing import NamedTuple
 
 from clr_scheduler.placement.model import Health
 
@@ -18,6 +19,17 @@ WAITS = 128, 512, 2048, 8192
 WITNESSES = 5
 #: Of how many nodes the last tenant is kept, to blame a failure on.
 _RECENT = 256
+
+
+class Build(NamedTuple):
+    """The last build that was sent to a node."""
+
+    node: str
+    tenant: str
+    established: bool = True
+    instance: str = ''
+    #: How many instances the node had reported before it.
+    beside: int = 0
 
 
 @dataclasses.dataclass
@@ -43,14 +55,15 @@ class Failures:
     def __init__(self, saved: Mapping[str, Any] | None = None) -> None:
         saved = saved or {'requests': 0, 'recent': {}, 'records': {}}
         self._requests: int = saved['requests']
-        self._recent: dict[str, tuple[str, bool, int]] = saved['recent']
+        #: Each node's last build, until it is known whether that failed.
+        self.recent = {k: Build(*v) for k, v in saved['recent'].items()}
         self._records = {k: _Record(**v) for k, v in saved['records'].items()}
 
     def save(self) -> dict[str, Any]:
         """Return all that it knows, in JSON's types."""
         return {
             'requests': self._requests,
-            'recent': self._recent,
+            'recent': self.recent,
             'records': {k: vars(v) for k, v in self._records.items()},
         }
 
@@ -61,12 +74,19 @@ class Failures:
     def observe(
         self,
         counts: Mapping[str, int],
-        instances: Mapping[str, int] | None = None,
+        failed: Mapping[Build, bool] | None = None,
     ) -> list[str]:
-        """Take in nodes' failed builds and their numbers of instances.
+        """Take in nodes' failed builds. Return the nodes newly broken.
 
-        Returns the nodes that are newly broken.
+        A count also rises for alternates and for other schedulers' builds. So
+        ``failed`` tells which recent builds failed, of those that have ended.
+        Without it, each rise is the last build's.
         """
+        if failed is None:
+            failed = dict.fromkeys(self.recent.values(), True)
+        self.recent = {
+            n: b for n, b in self.recent.items() if failed.get(b, True)
+        }
         for node in [n for n in self._records if counts.get(n) == 0]:
             del self._records[node]
         broken = []
@@ -76,23 +96,33 @@ class Failures:
             record = self._records.setdefault(
                 node, _Record(self._requests + WAITS[0])
             )
-            if count > record.count and node in self._recent:
-                tenant, established, held = self._recent[node]
-                # A failure is reported with the next build, which may work.
-                if instances and instances[node] > held:
+            if count > record.count and node in self.recent:
+                if self.recent[node] not in failed:
                     continue
-                del self._recent[node]
-                if self._blame(record, tenant, established):
+                if self._blame(record, self.recent.pop(node)):
                     broken.append(node)
             record.count = count
         return broken
 
+    def guess(
+        self, counts: Mapping[str, int], instances: Mapping[str, int]
+    ) -> dict[Build, bool]:
+        """Tell from nodes' reports alone which recent builds failed."""
+        # A failure is reported with the next build, which may yet work.
+        return {
+            build: instances[node] <= build.beside
+            for node, build in self.recent.items()
+            if node in counts and (instances[node] <= build.beside or not counts[node])
+        }
+
     @staticmethod
-    def _blame(record: _Record, tenant: str, established: bool) -> bool:
+    def _blame(record: _Record, build: Build) -> bool:
         """Note a tenant's failure. Return whether it is the second tenant."""
         before = len(record.blamed)
-        if before < 2 or (established and record.health('') < Health.DEAD):
-            record.blamed[tenant] = established
+        if before < 2 or (
+            build.established and record.health('') < Health.DEAD
+        ):
+            record.blamed[build.tenant] = build.established
         return before < 2 <= len(record.blamed)
 
     def health(self, tenant: str) -> dict[str, Health]:
@@ -103,14 +133,13 @@ class Failures:
             if self._requests < record.due
         }
 
-    def draw(
-        self, node: str, tenant: str, established: bool = True, held: int = 0
-    ) -> None:
-        """Note a build, on a node that has reported ``held`` instances."""
-        self._recent.pop(node, None)
-        self._recent[node] = tenant, established, held
-        if len(self._recent) > _RECENT:
-            del self._recent[next(iter(self._recent))]
+    def draw(self, build: Build) -> None:
+        """Note that a build goes to a node."""
+        node = build.node
+        self.recent.pop(node, None)
+        self.recent[node] = build
+        if len(self.recent) > _RECENT:
+            del self.recent[next(iter(self.recent))]
         record = self._records.get(node)
         if record and self._requests >= record.due:
             record.trials = min(record.trials + 1, len(WAITS) - 1)

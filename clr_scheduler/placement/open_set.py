@@ -28,7 +28,7 @@ class Order:
     open_count: int = 0
     #: Under the sharded draw, each row's model.Step.
     steps: model.Column | None = None
-    #: And each row's weight, if the operator's weighers count.
+    #: And each row's weight, if the weighers count and it need not wait.
     weights: model.Amounts | None = None
 
     @property

@@ -83,20 +83,25 @@ def order(
         [turn, excess, None if weight is None else -weight, steps, place],
         open_set.Avoided(
             broken=broken,
-            spill=np.where(spill, 2 * steps + other_kind, 0),
+            # A promised host may yet be a spill, so it is the last before one.
+            spill=np.where(
+                spill, 2 * steps + other_kind, turn == _Turn.PROMISED
+            ),
             failing=failing,
             devices=_devices(hosts, turn),
         ),
     )
     # Members that are launched at once each take their own place in the order.
     if request.ahead:
-        free = np.flatnonzero(turn[found.rows[: found.best]] < _Turn.PROMISED)
-        found.rows[free] = np.roll(found.rows[free], -request.ahead)
+        best = found.rows[: found.best]
+        best[:] = np.roll(best, -request.ahead)
 
     # No host is mixed, nor one taken that is kept back, to have k open.
     first = found.rows[: min(settings.hosts_per_project, found.best)]
     costly = (steps[first] == Step.FOREIGN) | (turn[first] >= _Turn.SCARCE)
     count = 1 + int(np.argmax([*costly[1:], True]))
+    if weight is not None:
+        weight[turn > _Turn.READY] = -np.inf
     return dataclasses.replace(
         found, open_count=count, steps=steps, weights=weight
     )

@@ -74,7 +74,9 @@ groups:
             "clr rebalance" takes the mixed hosts apart.
 
       - alert: ClrLookupsFail
-        expr: increase(clr_scheduler_refusals_total{reason="outage"}[10m]) > 0
+        expr: >-
+          increase(clr_scheduler_refusals_total{reason="outage"}[10m]) > 0
+          and on (instance) clr_scheduler_mode{mode="enforce"} == 1
         labels:
           severity: critical
         annotations:

@@ -107,6 +107,23 @@ class BuildTest(base.TestCase):
                 self.assertEqual([first], self.started(servers), name)
             self.clear(servers)
 
+    def test_it_takes_two_tenants_failures_to_spill_past_a_host(self):
+        self.start(5)
+        self.use(FAST if self.FAST else PLUGIN)
+        for host in self.order[1:]:
+            self.launch_on(host)
+        last = self.order[0]
+        # This tenant's build works, so no later failure is his.
+        self.clear(self.cloud.tenant('innocent').launch('small'))
+        self.cloud.computes[last].manager.rt.build_failed(last)
+        self.cloud.report_usage()
+
+        self.driver(last).aborts = True
+        for project, started in ('a', 0), ('a', 0), ('b', 0), ('a', 1):
+            servers = self.cloud.tenant(project).launch('small')
+            self.assertEqual(started, len(self.started(servers)), project)
+            self.clear(servers)
+
     def test_members_that_launch_at_once_get_different_hosts(self):
         self.start(12)
         # Stock Nova sends all to one host, and then to the same alternates.

@@ -53,6 +53,7 @@ FAULTS = [
             MODE % ('placement', 'enforce'): '0x80',
             MODE % ('placement', 'shadow'): '1x80',
             'spills_total{instance="a"}': '0+1x80',
+            'refusals_total{instance="a",reason="outage"}': '0+1x80',
         },
         'ClrNotEnforcing',
         '11m',

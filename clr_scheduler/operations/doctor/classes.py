@@ -6,6 +6,7 @@ import difflib
 import importlib.util
 
 from oslo_config import cfg
+from oslo_utils import importutils
 
 from clr_scheduler import placement
 from clr_scheduler.cloud import deployment
@@ -99,17 +100,18 @@ def _why_unloadable(path: str, known: list[str]) -> str | None:
         close = difflib.get_close_matches(path, known, 1, 0.8) or whole
         return f'Write {close[0]}.' if close else 'Give a full Python path.'
     # Only beside Nova is it likely that the scheduler sees what we see.
-    if _is_installed('nova') and not _is_installed('.'.join(parts[:-1])):
+    if importlib.util.find_spec('nova') and _is_missing(path):
         return 'Correct it, or install its package beside Nova.'
     return None
 
 
-def _is_installed(module: str) -> bool:
+def _is_missing(path: str) -> bool:
     try:
-        return importlib.util.find_spec(module) is not None
-    except Exception:
-        # That imports the packages above it, which may fail in any way.
-        return False
+        importutils.import_class(path)
+    except Exception as error:
+        # Any other error may be only for want of a running Nova.
+        return isinstance(error, ImportError)
+    return False
 
 
 def _unavailable_filters(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:

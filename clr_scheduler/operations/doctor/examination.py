@@ -8,7 +8,6 @@ import pathlib
 from clr_scheduler import placement
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import deployment
-from clr_scheduler.cloud import running
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
@@ -90,21 +89,24 @@ class Examination:
                 "There is no nova.conf here. Give the scheduler's with "
                 '--config-file.'
             )
-        self.findings += files.check_conf(self._conf)
-        if any(options.problems(self._conf)):
+        self.findings += (
+            finding.Finding.of('start-up', each)
+            for each in deployment.mend_invalid(self._conf)
+        )
+        self._run('nova.conf', files.check_conf, self._conf)
+        if self.failed or any(options.problems(self._conf)):
             return
         if settings := self._settings():
             self.findings += pools.check_shards(settings)
         if not policy_path:
-            self.findings += (
-                finding.Finding.of('in-force', each)
-                for each in running.differences(self._conf)
+            self._run(
+                'the running scheduler', files.check_in_force, self._conf
             )
         self.checked.append('policy')
         try:
             policy = deployment.read_policy(self._conf, policy_path)
         except exception.InvalidConfiguration as error:
-            self._note(files.stopping_check(self._conf), error)
+            self._note(files.policy_check(self._conf), error)
             return
         if not policy:
             self.checked.remove('policy')

@@ -6,6 +6,7 @@ import pathlib
 from oslo_config import cfg
 
 from clr_scheduler import placement
+from clr_scheduler.cloud import running
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.labels import policy as label_policy
@@ -48,6 +49,19 @@ def stopping_check(conf: cfg.ConfigOpts) -> str:
         conf
     )
     return 'enforcing' if any(_shadows(conf)) and not enforces else 'start-up'
+
+
+def policy_check(conf: cfg.ConfigOpts) -> str:
+    """Name the check for a policy that can't be loaded."""
+    # Placement alone may start without it.
+    needed = startup.LABEL_FILTER in conf.filter_scheduler.enabled_filters
+    return stopping_check(conf) if needed else 'policy'
+
+
+def check_in_force(conf: cfg.ConfigOpts) -> Iterator[finding.Finding]:
+    """Find signs that the running scheduler does not go by these files."""
+    for each in running.differences(conf):
+        yield finding.Finding.of('in-force', each)
 
 
 def check_policy(policy: label_policy.Policy) -> Iterator[finding.Finding]:

@@ -107,15 +107,15 @@ class FilesTest(operator_base.TestCase):
             return self.doctor(
                 base.nova_conf(
                     f'[filter_scheduler]\n{line}\n'
-                    f'enabled_filters = BlazarFilter,OpenServerFilter'
+                    f'enabled_filters = RackFilter,OpenServerFilter'
                 )
             )
 
-        for line in '', 'available_filters = site.OtherFilter':
+        for line in '', 'available_filters = tests.operators.IdleWeigher':
             (found,) = findings(line)
             self.assertEqual('start-up', found['check'])
-            self.assertIn('does not give BlazarFilter.', found['problem'])
-        for given in 'site.BlazarFilter', 'site.all_filters':
+            self.assertIn('does not give RackFilter.', found['problem'])
+        for given in 'tests.operators.RackFilter', 'tests.operators.rack':
             self.assertEqual([], findings(f'available_filters = {given}'))
 
     def test_novas_filters_need_their_line_beside_ours(self):

@@ -47,6 +47,7 @@ LISTS = {
             f'{OURS}.weights.all_weighers',
             'tests.operators.SevenWeigher',
             'tests.missing.SevenWeigher',
+            'tests.operators.SixWeigher',
             'OpenServerWeigher',
         ],
     ),
@@ -117,6 +118,19 @@ class StartTest(operator_base.TestCase):
                 self.assertEqual(starts, not stops, content)
                 outcomes[starts] += 1
         self.assertGreater(min(outcomes[True], outcomes[False]), 40)
+
+    def test_one_invalid_line_hides_no_other(self):
+        extra = 'secret = a$secret\n[scheduler]\nmax_attempts = 0\n'
+        extra += '[filter_scheduler]\nhost_subset_size = 3'
+        self.assertEqual(['start-up'] * 3, self.checks(base.nova_conf(extra)))
+
+    def test_a_path_may_name_novas_state_path(self):
+        (self.folder / 'p.yaml').write_text('projects: {agency: {}}')
+        content = base.nova_conf(
+            f'[DEFAULT]\nstate_path = {self.folder}',
+            policy_file='$state_path/p.yaml',
+        )
+        self.assertEqual(['unknown-project'], self.checks(content))
 
     def test_the_copies_of_novas_classes_match_them(self):
         for prefix, paths, found in (

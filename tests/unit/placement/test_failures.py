@@ -13,7 +13,7 @@ class FailuresTest(base.TestCase):
         self.known, self.count = failures.Failures(), 0
 
     def fail_build(self, tenant, established=True):
-        self.known.draw('node', tenant, established)
+        self.known.draw(failures.Build('node', tenant, established))
         self.count += 1
         return self.request()
 
@@ -42,15 +42,17 @@ class FailuresTest(base.TestCase):
             self.fail_build(f'old{number}')
         self.assertEqual({'node': Health.DEAD}, self.known.health('a'))
 
-    def test_a_build_that_works_is_not_blamed_for_the_report_it_brings(self):
+    def test_only_a_build_that_failed_is_blamed(self):
         self.fail_build('a')
-        self.known.draw('node', 'b')
-        self.assertEqual([], self.known.observe({'node': 2}, {'node': 1}))
-        self.assertEqual({'node': Health.SUSPECT}, self.known.health('b'))
-        # It fails after all.
-        self.assertEqual(
-            ['node'], self.known.observe({'node': 2}, {'node': 0})
-        )
+        for failed, broken in (False, []), (True, ['node']):
+            self.count += 1
+            self.known.draw(build := failures.Build('node', 'b'))
+            self.assertEqual([], self.known.observe({'node': self.count}, {}))
+            self.assertEqual({'node': Health.SUSPECT}, self.known.health('b'))
+            self.assertEqual(
+                broken,
+                self.known.observe({'node': self.count}, {build: failed}),
+            )
 
     def test_a_success_clears_the_record(self):
         self.fail_build('a')
@@ -68,5 +70,5 @@ class FailuresTest(base.TestCase):
             while self.known.health('a'):
                 self.known.count_request()
                 waits[-1] += 1
-            self.known.draw('node', 'a')
+            self.known.draw(failures.Build('node', 'a'))
         self.assertEqual([128, 512, 2048, 8192, 8192], waits)

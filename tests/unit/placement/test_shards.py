@@ -164,14 +164,15 @@ class PropertyTest(base.TestCase):
         for cloud in self.clouds(400):
             if not cloud.settings.probation_days:
                 continue
-            cloud.used[cloud.unmixed] = 16
+            # Only spills have room.
+            cloud.used[:] = np.where(np.isin(cloud.hosts.shard, [tenants.EMPTY, cloud.request.shard]), 16, 1)
             plain = cloud.rank(group=None)
             cloud.hosts = dataclasses.replace(
                 cloud.hosts,
                 health=rng.integers(0, model.Health.BROKEN, len(cloud.hosts)),
             )
             steered = cloud.rank(group=None, ahead=int(rng.integers(9)))
-            if len(plain.rows):
+            if len(plain.rows) and plain.step(plain.rows[0]) >= Step.MIXED:
                 tried += 1
                 new = tenants.on_probation(cloud.hosts.shard, cloud.settings)
                 self.assertEqual(new[plain.rows[0]], new[steered.rows[0]])
@@ -230,7 +231,10 @@ class PropertyTest(base.TestCase):
             empty = cloud.hosts.shard == tenants.EMPTY
             promised = empty & (rng.random(len(empty)) < 0.9)
             cloud.hosts = dataclasses.replace(
-                cloud.hosts, promised=promised, remote=None, score=None
+                cloud.hosts,
+                promised=promised,
+                health=rng.integers(0, model.Health.BROKEN, len(empty)),
+                devices=rng.integers(0, 2, len(empty)),
             )
             if (free := cloud.unmixed & ~promised).any() and promised.any():
                 tried += 1
