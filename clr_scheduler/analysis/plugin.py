@@ -151,7 +151,14 @@ class Plugin(scheduler.Policy):
         if steps is not None and len(ranking.rows):
             self.spills += int(steps[ranking.rows[0]]) >= Step.MIXED
             host = hosts[ranking.rows[0]]
-            self._failures.draw(failures.Build(str(host), request.project, not tenants.on_probation(np.array(shard), self.settings), beside=int(self.fleet.instances[host]) - taken.count(host)))
+            self._failures.draw(
+                failures.Build(
+                    str(host),
+                    request.project,
+                    not tenants.on_probation(np.array(shard), self.settings),
+                    beside=int(self.fleet.instances[host]) - taken.count(host),
+                )
+            )
         return rows, ranking
 
     def _observe_failures(self, rows: model.Indexes) -> None:
@@ -160,7 +167,9 @@ class Plugin(scheduler.Policy):
         if reported := self.fleet.builds.reported:
             seen = reported.keys() & rows.tolist()
             counts = {str(host): reported[host] for host in seen}
-            held = {str(host): int(self.fleet.instances[host]) for host in seen}
+            held = {
+                str(host): int(self.fleet.instances[host]) for host in seen
+            }
             self._failures.observe(counts, self._failures.guess(counts, held))
 
     def _health(self, project: str) -> model.Column | None:

@@ -44,12 +44,16 @@ class FailedBuilds:
         failed: dict[failures.Build, bool] = {}
         if any(counts.values()) and databases.configured():
             with self._editing() as known:
-                recent = {n: b for n, b in known.recent.items() if counts.get(n)}
+                recent = {
+                    n: b for n, b in known.recent.items() if counts.get(n)
+                }
             failed = _outcomes(recent, nodes)
         with self._editing() as known:
             known.count_request()
             if not databases.configured():
-                held = {n: nodes[n].instances for n in nodes.keys() & known.recent}
+                held = {
+                    n: nodes[n].instances for n in nodes.keys() & known.recent
+                }
                 failed = known.guess(counts, held)
             broken = known.observe(counts, failed)
         for uuid in broken:
@@ -67,7 +71,11 @@ class FailedBuilds:
         with self._editing() as known:
             before = known.health(tenant.id).get(node.uuid, Health.GOOD)
             build = failures.Build(
-                node.uuid, tenant.id, not tenant.on_probation, instance, node.instances
+                node.uuid,
+                tenant.id,
+                not tenant.on_probation,
+                instance,
+                node.instances,
             )
             known.draw(build)
         if before >= Health.FAILED:

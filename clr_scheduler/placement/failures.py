@@ -112,7 +112,8 @@ class Failures:
         return {
             build: instances[node] <= build.beside
             for node, build in self.recent.items()
-            if node in counts and (instances[node] <= build.beside or not counts[node])
+            if node in counts
+            and (instances[node] <= build.beside or not counts[node])
         }
 
     @staticmethod

@@ -165,7 +165,13 @@ class PropertyTest(base.TestCase):
             if not cloud.settings.probation_days:
                 continue
             # Only spills have room.
-            cloud.used[:] = np.where(np.isin(cloud.hosts.shard, [tenants.EMPTY, cloud.request.shard]), 16, 1)
+            cloud.used[:] = np.where(
+                np.isin(
+                    cloud.hosts.shard, [tenants.EMPTY, cloud.request.shard]
+                ),
+                16,
+                1,
+            )
             plain = cloud.rank(group=None)
             cloud.hosts = dataclasses.replace(
                 cloud.hosts,
