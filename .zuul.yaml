@@ -34,7 +34,7 @@
     description: Run the harness on a controller and a second compute node.
     nodeset: openstack-two-node-noble
     vars:
-      # root has no ssh key for the other node.
+      # The control script has not been tried across nodes.
       clr_control: ""
 
 - project:

@@ -9,6 +9,7 @@ from oslo_config import cfg
 
 from clr_scheduler import placement
 from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import builds
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
@@ -23,7 +24,6 @@ FAILURES_IN_A_ROW = 3
 
 #: Nova names a page's instances in one URL, which Neutron may limit to 4 KiB.
 _PAGE = 50
-_BUILD = 'compute__do_build_and_run_instance'
 
 
 def project_quotas(
@@ -102,14 +102,14 @@ def failing_hosts(
         limit=_PAGE,
         **since,
     )
-    builds = survey.each_of(
+    tried = survey.each_of(
         list(itertools.islice(listing, RECENT_INSTANCES)),
         lambda server: list(_builds(api, server)),
         'Reading recent builds',
         progress,
     )
     in_a_row: collections.Counter[str] = collections.Counter()
-    for _, host, failed in sorted(itertools.chain(*builds)):
+    for _, host, failed in sorted(itertools.chain(*tried)):
         in_a_row[host] = in_a_row[host] + 1 if failed else 0
     for host, count in sorted(in_a_row.items()):
         if count >= FAILURES_IN_A_ROW:
@@ -126,26 +126,7 @@ def _builds(
     api: cloud_api.Api, server: cloud_api.Json
 ) -> Iterator[tuple[str, str, bool]]:
     """Yield the start and host of each try to build, and if it failed."""
-    path = f'servers/{server["id"]}/os-instance-actions'
-    try:
-        actions = api.compute(path)['instanceActions']
-        if not (
-            made := [each for each in actions if each['action'] == 'create']
-        ):
-            return
-        action = api.compute(f'{path}/{made[0]["request_id"]}')[
-            'instanceAction'
-        ]
-    except cloud_api.ApiError as error:
-        # It is still waiting for a cell, or has just been archived.
-        if error.status == 404:
-            return
-        raise
-    tries = sorted(
-        (event['start_time'], event['host'])
-        for event in action.get('events', ())
-        if event['event'] == _BUILD and event.get('host')
-    )
+    tries = builds.tries(api, server['id'])
     # Each try ends as a success, even one that is handed on to another host.
     for number, (start, host) in enumerate(tries, 1):
         if number < len(tries):
