@@ -256,9 +256,12 @@ def _apply(
         args, deployment, tenancy, next_steps, args.max_moves
     )
     ((last, plan),) = plans
-    notes = [worker.halted] if worker.halted else []
+    notes = []
     if worker.halted:
-        notes.append('--skip-server or --skip-host leaves out one that fails.')
+        notes.append(
+            f'{worker.halted} --skip-server or --skip-host leaves out one '
+            f'that fails.'
+        )
     if bad := worker.history.bad_sources:
         notes.append(
             f'Moves off {finding.listed(bad)} kept failing. Mend it, or give '

@@ -61,6 +61,10 @@ class RebalanceTest(test_operator.TestCase):
         # The second move needs the slot that the first one frees.
         self.spread([A, A, B], [B, B, A], [B], slots=3)
         planned = self.report('rebalance', 1)['moves']
+        # It was launched elsewhere, since host0 held another shard.
+        (moved,) = (m['server'] for m in planned if m['host'] == 'host0')
+        spared = self.report('rebalance --spare-moved 1d', 1)['moves']
+        self.assertNotIn(moved, [each['server'] for each in spared])
         begun, gate = [], threading.Event()
         self.addCleanup(gate.set)
         self.on_migration(lambda *move: (begun.append(move), gate.wait(300)))
