@@ -295,6 +295,12 @@ class FleetTest(test_fast_scheduler.FleetTestCase):
             else manager.SchedulerManager
         )
         workers = [kind() for _ in range(4)]
+        for each in workers:
+            # Or else each request would list every host's instances.
+            each.host_manager._instance_info = {
+                f'host{n}': {'instances': {}, 'updated': True}
+                for n in range(200)
+            }
         together = threading.Barrier(40, timeout=600)
 
         def launch(number):
