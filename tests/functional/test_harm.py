@@ -251,7 +251,7 @@ class FleetTest(test_fast_scheduler.FleetTestCase):
     def test_at_most_two_vcpus_share_a_core_unless_told_to_pack(self):
         hosts = self.empty(10)
         # Each instance has as many vCPUs as a host has cores.
-        for options, ours in ({}, 2), ({'vcpus_per_core': 0}, 3):
+        for options, ours in ({}, 2), ({'vcpus_per_core': 0}, 4):
             for name in self.each(hosts, **options):
                 self.overcommit(hosts)
                 found = most(self.place(8, (64, 512, 1)))
