@@ -137,7 +137,8 @@ def _turns(
             excess[empty] = BUILD_ROUNDS * settings.concurrent_builds
 
     rows = np.flatnonzero(~empty)
-    crowding = load.crowding(hosts, request.demand, settings, rows)
+    count = request.count if request.group in model.TOGETHER else 1
+    crowding = load.crowding(hosts, count * request.demand, settings, rows)
     crowded = rows[crowding > 1]
     turn[crowded], excess[crowded] = _Turn.CROWDED, crowding[crowding > 1]
 
@@ -166,9 +167,10 @@ def _failing(
     """Return which hosts are worse than a spill, and how each fails."""
     if health is None:
         return None, None
-    # A few accounts can fail builds on every empty host, to bring on spills.
-    # So the more there are to lose, the more tenants it takes.
-    broken = health >= np.where(spill | scarce, Health.BROKEN, Health.DEAD)
+    # Two accounts can fail builds on every host, to bring on spills. They are
+    # believed only where one anti-affinity group would spill anyway.
+    few = scarce and np.count_nonzero(~spill) < model.GROUP_QUOTA
+    broken = health >= np.where(spill | few, Health.BROKEN, Health.DEAD)
     # Nor may one account make his shard borrow: see _Turn.SUSPECT.
     waits = scarce & ~empty & (health == Health.SUSPECT)
     return broken, np.where(waits, Health.GOOD, health)

@@ -2,7 +2,6 @@
 
 The file in $CLR_TEST_LIST names them. $CLR_TEST_SCHEDULER may be ``fast`` for
 clr-nova-scheduler, or ``stock`` to see whether a test fails without us too.
-$CLR_TEST_HOSTS_PER_PROJECT sets that option.
 """
 
 import gc
@@ -20,12 +19,11 @@ from tests.nova import wheel
 def load_tests(loader, tests, pattern):
     """Give the listed tests to unittest's discovery."""
     scheduler = os.environ.get('CLR_TEST_SCHEDULER')
-    options = scheduler == 'fast', os.environ.get('CLR_TEST_HOSTS_PER_PROJECT')
     listed = lists.listed()
     for test in listed:
         _set_up_first(test, wheel.FromWheel())
         if scheduler != 'stock':
-            _set_up_first(test, plugin.PluginOn(*options))
+            _set_up_first(test, plugin.PluginOn(scheduler == 'fast'))
     # Each test keeps its own log. What comes between tests is only noise.
     logging.getLogger().handlers = [logging.NullHandler()]
     # By default the collector takes a good part of these tests' time.

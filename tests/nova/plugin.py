@@ -27,10 +27,9 @@ class PluginOn(fixtures.Fixture):
     without the plugin.
     """
 
-    def __init__(self, fast, hosts_per_project=None):
+    def __init__(self, fast):
         super().__init__()
         self._fast = fast
-        self._hosts_per_project = hosts_per_project
 
     def _setUp(self):
         self._started = False
@@ -60,10 +59,6 @@ class PluginOn(fixtures.Fixture):
                 theirs = [name for name in names if name != ours]
                 cfg.CONF.set_override(
                     option, [*theirs, ours], 'filter_scheduler'
-                )
-            if count := self._hosts_per_project:
-                cfg.CONF.set_override(
-                    'hosts_per_project', count, 'clr_scheduler'
                 )
         init(started, host, binary, topic, path, *args, **kw)
 

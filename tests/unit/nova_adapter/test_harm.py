@@ -71,12 +71,12 @@ class HarmTest(nova_objects.TestCase):
 
     def test_broken_hosts_do_not_take_every_spill(self):
         # Each reports late, so it fails one more than it has tenants to blame.
-        for count, broken, failed in (5, 1, 3), (50, 10, 30), (6, 3, 18):
+        for count, broken, failed in (5, 1, 3), (50, 10, 60), (6, 3, 18):
             cloud = Cloud(self.ours(), count)
             for host in cloud.hosts[broken:]:
                 host.num_instances, host.stats = 1, {'num_instances': 1}
             cloud.aborting = set(range(broken))
-            hosts = [cloud.launch(f'p{n}') for n in range(60)]
+            hosts = [cloud.launch(f'p{n}') for n in range(80)]
             self.assertEqual([None] * failed, hosts[:failed])
             self.assertNotIn(None, hosts[failed:])
         self.assertEqual(14, len(self.lines('failed the builds of two')))
@@ -90,6 +90,24 @@ class HarmTest(nova_objects.TestCase):
         for number in range(100):
             cloud.launch(f'attacker{number % 4}')
         self.assertEqual([], self.lines('Spill'))
+
+    def test_two_accounts_bring_on_no_spill_while_ten_hosts_need_none(self):
+        cloud = Cloud(self.ours(), 50)
+        for host in cloud.hosts[10:]:
+            host.num_instances, host.stats = 1, {'num_instances': 1}
+        cloud.aborting = set(range(50))
+        for number in range(80):
+            cloud.launch(f'attacker{number % 2}')
+        self.assertEqual([], self.lines('Spill'))
+
+    def test_an_affinity_batch_crowds_no_running_host(self):
+        cloud = Cloud(self.ours(hosts_per_project=1), 10, cores=16, ratio=4.0)
+        first = cloud.launch('project', 16)
+        group = nova_objects.group('affinity')
+        self.assertNotEqual(
+            first,
+            cloud.launch('project', 4, instance_group=group, num_instances=5),
+        )
 
     def test_a_multiplier_of_0_leaves_only_a_tenants_own_failures(self):
         cloud = Cloud(self.ours('build_failure_weight_multiplier = 0'), 2)
