@@ -45,6 +45,11 @@ class TestCase(base.TestCase):
         found = self.clr(1, 'doctor', *CONF, *words)['findings']
         return [each for each in found if each['check'] != 'few-hosts']
 
+    def assertAuditIsClean(self):
+        """The verdict on the schedulers is left out: tests change those."""
+        report = self.clr(None, 'audit', *CONF)
+        self.assertEqual(([], []), (report['findings'], report['mixed_hosts']))
+
     def clr(self, status, *words):
         done = subprocess.run(
             [CLR, *words, '--json'],
@@ -53,7 +58,8 @@ class TestCase(base.TestCase):
             text=True,
             timeout=600,
         )
-        self.assertEqual(status, done.returncode, done.stdout + done.stderr)
+        wanted = (0, 1) if status is None else (status,)
+        self.assertIn(done.returncode, wanted, done.stdout + done.stderr)
         if status == 2:
             lines = [e for e in done.stderr.splitlines() if e[-1:] != '%']
             self.assertEqual(('', 1), (done.stdout, len(lines)), done.stderr)

@@ -3,7 +3,6 @@
 from clr_scheduler.testing.local import bring_up
 from clr_scheduler.testing.local import processes
 from tests.cloud import base
-from tests.cloud.base import CONF
 from tests.cloud.base import PATHS
 
 
@@ -19,7 +18,7 @@ class KeystoneTest(base.TestCase):
         self.bench.policy.set_domain('default', label={'level': 'secret'})
         server = self.bench.launch(self.child, self.flavor)
         self.assertEqual(self.secret, server.compute_host)
-        self.clr(0, 'audit', *CONF)
+        self.assertAuditIsClean()
 
     def test_a_known_project_outlasts_an_outage_and_new_workers(self):
         bench, services = self.bench, processes.Processes(PATHS)
@@ -27,7 +26,7 @@ class KeystoneTest(base.TestCase):
             self.top.current_project_id, label={'level': 'secret'}
         )
         bench.launch(self.child, self.flavor)
-        self.clr(0, 'audit', *CONF)
+        self.assertAuditIsClean()
 
         services.kill('keystone')
         try:

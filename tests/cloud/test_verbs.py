@@ -102,7 +102,7 @@ class VerbsTest(base.TestCase):
         self.kill_at_the_first_move()
         steps = self.clr(0, 'enforce', '--apply', *CONF)['steps']
         self.assertEqual({'moved'}, {each['action'] for each in steps})
-        self.clr(0, 'audit', *CONF)
+        self.assertAuditIsClean()
         guests = processes.Processes(PATHS).guests
         self.assertEqual(set(forced), {*guests('node3'), *guests('node4')})
         current = self.clr(0, 'explain', '--server', forced[0], *CONF)[
