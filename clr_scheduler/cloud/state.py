@@ -184,6 +184,16 @@ class Migration(msgspec.Struct, frozen=True):
     nodes: list[tuple[str, str]]
 
 
+class Build(msgspec.Struct, frozen=True):
+    """One try to build an instance on a host."""
+
+    #: When the instance was asked for, as ``Server.created`` has it.
+    created: str
+    host: str
+    project: str
+    failed: bool
+
+
 class Stay(msgspec.Struct, frozen=True):
     """The time that an instance spent on one node."""
 
@@ -240,6 +250,8 @@ class Cloud(msgspec.Struct, frozen=True):
     images: list[Image] | msgspec.UnsetType = msgspec.UNSET
     #: The instances that are on no host. ``servers`` has the others.
     unplaced: list[Server] | msgspec.UnsetType = msgspec.UNSET
+    #: Recent builds of deleted instances, if any of those failed.
+    deleted_builds: list[Build] | msgspec.UnsetType = msgspec.UNSET
 
 
 def moved(cloud: Cloud, to: Mapping[str, Node]) -> Cloud:

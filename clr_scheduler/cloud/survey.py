@@ -30,8 +30,6 @@ _HOST = 'OS-EXT-SRV-ATTR:host'
 _THREADS = 8
 #: So many may start or move between the listing and Placement's answers.
 _MOST_LATECOMERS = 500
-#: Of how many failed builds the hosts are looked up.
-_FAILED_BUILDS = 10
 #: The API filters migrations by one status, and keeps those that have ended.
 _UNFINISHED = (
     'accepted',
@@ -102,6 +100,7 @@ def survey(api: cloud_api.Api, progress: Progress) -> state.Cloud:
         flavors=list(_flavors(api)),
         servers=servers,
         unplaced=[each for each in everyone.values() if not each.host],
+        deleted_builds=builds.of_deleted(api, outline.taken) or msgspec.UNSET,
         providers=trees.providers,
         images=images,
         migrations=list(_migrations(api, servers)),
@@ -231,7 +230,9 @@ def _newest_failures(
         if each.created_since(now - state.FAILURE_SECONDS)
         and not (each.fault or '').startswith(state.NO_VALID_HOST)
     ]
-    return sorted(found, key=lambda each: each.created)[-_FAILED_BUILDS:]
+    return sorted(found, key=lambda each: each.created)[
+        -builds.MOST_FAILURES :
+    ]
 
 
 def _kind(hypervisor: cloud_api.Json) -> str:

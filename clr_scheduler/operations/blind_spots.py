@@ -108,7 +108,7 @@ def unseen(
         if routed in view.options.request_filters
         else 'what its ports ask for'
     )
-    yield 'launches in flight, and failed builds that left none in ERROR'
+    yield 'launches in flight, and older or retried failed builds'
     if query.is_move:
         yield "cells, and the hypervisors' checks of a move"
 

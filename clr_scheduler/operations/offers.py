@@ -146,20 +146,23 @@ class Offers:
         """Replay the failed builds after which a host has built nothing."""
         cloud = self._view.cloud
         known, counts = failures.Failures(), collections.Counter[str]()
-        failed = [
-            (server, host)
-            for server in (*cloud.servers, *(cloud.unplaced or ()))
-            for host in server.failed_on or ()
-            if server.created_since(cloud.taken - state.FAILURE_SECONDS)
+        builds = [
+            *(cloud.deleted_builds or ()),
+            *(
+                state.Build(server.created, host, server.project, failed=True)
+                for server in (*cloud.servers, *(cloud.unplaced or ()))
+                for host in server.failed_on or ()
+                if server.created_since(cloud.taken - state.FAILURE_SECONDS)
+            ),
         ]
-        for server, host in sorted(failed, key=lambda pair: pair[0].created):
-            if not any(
-                each.host == host
-                and each.created > server.created
-                and each.status not in ('BUILD', 'ERROR')
-                for each in cloud.servers
-            ):
-                counts[host] += 1
-                known.draw(failures.Build(host, server.project))
-                known.observe(counts)
+        hosts = {each.host for each in builds}
+        builds += (
+            state.Build(each.created, each.host, each.project, failed=False)
+            for each in cloud.servers
+            if each.host in hosts and each.status not in ('BUILD', 'ERROR')
+        )
+        for each in sorted(builds, key=lambda b: (b.created, b.failed)):
+            counts[each.host] = counts[each.host] + 1 if each.failed else 0
+            known.draw(failures.Build(each.host, each.project))
+            known.observe(counts)
         return known

@@ -40,7 +40,8 @@ class KeystoneTest(base.TestCase):
         )
 
     def test_doctor_says_when_the_schedulers_user_may_not_read_projects(self):
-        self.bench.policy.set(self.top.current_project_id)
+        cleared = {'level': 'secret'}
+        self.bench.policy.set(self.top.current_project_id, clearance=cleared)
         self.assertEqual([], self.doctor())
         auth = self.top.config.get_auth_args()
         member = self.folder / 'member.conf'
@@ -57,8 +58,9 @@ class KeystoneTest(base.TestCase):
         self.assertIn('identity:get_project', found['remedy'])
 
         self.bench.policy.restore()
-        self.assertEqual([], self.doctor('--config-file', member))
+        (found,) = self.doctor('--config-file', member)
+        self.assertIn(f'No project may use {self.secret}', found['problem'])
         with member.open('a') as file:
             file.write('[clr_scheduler]\ntenant = domain\n')
-        (found,) = self.doctor('--config-file', member)
+        _, found = self.doctor('--config-file', member)
         self.assertIn('tenant = domain', found['problem'])

@@ -213,9 +213,12 @@ class LaunchTest(TestCase):
         self.tenant.delete(server)
 
         driver.aborts = True
-        self.tenant.launch('small', name='failed')
+        (failed,) = self.tenant.launch('small', name='failed')
         self.cloud.report_usage()
         unplaced = self.report('explain --server failed', 0)['unplaced']
         self.assertEqual([first], unplaced['failed_on'])
+        _, why = self.assertLands([other], 'small')
+        self.assertIn('build failed', why[first])
+        self.tenant.delete(failed)
         _, why = self.assertLands([other], 'small')
         self.assertIn('build failed', why[first])
