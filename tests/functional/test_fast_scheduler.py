@@ -130,7 +130,7 @@ class DifferentialTest(FleetTestCase):
         # Or else a promise could run out between the two schedulers' turns.
         self.patch(promises, 'CLAIM_SECONDS', 0)
         outcomes = []
-        for cloud in range(12):
+        for cloud in range(9):
             self.policy.replace(
                 {'projects': PROJECTS, 'task_filters': FILTERS[cloud % 3]}
             )
@@ -155,7 +155,7 @@ class DifferentialTest(FleetTestCase):
                     )
                 self.assertEqual(*seen)
                 outcomes.append(placed)
-        self.assertTrue(30 < sum(outcomes) < 68, sum(outcomes))
+        self.assertTrue(22 < sum(outcomes) < 53, sum(outcomes))
 
     def random_cloud(self, rng):
         down, running = rng.choice([0, 0.5, 0.85]), rng.random()

@@ -81,20 +81,24 @@ class ProcessTest(base.TestCase):
             'sync',
             '--local_cell',
         )
+        # A pipe that nobody reads would stop all of eventlet's threads.
+        log = self.folder / 'log'
         scheduler = subprocess.Popen(
             [BIN / 'clr-nova-scheduler', '--config-file', path],
-            stdout=subprocess.PIPE,
+            stdout=self.enterContext(log.open('w')),
             stderr=subprocess.STDOUT,
-            text=True,
         )
         self.addCleanup(scheduler.kill)
-        self.useFixture(fixtures.Timeout(120, gentle=True))
-        for words, then in (
-            ('join new ServiceGroup member', signal.SIGHUP),
-            # Threads restart the worker, and eventlet reloads in place.
-            ('join new ServiceGroup member|Caught SIGHUP', signal.SIGTERM),
-        ):
-            self.assertTrue(any(re.search(words, x) for x in scheduler.stdout))
+        self.useFixture(fixtures.Timeout(180, gentle=True))
+        # Threads restart the worker, and eventlet reloads in place.
+        words = 'join new ServiceGroup member|Caught SIGHUP'
+        for times, then in (1, signal.SIGHUP), (2, signal.SIGTERM):
+            self.assertTrue(
+                any(
+                    len(re.findall(words, log.read_text())) >= times
+                    for _ in polling.polls(120, 0.1)
+                )
+            )
             self.assertTrue(
                 any(catches(scheduler, then) for _ in polling.polls(60))
             )
@@ -102,8 +106,7 @@ class ProcessTest(base.TestCase):
                 (info,) = metrics.scrape().labels('info')
                 self.assertEqual(fingerprints.of_key(b'hunter2'), info['key'])
             scheduler.send_signal(then)
-        scheduler.communicate()
-        self.assertEqual(0, scheduler.returncode)
+        self.assertEqual(0, scheduler.wait())
 
     def test_the_fast_scheduler_refuses_an_unknown_nova(self):
         info = self.folder / 'nova-99.0.0.dist-info'
