@@ -1,6 +1,7 @@
 """Read on which hosts Nova tried to build an instance."""
 
 import datetime
+from typing import Any
 
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
@@ -44,11 +45,10 @@ def of_deleted(api: cloud_api.Api, now: int) -> list[state.Build]:
     since = datetime.datetime.fromtimestamp(
         now - state.FAILURE_SECONDS, datetime.UTC
     )
-    query = {'changes-since': f'{since:%Y-%m-%dT%H:%M:%SZ}', 'deleted': True}
-    path = 'servers/detail', None, None, None
-    deleted = api.compute(*path, all_tenants=1, limit=_DELETED, **query)[
-        'servers'
-    ]
+    query: dict[str, Any] = {'changes-since': f'{since:%Y-%m-%dT%H:%M:%SZ}'}
+    deleted = api.compute(
+        'servers/detail', all_tenants=1, deleted=True, limit=_DELETED, **query
+    )['servers']
     unbuilt = [e for e in deleted if not e.get('OS-SRV-USG:launched_at')]
     failed = [
         state.Build(each['created'], host, each['tenant_id'], failed=True)

@@ -28,6 +28,11 @@ class VerbsTest(base.TestCase):
         self.admin.compute.flavor_add_tenant_access(
             flavor, self.admin.current_project_id
         )
+        # A build that works clears the failures that other tests have left.
+        for node in 'node1', 'node2':
+            server = self.admin.compute.get_server(self.force(flavor, node))
+            self.admin.compute.delete_server(server)
+            self.admin.compute.wait_for_delete(server, 1)
         self.assertEqual(['no-hosts'], [f['check'] for f in self.doctor()])
 
         self.addCleanup(self.clr, 0, 'label', 'clear', 'node3', 'node4', *CONF)
