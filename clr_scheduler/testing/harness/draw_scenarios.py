@@ -54,9 +54,10 @@ def own_nodes(bench: workbench.Workbench) -> str:
     _need_empty_hosts(bench, most + 1)
     tenant = bench.tenant()
     flavor = bench.flavor()
+    # A third on each could pass vcpus_per_core, and rightly open another node.
     own = {
         expect.running(bench.launch(tenant, flavor), 'a launch')
-        for _ in range(3 * most + 3)
+        for _ in range(2 * most)
     }
     if len(own) > most:
         raise hooks.Failure(f'one project got {expect.listed(own)}')
