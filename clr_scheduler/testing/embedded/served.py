@@ -14,6 +14,8 @@ import socketserver
 import sys
 import threading
 from typing import Any
+from typing import NoReturn
+from typing import TextIO
 from wsgiref import simple_server
 from wsgiref import types
 from wsgiref import util
@@ -23,16 +25,17 @@ from placement import deploy
 from clr_scheduler.testing.embedded import cloud as embedded_cloud
 from clr_scheduler.testing.embedded import hypervisor
 
-_SERVICES = {'compute': '/v2.1', 'placement': '/placement'}
-
 
 class _Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):
     daemon_threads = True
     request_queue_size = 64
 
 
-class _Front:
+class Front:
     """Nova and Placement, behind the least of Keystone that a client needs."""
+
+    #: The catalog: each service's path, by its type.
+    services = {'compute': '/v2.1', 'placement': '/placement'}
 
     def __init__(self, cloud: embedded_cloud.EmbeddedCloud) -> None:
         self._compute: types.WSGIApplication = cloud.compute_app
@@ -71,7 +74,7 @@ class _Front:
                     'type': kind,
                     'endpoints': [{'interface': 'public', 'url': url + path}],
                 }
-                for kind, path in _SERVICES.items()
+                for kind, path in self.services.items()
             ],
         }
         start('201 Created', [('X-Subject-Token', project)])
@@ -89,21 +92,24 @@ def _build(
         cloud.admin.create_flavor(name, *size)
 
 
-def _serve() -> None:
+def serve(app: types.WSGIApplication, pipe: TextIO) -> NoReturn:
+    """Write the URL to a pipe, serve until stdin closes, and then exit."""
+    server = simple_server.make_server('127.0.0.1', 0, app, _Server)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    print(f'http://127.0.0.1:{server.server_port}', file=pipe, flush=True)
+    # Unlike sys.stdin, this lets eventlet's other threads run.
+    os.read(0, 1)
+    # Stopping the services is slow, and their files are in our folder.
+    os._exit(0)
+
+
+def _main() -> None:
     pipe, sys.stdout = sys.stdout, sys.stderr
     blueprint = json.loads(sys.stdin.readline())
     with embedded_cloud.EmbeddedCloud(blueprint['nova_conf']) as cloud:
         _build(cloud, blueprint)
-        server = simple_server.make_server(
-            '127.0.0.1', 0, _Front(cloud), _Server
-        )
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        print(f'http://127.0.0.1:{server.server_port}', file=pipe, flush=True)
-        # Unlike sys.stdin, this lets eventlet's other threads run.
-        os.read(0, 1)
-        # Stopping the services is slow, and their files are in our folder.
-        os._exit(0)
+        serve(Front(cloud), pipe)
 
 
 if __name__ == '__main__':
-    _serve()
+    _main()
