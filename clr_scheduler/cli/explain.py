@@ -7,7 +7,7 @@ import dataclasses
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
-from clr_scheduler.cloud import survey
+from clr_scheduler.cloud import instances
 from clr_scheduler.common import exception
 from clr_scheduler.labels import keys
 from clr_scheduler.operations import eligibility
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     if args.server:
         server = tenancy.view.server(args.server)
         if server.status == 'ERROR' and not (server.host or args.snapshot):
-            server = survey.with_failure(source.connect(args), server)
+            server = instances.with_failure(source.connect(args), server)
         query = eligibility.Query.to_move(server)
     else:
         query = eligibility.Query.to_launch(

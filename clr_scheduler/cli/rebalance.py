@@ -1,9 +1,6 @@
 """``clr rebalance``: take mixed hosts apart into shards."""
 
 import argparse
-import collections
-from collections.abc import Callable
-from collections.abc import Sequence
 import dataclasses
 import importlib.util
 import pathlib
@@ -12,6 +9,7 @@ from clr_scheduler.cli import applying
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
+from clr_scheduler.cli import rebalance_tables
 from clr_scheduler.cli import source
 from clr_scheduler.cloud import deployment as cloud_deployment
 from clr_scheduler.cloud import history as cloud_history
@@ -24,29 +22,6 @@ from clr_scheduler.operations.doctor import finding
 from clr_scheduler.operations.rebalance import outcome
 from clr_scheduler.operations.rebalance import planner
 from clr_scheduler.operations.rebalance import scope as plan_scope
-
-_MEASURES = {
-    'mixed_hosts': 'Mixed hosts',
-    'exposed_instances': 'Instances beside another shard',
-    'instance_pairs': 'Pairs of such instances',
-    'project_pairs': 'Pairs of their projects',
-    'large_projects_share': 'Chance that two large projects share a host',
-    'empty_hosts': 'Empty hosts',
-}
-
-
-@dataclasses.dataclass(frozen=True)
-class _Report:
-    #: Planned or, with --apply, tried.
-    steps: Sequence[moves.Step]
-    #: How many moves of the whole plan remain after those.
-    later: int
-    #: What stays mixed after all of them.
-    plan: planner.Plan
-    before: outcome.Exposure
-    after: outcome.Exposure
-    emptied: list[str]
-    notes: list[str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -133,9 +108,9 @@ def run(args: argparse.Namespace) -> int:
         )
     report = dataclasses.replace(report, notes=notes + report.notes)
     if args.json:
-        output.show_json(_as_json(report, args))
+        rebalance_tables.show_json(report, args.apply)
     else:
-        _show(report, tenancy.view, args)
+        rebalance_tables.show(report, tenancy.view, args.apply, args.limit)
     done = all(step.action is moves.Action.MOVED for step in report.steps)
     is_fine = done and not (report.later or report.plan.left or held)
     return main.FINE if is_fine else main.FINDINGS
@@ -205,7 +180,7 @@ def _plan(
     _: cloud_deployment.Deployment,
     tenancy: cloud_tenancy.Tenancy,
     scope: plan_scope.Scope,
-) -> _Report:
+) -> rebalance_tables.Report:
     with output.progress() as tell:
         plan = planner.plan(tenancy, scope, progress=tell)
     _plot(args, tenancy, scope, plan)
@@ -226,7 +201,9 @@ def _plan(
     notes += [applying.NOT_APPLIED] if now else []
     last = outcome.after(tenancy, now)
     later = len(plan.steps) - len(now)
-    return _Report(now, later, plan, *_change(tenancy, last, scope), notes)
+    return rebalance_tables.Report(
+        now, later, plan, *_change(tenancy, last, scope), notes
+    )
 
 
 def _apply(
@@ -234,7 +211,7 @@ def _apply(
     deployment: cloud_deployment.Deployment,
     tenancy: cloud_tenancy.Tenancy,
     scope: plan_scope.Scope,
-) -> _Report:
+) -> rebalance_tables.Report:
     first, plans = tenancy, list[tuple[cloud_tenancy.Tenancy, planner.Plan]]()
     # A killed run may have left moves under way, and the plan depends on where
     # they end. One that never ends is planned around.
@@ -272,7 +249,7 @@ def _apply(
             f'Moves to {finding.listed(bad)} kept failing. If some hosts '
             f'cannot migrate to others, give --cells or --within.'
         )
-    return _Report(
+    return rebalance_tables.Report(
         list(worker.results.values()),
         len(plan.steps),
         plan,
@@ -307,102 +284,3 @@ def _plot(
     with output.progress() as tell:
         curve = outcome.curve(tenancy, plan.steps, scope.projects, tell)
     plot.save(curve, args.max_moves, args.plot)
-
-
-def _as_json(report: _Report, args: argparse.Namespace) -> dict[str, object]:
-    def row(step: moves.Step) -> dict[str, object]:
-        return {
-            'server': step.server.id,
-            'name': step.server.name,
-            'project': step.server.project,
-            'host': step.server.host,
-            'action': step.action,
-            'detail': step.detail,
-        }
-
-    return {
-        'applied': args.apply,
-        'notes': report.notes,
-        'moves': [row(each) | {'to': each.to} for each in report.steps],
-        'later_moves': report.later,
-        'left': list(map(row, report.plan.left)),
-        'before': dataclasses.asdict(report.before),
-        'after': dataclasses.asdict(report.after),
-        'emptied_hosts': report.emptied,
-    }
-
-
-def _show(
-    report: _Report, view: cloud_view.View, args: argparse.Namespace
-) -> None:
-    def table(
-        title: str,
-        steps: Sequence[moves.Step],
-        last: str,
-        cell: Callable[[moves.Step], object],
-    ) -> None:
-        if steps:
-            output.show_table(
-                title,
-                ['Instance', 'Name', 'Project', 'Host', last],
-                (
-                    [
-                        step.server.id,
-                        step.server.name,
-                        view.project_name(step.server.project),
-                        step.server.host,
-                        cell(step),
-                    ]
-                    for step in steps
-                ),
-                args.limit,
-            )
-
-    if args.apply:
-        # What needs a person comes first.
-        tried = sorted(report.steps, key=lambda s: s.action == 'moved')
-        table('Results', tried, 'Result', lambda s: f'{s.action}, {s.detail}')
-    else:
-        table('Plan', report.steps, 'To', lambda step: step.to)
-    table(
-        'Left on mixed hosts',
-        report.plan.left,
-        'Why',
-        lambda step: step.detail,
-    )
-    output.show_table(
-        'Exposure',
-        ['', 'Before', 'After'],
-        (
-            [name]
-            + [
-                _figure(getattr(e, field))
-                for e in (report.before, report.after)
-            ]
-            for field, name in _MEASURES.items()
-        ),
-    )
-    if report.emptied:
-        output.say(
-            f'Hosts that end empty, and can be powered off: '
-            f'{finding.listed(report.emptied, args.limit)}. New tenants need '
-            f'some empty hosts.'
-        )
-    counts: dict[str, int] = collections.Counter(
-        s.action for s in report.steps
-    )
-    counts = {
-        **counts,
-        'for later runs': report.later,
-        'left': len(report.plan.left),
-    }
-    summary = ', '.join(f'{name}: {n}' for name, n in counts.items() if n)
-    output.say(
-        *report.notes, f'{summary.capitalize() or "Nothing needs to move"}.'
-    )
-
-
-def _figure(value: float | None) -> str:
-    if value is None:
-        return '-'
-    return f'{value:.1%}' if isinstance(value, float) else f'{value:,}'

@@ -1,27 +1,34 @@
 """Calls to a live cloud, whose failures name the cause and the remedy.
 
 They go through openstacksdk's proxies, but not its resource objects, which
-take longer to build than Nova takes to list them.
+take longer to build than Nova takes to list them. The SDK is imported on first
+use, since that takes longer than most verbs take on a snapshot.
 """
 
 from collections.abc import Callable
 from collections.abc import Iterator
+from collections.abc import Sequence
+from concurrent import futures
 import functools
 import logging
 from typing import Any
+from typing import TypeVar
 
-from keystoneauth1 import exceptions as auth_exceptions
-import openstack
-from openstack import exceptions as sdk_exceptions
 import yaml
 
 from clr_scheduler.common import exception
 
 Json = dict[str, Any]
+#: Is told what is being done, and which part of it is done.
+Progress = Callable[[str, float], object]
 
 #: The first to tell of a cell that is down, and the first to show hints.
 OLDEST_COMPUTE, NEWEST_COMPUTE = 69, 100
 TIMEOUT_SECONDS = 180
+_THREADS = 8
+
+_T = TypeVar('_T')
+_U = TypeVar('_U')
 
 
 class ApiError(exception.ClrError):
@@ -39,6 +46,8 @@ def connect(cloud: str | None) -> 'Api':
 
 def connection(cloud: str | None) -> Any:
     """Return openstacksdk's connection to an entry of clouds.yaml."""
+    import openstack
+
     # They would log what the errors here say better.
     for name in 'keystoneauth', 'openstack':
         logging.getLogger(name).addHandler(logging.NullHandler())
@@ -168,6 +177,9 @@ class Api:
         )
 
     def _reach(self, service: str, call: Any) -> Any:
+        from keystoneauth1 import exceptions as auth_exceptions
+        from openstack import exceptions as sdk_exceptions
+
         try:
             return call()
         except (
@@ -186,6 +198,29 @@ class Api:
             ) from None
 
 
+def each_of(
+    items: Sequence[_T],
+    call: Callable[[_T], _U],
+    what: str,
+    progress: Progress,
+) -> list[_U]:
+    """Make a call for each item, a few at a time."""
+    results: list[_U] = []
+    with futures.ThreadPoolExecutor(_THREADS) as pool:
+        for result in pool.map(call, items):
+            results.append(result)
+            progress(what, len(results) / len(items))
+    return results
+
+
+def cell_is_down(what: str) -> exception.ClrError:
+    """Return the error for a host or an instance whose cell is down."""
+    return exception.ClrError(
+        f'The cell of {what} does not answer, so a part of the cloud is '
+        f"hidden. Mend that cell's database, and try again."
+    )
+
+
 _EXPIRED = (
     'The cloud did not accept the credentials: they are wrong, or the token '
     'has expired. Correct them in clouds.yaml, or get a new token.'
@@ -195,6 +230,8 @@ _EXPIRED = (
 def _refusal(
     service: str, path: str, response: Any, remedy: Callable[[], str]
 ) -> ApiError:
+    from openstack import exceptions as sdk_exceptions
+
     status = response.status_code
     if status == 401:
         return ApiError(_EXPIRED, status)

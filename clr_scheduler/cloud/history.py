@@ -10,8 +10,8 @@ import heapq
 import msgspec
 
 from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import instances
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import survey
 
 DAY_SECONDS = 86400
 #: Unless told otherwise, the recent past takes in the last launches of so many
@@ -35,7 +35,7 @@ def with_deleted(
     api: cloud_api.Api,
     cloud: state.Cloud,
     days: float,
-    progress: survey.Progress,
+    progress: cloud_api.Progress,
     projects: Collection[str] | None = None,
 ) -> state.Cloud:
     """Return the cloud with first launches that count deleted instances.
@@ -52,7 +52,7 @@ def with_deleted(
         for each in sorted(projects)
         if days and known.get(each, cloud.taken) >= since
     ]
-    oldest = survey.each_of(
+    oldest = cloud_api.each_of(
         young,
         lambda project: _oldest_deleted(api, project),
         'Reading deleted instances',
@@ -97,7 +97,7 @@ def with_recent(
     api: cloud_api.Api,
     cloud: state.Cloud,
     seconds: int | None,
-    progress: survey.Progress,
+    progress: cloud_api.Progress,
 ) -> state.Cloud:
     """Return the cloud with its launches, moves and deletions since ``start``.
 
@@ -172,7 +172,7 @@ def _created(server: state.Server) -> int:
 def _stays_of(
     server: cloud_api.Json, moves: Sequence[cloud_api.Json]
 ) -> Iterator[state.Stay]:
-    now = survey.listed_server(server)
+    now = instances.parse(server, {}, {})
     is_over = now.status == 'DELETED' or (
         now.status == 'ERROR' and not now.host
     )

@@ -1,14 +1,17 @@
 """Read what flavors and images ask of a host, and keep nothing else."""
 
+from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
 import re
+from typing import TypeVar
 from urllib import parse
 
 import msgspec
 
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
+from clr_scheduler.labels import keys
 
 #: The extra specs that Nova's scheduler reads. Its filters read unscoped ones.
 _SPEC = re.compile(
@@ -24,6 +27,8 @@ _OLD_NAMES = {
 }
 #: The hints that Nova's own filters read, but for the server group.
 _HINTS = 'build_near_host_ip', 'different_host', 'query', 'same_host'
+
+_T = TypeVar('_T')
 
 
 def images(api: cloud_api.Api) -> list[state.Image] | msgspec.UnsetType:
@@ -81,6 +86,11 @@ def of_server(
         image_seen=image is not None,
         hints=tuple(each for each in _HINTS if each in hints),
     )
+
+
+def ours(items: Iterable[tuple[str, _T]]) -> dict[str, _T]:
+    """Keep the ``clr:`` keys as typed, so that two spellings stay two."""
+    return {key: value for key, value in items if keys.is_ours(key)}
 
 
 def _properties(image: cloud_api.Json) -> state.Pairs:

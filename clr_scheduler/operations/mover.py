@@ -16,8 +16,8 @@ from typing import TypeVar
 import msgspec
 
 from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import instances
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import polling
 from clr_scheduler.operations import audit
@@ -178,7 +178,7 @@ class Mover(Generic[_Step]):
     def _start(self, step: _Step) -> bool:
         server = step.server
         # The plan may be hours old by now.
-        now = _patiently(survey.find_server, self.api, server.id)
+        now = _patiently(instances.find, self.api, server.id)
         if (
             step.action is Action.MOVE
             and now
@@ -203,7 +203,7 @@ class Mover(Generic[_Step]):
 
     def _is_over(self, view: cloud_view.View, flight: _Flight[_Step]) -> bool:
         step, server = flight.step, flight.step.server
-        now = survey.find_server(self.api, server.id)
+        now = instances.find(self.api, server.id)
         if now and now[_TASK] == moves.MIGRATING:
             if time.monotonic() < flight.deadline:
                 return False

@@ -107,7 +107,7 @@ def stranded(
 
 
 def apply(
-    api: cloud_api.Api, planned: list[Change], progress: survey.Progress
+    api: cloud_api.Api, planned: list[Change], progress: cloud_api.Progress
 ) -> None:
     """Make the changes.
 

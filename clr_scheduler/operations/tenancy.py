@@ -211,7 +211,7 @@ def of_snapshot(
 def read(
     api: cloud_api.Api,
     deployment: cloud_deployment.Deployment,
-    progress: survey.Progress,
+    progress: cloud_api.Progress,
     project: str | None = None,
 ) -> Tenancy:
     """Read a live cloud, with its key and its tenants' ages.

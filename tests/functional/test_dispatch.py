@@ -7,7 +7,7 @@ import time
 import fixtures
 
 from clr_scheduler.cloud import api
-from clr_scheduler.cloud import survey
+from clr_scheduler.cloud import instances
 from clr_scheduler.common import exception
 from clr_scheduler.federation import config_file
 from clr_scheduler.federation import records
@@ -240,7 +240,7 @@ class DispatchTest(gateway_base.TestCase):
         gateway = self.edited('cloud-project99', 'cloud-admin')
         # As the admin of another cloud would see it.
         with (
-            fixtures.MockPatchObject(survey, 'find_server', lambda *_: None),
+            fixtures.MockPatchObject(instances, 'find', lambda *_: None),
             fixtures.MockPatchObject(
                 gateway.system.children['lab'], 'list_instances', lambda: {}
             ),

@@ -16,7 +16,7 @@ import openstack
 from scipy import stats
 
 from clr_scheduler.cloud import api as cloud_api
-from clr_scheduler.cloud import survey
+from clr_scheduler.cloud import instances
 from clr_scheduler.conf import options
 from clr_scheduler.operations import mover
 from clr_scheduler.operations import relabel
@@ -44,7 +44,7 @@ class TestCase(base.TestCase):
         self.patch(cloud_api, 'connect', lambda _: self.connect())
         self.patch(mover, 'POLL_SECONDS', 0.1)
         # The embedded cloud's transport is not safe across threads.
-        self.patch(survey, '_THREADS', 1)
+        self.patch(cloud_api, '_THREADS', 1)
 
     def connect(self):
         http = session.Session(
@@ -155,7 +155,7 @@ class SurveyTest(TestCase):
             lambda *_, **__: objects.InstanceList(objects=[]),
         )
         self.assertEqual(1, len(self.report('audit', 1)['findings']))
-        self.patch(survey, '_MOST_LATECOMERS', 0)
+        self.patch(instances, '_MOST_LATECOMERS', 0)
         self.assertCouldNotRun('left out')
 
 

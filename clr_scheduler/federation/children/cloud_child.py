@@ -9,7 +9,7 @@ import math
 from oslo_log import log
 
 from clr_scheduler.cloud import api as cloud_api
-from clr_scheduler.cloud import survey
+from clr_scheduler.cloud import instances
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.federation import config
@@ -140,7 +140,7 @@ class CloudChild(base.Child):
 
     def find(self, attempt: records.Attempt) -> base.Observation | None:
         assert attempt.remote
-        if server := survey.find_server(self._admin, attempt.remote):
+        if server := instances.find(self._admin, attempt.remote):
             gone = server['status'] in ('DELETED', 'SOFT_DELETED')
             return None if gone else _observation(server)
         # A mistake in the file may point the admin entry at another cloud,
@@ -170,7 +170,7 @@ class CloudChild(base.Child):
         label = task.submission.label(self._settings.levels)
         if label == lattice.Label():
             return None
-        server = survey.find_server(self._admin, remote)
+        server = instances.find(self._admin, remote)
         host = server['OS-EXT-SRV-ATTR:host'] if server else None
         reading = cloud_offer.read_host_label(
             self._admin, host, self._settings.levels

@@ -53,7 +53,7 @@ class Examination:
         self._check_state(cloud_view.View(cloud, self._policy))
 
     def check_cloud(
-        self, api: cloud_api.Api, progress: survey.Progress
+        self, api: cloud_api.Api, progress: cloud_api.Progress
     ) -> None:
         """Check a live cloud, with the calls that no snapshot records too."""
         view = cloud_view.View(survey.survey(api, progress), self._policy)

@@ -11,7 +11,6 @@ from clr_scheduler import placement
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import builds
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.labels import policy as label_policy
 from clr_scheduler.nova_adapter import keystone
@@ -27,11 +26,11 @@ _PAGE = 50
 
 
 def project_quotas(
-    api: cloud_api.Api, cloud: state.Cloud, progress: survey.Progress
+    api: cloud_api.Api, cloud: state.Cloud, progress: cloud_api.Progress
 ) -> Iterator[finding.Finding]:
     """Find projects whose own quota lets a group reach many hosts."""
     projects = list(cloud.projects)
-    quotas = survey.each_of(
+    quotas = cloud_api.each_of(
         projects,
         lambda each: api.compute(f'os-quota-sets/{each}')['quota_set'],
         'Reading quotas',
@@ -89,7 +88,7 @@ def keystone_access(
 
 
 def failing_hosts(
-    api: cloud_api.Api, progress: survey.Progress
+    api: cloud_api.Api, progress: cloud_api.Progress
 ) -> Iterator[finding.Finding]:
     """Find hosts whose last builds all failed, from instances' events."""
     # A failed instance is soon deleted, and only this filter lists those too.
@@ -102,7 +101,7 @@ def failing_hosts(
         limit=_PAGE,
         **since,
     )
-    tried = survey.each_of(
+    tried = cloud_api.each_of(
         list(itertools.islice(listing, RECENT_INSTANCES)),
         lambda server: list(_builds(api, server)),
         'Reading recent builds',

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
+from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import survey
 from clr_scheduler.operations import moves
 from clr_scheduler.operations import tenancy as cloud_tenancy
 from clr_scheduler.placement import tenants
@@ -47,7 +47,7 @@ def curve(
     tenancy: cloud_tenancy.Tenancy,
     steps: Sequence[moves.Step],
     projects: Collection[str] = (),
-    progress: survey.Progress = lambda *_: None,
+    progress: cloud_api.Progress = lambda *_: None,
 ) -> list[Exposure]:
     """Measure a cloud before some moves, and after each."""
     view, tally = tenancy.view, _Tally(tenancy.copy(), projects)

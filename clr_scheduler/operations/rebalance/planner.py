@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from clr_scheduler import placement
+from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
 from clr_scheduler.operations import exposure
 from clr_scheduler.operations import moves
@@ -50,7 +50,7 @@ def plan(
     tenancy: cloud_tenancy.Tenancy,
     scope: plan_scope.Scope,
     history: moves.History | None = None,
-    progress: survey.Progress = lambda *_: None,
+    progress: cloud_api.Progress = lambda *_: None,
 ) -> Plan:
     """Plan a rebalance. The same cloud always gives the same plan."""
     if tenancy.lacks_key:
@@ -118,7 +118,7 @@ def _final(
     tenancy: cloud_tenancy.Tenancy,
     scope: plan_scope.Scope,
     history: moves.History,
-    progress: survey.Progress,
+    progress: cloud_api.Progress,
 ) -> tuple[plan_layout.Layout, int]:
     """Plan one pool. Also return how many moves a second run would add.
 
@@ -164,7 +164,7 @@ def _planned(
     tenancy: cloud_tenancy.Tenancy,
     scope: plan_scope.Scope,
     history: moves.History,
-    progress: survey.Progress,
+    progress: cloud_api.Progress,
 ) -> plan_layout.Layout:
     """Return a layout with the moves that leave the least exposure."""
     layout = plan_layout.Layout(tenancy, scope, history)
@@ -184,7 +184,7 @@ def _sweep(
     layout: plan_layout.Layout,
     order: list[Guest],
     tight: bool,
-    progress: survey.Progress,
+    progress: cloud_api.Progress,
 ) -> None:
     """Sweep the layout for as long as that cuts its exposure."""
     rank = {guest: place for place, guest in enumerate(order)}

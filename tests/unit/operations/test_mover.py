@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from clr_scheduler.cli import source
 from clr_scheduler.cloud import api as cloud_api
-from clr_scheduler.cloud import survey
+from clr_scheduler.cloud import instances
 from clr_scheduler.operations import mover
 from clr_scheduler.operations import tenancy
 from tests import states
@@ -59,7 +59,7 @@ class MoverTest(operator_base.TestCase):
         self.first = self.report('rebalance')['moves'][0]
         self.patch(mover, 'POLL_SECONDS', 0)
         self.patch(source, 'connect', lambda _: nova)
-        self.patch(survey, 'find_server', lambda _, uuid: nova.show(uuid))
+        self.patch(instances, 'find', lambda _, uuid: nova.show(uuid))
         self.patch(
             source,
             'read_tenancy',
@@ -97,7 +97,7 @@ class MoverTest(operator_base.TestCase):
                 raise cloud_api.ApiError('away', 503)
             return self.nova.show(uuid)
 
-        self.patch(survey, 'find_server', find)
+        self.patch(instances, 'find', find)
         self.report('rebalance --apply', 0)
         self.assertEqual(len(self.nova.asked), len(set(self.nova.asked)))
 
