@@ -1,6 +1,7 @@
 """Set up a simulator's experiment from a fleet, a workload and a victim."""
 
 import collections
+from collections.abc import Callable
 from collections.abc import Hashable
 from collections.abc import Iterable
 from collections.abc import Iterator
@@ -33,6 +34,9 @@ class WorkloadSpec:
 
     #: None to generate the workload, from ``seed`` and ``load``.
     trace: pathlib.Path | None
+    trace_format: traces.Format | None = None
+    #: Is passed what the user should know of the trace.
+    tell: Callable[[str], object] = lambda _: None
     seed: int
     #: The part of the free vCPUs that a generated workload holds.
     load: float
@@ -146,7 +150,7 @@ def _launches(
 ) -> Iterator[workload.Launch]:
     days = spec.days
     if spec.trace:
-        source = traces.read(spec.trace)
+        source = traces.read(spec.trace, spec.trace_format, spec.tell)
     else:
         source = workload.generate(spec.seed, spec.load * max(free_vcpus, 1))
         days = days or GENERATED_DAYS

@@ -1,10 +1,8 @@
-"""Parse the rows of the vmtable in Azure's data sets of 2017 and 2019."""
+"""Read the vmtable in Azure's data sets of 2017 and 2019."""
 
-from collections.abc import Sequence
-import sys
+import numpy as np
 
-from clr_scheduler.analysis import cells
-from clr_scheduler.analysis import workload
+from clr_scheduler.common import table
 
 #: The file has no header of its own. These are Azure's names.
 HEADER = [
@@ -20,7 +18,14 @@ HEADER = [
     'vmcorecount',
     'vmmemory',
 ]
-COLUMNS = 'vmcreated', 'subscriptionid', 'vmcorecount', 'vmmemory', 'vmdeleted'
+#: In the order of a trace's columns.
+COLUMNS = [
+    'vmcreated',
+    'subscriptionid',
+    'vmcorecount',
+    'vmmemory',
+    'vmdeleted',
+]
 
 #: Azure sampled every five minutes, so no VM is known to have lived less.
 _STEP_S = 300
@@ -28,26 +33,51 @@ _STEP_S = 300
 _OPEN_BUCKETS = {'>24': '30', '>64': '70'}
 
 
-def is_row(names: Sequence[str]) -> bool:
-    """Return whether a line's cells look like a row of a vmtable."""
+def layout(head: table.Head) -> table.Layout | None:
+    """Return the layout of a vmtable, or None if the file is not one."""
+    for delimiter in head.delimiters():
+        rows = head.rows(delimiter)
+        for number, row in enumerate(rows):
+            # The vmtable of 2019 adds "bucket" to two names.
+            names = [each.lower().removesuffix('bucket') for each in row]
+            if set(COLUMNS) <= set(names):
+                return _layout(delimiter, rows[: number + 1], names)
+            if _is_row(row):
+                return _layout(delimiter, rows[:number], HEADER)
+    return None
+
+
+def _is_row(cells: list[str]) -> bool:
     # One flaw must not make the first row pass for a title, and be skipped.
-    numbers = sum(each[:1].isdigit() for each in names[3:11])
-    return len(names) >= len(HEADER) - 1 and numbers >= 3
+    numbers = sum(each[:1].isdigit() for each in cells[3:11])
+    return len(cells) >= len(HEADER) - 1 and numbers >= 3
 
 
-def launch(
-    created: str, subscription: str, cores: str, memory: str, deleted: str
-) -> workload.Launch:
-    """Convert the cells of ``COLUMNS`` to a launch."""
-    start = cells.number('vmcreated', created)
-    if (end := cells.number('vmdeleted', deleted)) < start:
-        raise ValueError(
-            'vmdeleted is before vmcreated. Mend or drop the row.'
+def _layout(
+    delimiter: str, above: list[list[str]], header: list[str]
+) -> table.Layout:
+    columns = [
+        table.Column(
+            name,
+            header.index(name),
+            table.Kind.TEXT if name == 'subscriptionid' else table.Kind.NUMBER,
         )
-    return workload.Launch(
-        start,
-        sys.intern(cells.name('subscriptionid', subscription)),
-        cells.count('vmcorecount', _OPEN_BUCKETS.get(cores, cores)),
-        cells.count('vmmemory', _OPEN_BUCKETS.get(memory, memory), 1024),
-        max(end - start, _STEP_S),
+        for name in COLUMNS
+    ]
+    return table.Layout(
+        delimiter, above, len(header), columns, aliases=_OPEN_BUCKETS
     )
+
+
+def convert(part: table.Table) -> table.Table:
+    """Turn GiB into MiB, and the time of deletion into a lifetime."""
+    numbers = part.numbers
+    lifetimes = numbers['vmdeleted'] - numbers['vmcreated']
+    if (lifetimes < 0).any():
+        raise part.error(
+            int((lifetimes < 0).argmax()),
+            'vmdeleted is before vmcreated. Mend or drop the row.',
+        )
+    numbers['vmdeleted'] = np.maximum(lifetimes, _STEP_S)
+    numbers['vmmemory'] = np.round(numbers['vmmemory'] * 1024)
+    return part

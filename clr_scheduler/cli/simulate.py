@@ -109,6 +109,8 @@ def _experiment(
         cloud=cloud,
         workload_spec=experiments.WorkloadSpec(
             trace=args.trace,
+            trace_format=simulate_options.trace_format(args),
+            tell=output.warn,
             seed=args.seed,
             load=args.load,
             part=part,

@@ -12,19 +12,26 @@ from clr_scheduler.analysis import fleet
 from clr_scheduler.analysis import policies
 from clr_scheduler.analysis import traces
 from clr_scheduler.cli import arguments
+from clr_scheduler.cli import table_options
+from clr_scheduler.common import exception
 
 #: As ``--attacker``, leaves only the figures of cost and of tenants.
 NO_ATTACKER = 'none'
 
 _DEFAULTS = placement.Settings()
 _LIMITS = campaign.Limits()
-_PLOT_KINDS = '.png', '.svg', '.pdf'
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options of ``clr simulate`` to a parser."""
     _add_cloud(parser)
     _add_workload(parser)
+    table_options.add(
+        parser,
+        "the trace's own name for a column, such as tenant=project",
+        'NAME=THEIRS',
+        skip_missing=False,
+    )
     _add_attack(parser)
     _add_run(parser)
 
@@ -274,9 +281,9 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     )
     add(
         '--plot',
-        type=_plot_path,
+        type=arguments.plot_file,
         metavar='FILE',
-        help=f'draw risk against cost, as {", ".join(_PLOT_KINDS)}',
+        help='draw risk against cost, as .png, .svg or .pdf',
     )
 
 
@@ -301,9 +308,20 @@ def _part(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _plot_path(text: str) -> pathlib.Path:
-    if not text.lower().endswith(_PLOT_KINDS):
-        raise argparse.ArgumentTypeError(
-            f'{text!r} must end in {", ".join(_PLOT_KINDS)}'
+def trace_format(args: argparse.Namespace) -> traces.Format:
+    """Return what the options say about how the trace is written."""
+    names = {}
+    for each in args.column:
+        ours, _, theirs = each.partition('=')
+        if ours.lower() not in traces.COLUMNS or not theirs:
+            raise exception.ClrError(
+                f'Give --column one of {", ".join(traces.COLUMNS)}, then = '
+                f"and the file's name for it, such as tenant=project."
+            )
+        names[ours.lower()] = theirs
+    form = traces.Format(names, table_options.options(args))
+    if not args.trace and form != traces.Format():
+        raise exception.ClrError(
+            'The options for reading a table are for --trace. Give that too.'
         )
-    return arguments.new_file(text)
+    return form

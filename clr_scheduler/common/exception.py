@@ -18,8 +18,8 @@ class InvalidConfiguration(ClrError):
         )
 
 
-class InvalidTrace(ClrError):
-    """A workload trace cannot be read."""
+class InvalidTable(ClrError):
+    """A table, such as a workload trace, cannot be read."""
 
 
 class InvalidLabel(ClrError):

@@ -49,37 +49,63 @@ class TraceTest(base.TestCase):
         self.assertEqual(LAUNCHES, self.read(packed, 'trace.csv.gz'))
 
     def test_reads_no_further_than_asked(self):
-        self.assertEqual(LAUNCHES, self.read(CLEAN + 'nonsense', count=2))
+        content = CLEAN + '300,b,1,512,5\n' * 60_000 + 'nonsense'
+        self.assertEqual(LAUNCHES, self.read(content, count=2))
+
+    def test_three_decimals_and_thousands(self):
+        rows = '0.000,a,1,"1,792",60.000\n300.000,b,1,512,900.500\n'
+        self.assertEqual(
+            [(0, 'a', 1, 1792, 60), (300, 'b', 1, 512, 900.5)],
+            [each[:5] for each in self.read(HEADER + rows)],
+        )
+
+    def test_the_options_of_simulate(self):
+        path = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 't.csv')
+        path.write_text(
+            HEADER.replace('tenant', 'project').replace(',', ':')
+            + '0:a:1:1,024:5\n0:b:1:512:5\n'
+        )
+        options = ''
+        for more, message in (
+            ('', 'Check --column and --delimiter'),
+            ('--delimiter :', 'has tenant'),
+            ('--column tenant=project', 'Give --decimal'),
+            ('--decimal .', 'no two launches at different times'),
+            ('--column user=project', 'such as tenant=project'),
+        ):
+            options += f' {more}'
+            self.assertIn(
+                message, base.clr(f'simulate --trace {path}{options}')[2]
+            )
 
     def test_errors_name_the_line_and_the_cause(self):
         for content, message in (
-            (CLEAN + '300,b,1,"1,792",5', "line 4: memory_mb is '1,792'"),
-            (CLEAN + '300,b,1,1,792,5', 'line 4: it has more cells'),
-            (CLEAN + '300,b,1,512,1.350', "line 4: lifetime_s is '1.350'"),
-            ('Title\n' + CLEAN + '300,b,0,512,5', "line 5: vcpus is '0'"),
+            (CLEAN + '300,b,1,"1,792",5', "line 4, memory_mb is '1,792'"),
+            (CLEAN + '300,b,1,1,792,5', 'line 4 has more cells'),
+            (CLEAN + '300,b,1,512,1.350', "line 4, lifetime_s is '1.350'"),
+            ('Title\n' + CLEAN + '300,b,0,512,5', 'line 5, vcpus must be'),
             (CLEAN + '300,b,1.5,512,5', 'whole number'),
-            (CLEAN + '312.345,b,1,512,5', 'Write 312345 or 312.3450'),
+            (CLEAN + '312.340,b,1,512,5', 'Give --decimal'),
             (CLEAN + '1e20,b,1,512,5', 'below 1e15'),
             (CLEAN + 'nan,b,1,512,5', "arrival_s is 'nan'"),
             (CLEAN + '300,,1,512,5', 'tenant is empty'),
             (CLEAN + '0,b,1,512,5', 'Sort by arrival_s'),
-            (CLEAN + 'x' * 70000, 'one short line per instance'),
             (CLEAN.replace('vcpus', 'cores'), 'no header'),
             (HEADER, 'no rows'),
             (CLEAN.encode('utf-16'), 'Save it as UTF-8'),
         ):
             error = self.assertRaises(
-                exception.InvalidTrace, self.read, content
+                exception.InvalidTable, self.read, content
             )
             self.assertIn(message, str(error))
 
     def test_unreadable_files(self):
         for content in CLEAN.encode(), gzip.compress(CLEAN.encode())[:-20]:
             self.assertRaises(
-                exception.InvalidTrace, self.read, content, 'x.gz'
+                exception.InvalidTable, self.read, content, 'x.gz'
             )
         missing = traces.read(pathlib.Path('no-such-trace.csv'))
-        error = self.assertRaises(exception.InvalidTrace, next, missing)
+        error = self.assertRaises(exception.InvalidTable, next, missing)
         self.assertIn('No such file', str(error))
 
     def test_azures_vmtable(self):
@@ -103,10 +129,10 @@ class TraceTest(base.TestCase):
                 self.read(content),
             )
         for row, message in (
-            ('v,s,d,900,600,1,1,1,Unknown,1,2', 'line 3: vmdeleted is before'),
-            ('v,s,d,0,600,1,1,1,Unknown,1', "line 3: vmmemory is ''"),
+            ('v,s,d,900,600,1,1,1,Unknown,1,2', 'line 3, vmdeleted is before'),
+            ('v,s,d,0,600,1,1,1,Unknown,1', "line 3, vmmemory is ''"),
         ):
             error = self.assertRaises(
-                exception.InvalidTrace, self.read, rows + row
+                exception.InvalidTable, self.read, rows + row
             )
             self.assertIn(message, str(error))

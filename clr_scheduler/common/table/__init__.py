@@ -1,0 +1,29 @@
+"""Read tables as people and spreadsheets save them.
+
+A file gives the result of its clean form, or else an error that names the
+doubt and the option that settles it. docs/tables.md has the rules.
+"""
+
+from clr_scheduler.common.table.layout import by_name
+from clr_scheduler.common.table.model import Column
+from clr_scheduler.common.table.model import Kind
+from clr_scheduler.common.table.model import Layout
+from clr_scheduler.common.table.model import Options
+from clr_scheduler.common.table.model import Table
+from clr_scheduler.common.table.reader import chunks
+from clr_scheduler.common.table.reader import open_file
+from clr_scheduler.common.table.reader import read
+from clr_scheduler.common.table.records import Head
+
+__all__ = [
+    'Column',
+    'Head',
+    'Kind',
+    'Layout',
+    'Options',
+    'Table',
+    'by_name',
+    'chunks',
+    'open_file',
+    'read',
+]

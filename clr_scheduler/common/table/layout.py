@@ -1,0 +1,239 @@
+"""Tell a table's delimiter, its header and its columns from its first rows."""
+
+import collections
+from collections.abc import Mapping
+from collections.abc import Sequence
+import itertools
+import re
+from typing import NamedTuple
+
+from clr_scheduler.common import text
+from clr_scheduler.common.table import model
+from clr_scheduler.common.table import notation
+from clr_scheduler.common.table import records
+
+#: A larger number is taken for a column's name, such as a year.
+_MAX_PLACE = 999
+
+
+class Shape(NamedTuple):
+    """A table's layout, before any column is chosen."""
+
+    delimiter: str
+    above: list[model.Row]
+    header: model.Row | None
+    #: The first rows of data, without empty ones.
+    sample: list[model.Row]
+    width: int
+
+    def layout(self, columns: Sequence[model.Column]) -> model.Layout:
+        """Return the layout that reads these columns."""
+        return model.Layout(self.delimiter, self.above, self.width, columns)
+
+    def cells(self, place: int) -> list[str]:
+        """Return a column of the sample."""
+        return [row[place] if place < len(row) else '' for row in self.sample]
+
+
+def key(name: str) -> str:
+    """Return a column's name without its case and the kind of its gaps."""
+    return re.sub(r'[\s_-]+', '_', text.normalize(name.strip('\ufeff"')))
+
+
+def by_name(
+    head: records.Head, kinds: Mapping[str, model.Kind]
+) -> model.Layout:
+    """Find columns by their names, or by their numbers, counted from 1."""
+    if not all(n.isdecimal() and int(n) <= _MAX_PLACE for n in kinds):
+        return _below_header(head, kinds)
+    found = shape(head)
+    if found.header and set(kinds) <= set(found.header):
+        places = [found.header.index(name) for name in kinds]
+    else:
+        places = [int(name) - 1 for name in kinds]
+    if not all(0 <= place < found.width for place in places):
+        raise ValueError(
+            f'the columns are numbered from 1 to {found.width}. Give '
+            f'--column one of those, or a name from the header.'
+        )
+    return found.layout(list(map(model.Column, kinds, places, kinds.values())))
+
+
+def _below_header(
+    head: records.Head, kinds: Mapping[str, model.Kind]
+) -> model.Layout:
+    wanted = set(map(key, kinds))
+    # A lone column gets the tab, as its commas belong to its numbers.
+    splits = sorted(
+        (
+            (number, delimiter, row)
+            for delimiter in head.delimiters(f'{records.DELIMITERS} ')
+            for number, row in enumerate(head.rows(delimiter))
+            if number < records.HEADER_LINES
+        ),
+        key=lambda each: each[0],
+    )
+    found = [each for each in splits if wanted <= set(map(key, each[2]))]
+    # Any sentence has words between spaces, so the rows below must agree.
+    found = [each for each in found if each[1] != ' '] or [
+        (number, delimiter, row)
+        for number, delimiter, row in found
+        if head.options.delimiter
+        or (len(row), ' ') == _width_and_delimiter(head)
+    ]
+    if not found:
+        rows = (row for _, delimiter, row in splits if delimiter != ' ')
+        widest = max(rows, key=_filled, default=[])
+        missing = [n for n in kinds if key(n) not in map(key, widest)]
+        problem = (
+            f'no header in the first {records.HEADER_LINES} lines has '
+            f'{", ".join(missing)}.'
+        )
+        if any(widest):
+            problem += f' Its columns seem to be {", ".join(widest):.300}.'
+        raise ValueError(f'{problem} Check --column and --delimiter.')
+    # A title may be the very name of a column.
+    number, delimiter, header = max(found, key=lambda e: _filled(e[2]) > 1)
+    columns = [
+        model.Column(name, _place(header, name), kind)
+        for name, kind in kinds.items()
+    ]
+    above = head.rows(delimiter)[: number + 1]
+    return model.Layout(delimiter, above, len(header), columns)
+
+
+def _place(header: model.Row, name: str) -> int:
+    for form in text.normalize, key:
+        places = [n for n, e in enumerate(header) if form(e) == form(name)]
+        if places:
+            break
+    if len(places) > 1:
+        raise ValueError(f'two columns are named {name}. Rename one.')
+    return places[0]
+
+
+def _filled(row: model.Row) -> int:
+    return sum(map(bool, row))
+
+
+def _lower_half(rows: list[model.Row]) -> list[model.Row]:
+    """Return the rows that are least likely to be titles."""
+    filled = list(filter(any, rows))
+    return filled[min(len(filled) // 2, max(len(filled) - 2, 0)) :]
+
+
+def _width_and_delimiter(head: records.Head) -> tuple[int, str]:
+    def split_rows(delimiter: str) -> int:
+        return sum(len(row) > 1 for row in _lower_half(head.rows(delimiter)))
+
+    candidates = head.delimiters()
+    if not any(map(split_rows, candidates)):
+        rows = _lower_half(head.rows(' '))
+        if any(len(row) > 1 and any(map(_is_value, row)) for row in rows):
+            candidates = head.delimiters(' ')
+    delimiter = max(candidates, key=split_rows)
+    # Of widths that are as common as each other, the larger is the table's.
+    lengths = collections.Counter(map(len, _lower_half(head.rows(delimiter))))
+    width = max(lengths, key=lambda n: (lengths[n], n), default=0)
+    return width, delimiter
+
+
+def _is_value(cell: str) -> bool:
+    return notation.is_number(cell) or cell.lower() in notation.MISSING
+
+
+def shape(head: records.Head) -> Shape:
+    """Find a table that may have no header, and whose columns are unknown."""
+    width, delimiter = _width_and_delimiter(head)
+    rows = head.rows(delimiter)
+    if not width:
+        raise ValueError('there are no rows. Add some.')
+    lower = _lower_half(rows)
+    numeric = [
+        place
+        for place in range(width)
+        if 2
+        * sum(notation.is_number(''.join(r[place : place + 1])) for r in lower)
+        >= len(lower)
+    ]
+
+    def is_data(row: model.Row) -> bool:
+        cells = [row[place] for place in numeric if place < len(row)]
+        if not numeric:
+            return _filled(row) >= min(width, 2)
+        return any(map(notation.is_number, cells)) and all(
+            map(_is_value, cells)
+        )
+
+    first = next((n for n, row in enumerate(rows) if is_data(row)), 0)
+    start, header = _find_header(rows, first, width, head.options)
+    if (
+        (delimiter, width, header) == (',', 2, None)
+        and not head.options.delimiter
+        and (head.options.decimal == ',' or (start and any(rows[start - 1])))
+        and all(c.lstrip('-').isdecimal() for r in rows[start:] for c in r)
+    ):
+        raise ValueError(
+            'the rows may be two numbers, or one with a decimal comma. Give '
+            '--delimiter , for two, or --delimiter tab for one.'
+        )
+    sample = list(filter(any, rows[start:]))
+    return Shape(delimiter, rows[:start], header, sample, width)
+
+
+def _find_header(
+    rows: list[model.Row], first: int, width: int, options: model.Options
+) -> tuple[int, model.Row | None]:
+    """Return the first row of data, and the header if there is one.
+
+    ``first`` is the first row that has numbers wherever the later ones do.
+    """
+    wide = [
+        number
+        for number, row in enumerate(rows[:first])
+        # R's header has no cell for the row names.
+        if _filled(row) >= max(width - 1, min(width, 2))
+        or (len(row) == width and row[-1])
+    ]
+    named = [n for n in wide if not any(map(notation.is_number, rows[n]))]
+    if named and options.header is not False:
+        # What stands between the header and the numbers is a faulty row.
+        header = rows[named[-1]]
+        return named[-1] + 1, [''] * (width - len(header)) + header
+    if first - 1 in wide:
+        first, verdict = first - 1, None
+    else:
+        below = list(filter(any, rows[first + 1 :]))
+        verdict = _numbers_are_header(rows[first], below)
+    if options.header is not None:
+        verdict = options.header
+    if verdict is None:
+        raise header_doubt(rows[first])
+    return first + verdict, rows[first] if verdict else None
+
+
+def header_doubt(row: model.Row) -> ValueError:
+    """Return the error for a first row that may or may not be a header."""
+    return ValueError(
+        f'the first row, {text.quote(", ".join(row))}, may be a header or '
+        f'data. Give --header or --no-header.'
+    )
+
+
+def _numbers_are_header(row: model.Row, below: list[model.Row]) -> bool | None:
+    """Return whether a row such as 0,1,2 is a header. None means ask."""
+    pairs = [(n, int(c)) for n, c in enumerate(row) if c.isdecimal()]
+    if not below or not pairs or len(pairs) < _filled(row) - 1:
+        return False
+    places, names = zip(*pairs, strict=True)
+    if any(b - a != 1 for a, b in itertools.pairwise(names)):
+        return False
+    cells = [r[place] for r in below for place in places if place < len(r)]
+    unlike = len(below) > 1 and not any(c.lstrip('-').isdigit() for c in cells)
+    # pandas numbers the columns from 0, and leaves its index unnamed.
+    if names[0] == 0 and not any(row[: places[0]]):
+        return True if unlike or (places[0] and len(names) > 1) else None
+    years = 1900 <= names[0] <= 2100 and not any(
+        c.isdecimal() and 1900 <= int(c) <= 2100 for c in cells[: len(names)]
+    )
+    return None if len(names) > 1 and (years or unlike) else False

@@ -1,0 +1,317 @@
+"""Read a table's columns, a chunk at a time or whole."""
+
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
+import contextlib
+import gzip
+import io
+import itertools
+import pathlib
+import re
+from typing import IO
+import zlib
+
+import numpy as np
+import numpy.typing as npt
+
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.common.table import layout as layouts
+from clr_scheduler.common.table import model
+from clr_scheduler.common.table import notation
+from clr_scheduler.common.table import records
+from clr_scheduler.common.table import totals
+
+#: Tells the layout from a file's head, or raises ValueError.
+FindLayout = Callable[[records.Head], model.Layout]
+
+
+def read(
+    path: pathlib.Path,
+    numbers: Sequence[str],
+    texts: Sequence[str] = (),
+    options: model.Options | None = None,
+    most_rows: int | None = None,
+) -> model.Table:
+    """Read the named columns of a whole file."""
+    kinds = dict.fromkeys(numbers, model.Kind.NUMBER)
+    kinds |= dict.fromkeys(texts, model.Kind.TEXT)
+    parts, count = [], 0
+    with open_file(path) as file:
+        for part in chunks(
+            file,
+            str(path),
+            lambda head: layouts.by_name(head, kinds),
+            options or model.Options(),
+        ):
+            parts.append(part)
+            count += len(part.lines)
+            if most_rows is not None and count > most_rows:
+                raise exception.InvalidTable(
+                    f'{path} has over {most_rows:,} rows. Split the file.'
+                )
+    return model.Table(
+        str(path),
+        np.concatenate([each.lines for each in parts]),
+        {n: np.concatenate([e.numbers[n] for e in parts]) for n in numbers},
+        {n: [cell for e in parts for cell in e.texts[n]] for n in texts},
+        [note for each in parts for note in each.notes],
+    )
+
+
+def open_file(path: pathlib.Path) -> IO[bytes]:
+    """Open a file for ``chunks``."""
+    with _translate_errors(str(path)):
+        return path.open('rb')
+
+
+def chunks(
+    file: IO[bytes], source: str, find: FindLayout, options: model.Options
+) -> Iterator[model.Table]:
+    """Yield a file's rows in runs, so that memory doesn't grow with it.
+
+    ``source`` is its name, for errors. It is unpacked if that ends in .gz.
+    """
+    with _translate_errors(source):
+        packed = source.lower().endswith('.gz')
+        stream = io.TextIOWrapper(
+            gzip.GzipFile(fileobj=file) if packed else file,
+            'utf-8-sig',
+            newline='',
+        )
+        head = records.Head(stream, options)
+        layout = find(head)
+        converter, count = _Converter(source, layout, options), 0
+        raw = records.chunks(stream, head, layout.delimiter)
+        data = filter(lambda each: each.rows, _data_rows(raw, layout, options))
+        for chunk, following in itertools.pairwise(
+            itertools.chain(data, [None])
+        ):
+            assert chunk
+            part = converter.convert(chunk, last=following is None)
+            count += len(part.lines)
+            yield part
+        if not count:
+            raise ValueError('there are no rows below the header. Add some.')
+
+
+@contextlib.contextmanager
+def _translate_errors(source: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise exception.InvalidTable(
+            f'{source} is not UTF-8 text. Save it as UTF-8 CSV, and name it '
+            f'*.gz if it is compressed.'
+        ) from None
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, 'strerror', None) or error
+        raise exception.InvalidTable(
+            f'Cannot read {source}: {cause}. Check the name and the file.'
+        ) from None
+    except ValueError as error:
+        raise exception.InvalidTable(f'In {source}, {error}') from None
+
+
+def _data_rows(
+    raw: Iterator[records.Chunk], layout: model.Layout, options: model.Options
+) -> Iterator[records.Chunk]:
+    """Drop titles, headers and empty rows, and give the rest one width."""
+    width, place = layout.width, layout.columns[0].place
+    # A header that the user had to point out looks like data, so may be some.
+    repeats = set() if options.header else set(map(_keys, layout.above))
+    # Only a row that has one of these in its first column needs a look.
+    odd = {''} | {
+        mark + cell.lower()
+        for row in layout.above
+        for cell in row[place : place + 1]
+        for mark in ('', '\ufeff')
+    }
+    skip = len(layout.above)
+    for chunk in raw:
+        rows, lines = chunk.rows[skip:], chunk.lines[skip:]
+        skip = max(skip - len(chunk.rows), 0)
+        suspects = [
+            number
+            for number, row in enumerate(rows)
+            if len(row) != width or row[place].strip().lower() in odd
+        ]
+        regular = any(len(row) == width and any(row) for row in rows)
+        for number in suspects:
+            row = rows[number]
+            if not ''.join(row).strip() or (
+                (len(row) < width or row[place].strip().lower() in odd)
+                and _keys(row) in repeats
+            ):
+                rows[number] = []
+            else:
+                rows[number] = _fitted(row, layout, lines[number], regular)
+        if suspects:
+            lines = list(itertools.compress(lines, rows))
+            rows = list(filter(None, rows))
+        yield records.Chunk(rows, lines, chunk.text)
+
+
+def _keys(row: model.Row) -> tuple[str, ...]:
+    return tuple(filter(None, map(layouts.key, row)))
+
+
+def _fitted(
+    row: model.Row, layout: model.Layout, line: int, regular: bool
+) -> model.Row:
+    """Pad or trim a row. ``regular`` says that others have the right width."""
+    width = layout.width
+    if len(row) <= width:
+        return row + [''] * (width - len(row))
+    if layout.open_ended:
+        return [*row[: width - 1], layout.delimiter.join(row[width - 1 :])]
+    # 52,000 may have pushed an empty last cell out.
+    split = (
+        layout.delimiter == ','
+        and (regular or all(e.place < width - 1 for e in layout.columns))
+        and any(
+            re.fullmatch(r'\d{3}(\.\d*)?', b) and a[-1:].isdigit()
+            for a, b in itertools.pairwise(row)
+        )
+    )
+    if split or ''.join(row[width:]).strip():
+        raise ValueError(
+            f'line {line} has more cells than the table has columns. Put '
+            f'quotes around a value that holds the separator, or give '
+            f'--delimiter.'
+        )
+    return row[:width]
+
+
+class _Converter:
+    """Turns rows into columns, remembering decimal marks and running sums."""
+
+    def __init__(
+        self, source: str, layout: model.Layout, options: model.Options
+    ) -> None:
+        self._source, self._layout, self._options = source, layout, options
+        self._numeric = [
+            each for each in layout.columns if each.kind != model.Kind.TEXT
+        ]
+        self._marks: dict[str, str] = {}
+        self._finders = {each.name: totals.Finder() for each in self._numeric}
+
+    def convert(self, chunk: records.Chunk, last: bool) -> model.Table:
+        cells = {
+            name: [row[place].strip() for row in chunk.rows]
+            for name, place, _ in self._layout.columns
+        }
+        if aliases := self._layout.aliases:
+            for name, _, _ in self._numeric:
+                cells[name] = [aliases.get(each, each) for each in cells[name]]
+        table = model.Table(self._source, np.array(chunk.lines), {}, {}, [])
+        self._find_marks(table, cells)
+        for name, _, _ in self._numeric:
+            mark = self._marks.get(name, '.')
+            table.numbers[name] = notation.read(cells[name], mark)
+        keep = np.ones(len(chunk.rows), bool)
+        if self._numeric and self._options.totals != 'keep':
+            keep[self._totals(table, chunk, last)] = False
+        for column in self._numeric:
+            self._check(table, column, cells[column.name], keep)
+        table.lines = table.lines[keep]
+        for name, _, kind in self._layout.columns:
+            if kind == model.Kind.TEXT:
+                table.texts[name] = list(itertools.compress(cells[name], keep))
+            else:
+                table.numbers[name] = table.numbers[name][keep]
+        return table
+
+    def _find_marks(
+        self, table: model.Table, cells: dict[str, list[str]]
+    ) -> None:
+        """Settle each column's decimal mark, once it has one."""
+        for name, _, _ in self._numeric:
+            if name not in self._marks and (
+                mark := notation.evident_mark(cells[name])
+            ):
+                self._marks[name] = mark
+        evident = set(self._marks.values())
+        for name, _, _ in self._numeric:
+            if name in self._marks:
+                continue
+            if (row := notation.first_ambiguous(cells[name])) is None:
+                continue
+            mark = notation.likely_mark(
+                cells[name],
+                self._layout.delimiter,
+                self._options.decimal,
+                evident,
+            )
+            if not mark:
+                raise table.error(
+                    row,
+                    f'{_title(name)} is {text.quote(cells[name][row])}, which '
+                    f'can be read in two ways. Give --decimal . or ,',
+                )
+            self._marks[name] = mark
+
+    def _totals(
+        self, table: model.Table, chunk: records.Chunk, last: bool
+    ) -> list[int]:
+        """Return the rows to leave out as totals, and note them."""
+        labels = totals.labels(chunk)
+        rows = set()
+        for name, finder in self._finders.items():
+            values = table.numbers[name]
+            for total in finder.find(values, chunk.rows, labels, last):
+                if not (total.labelled or self._options.totals):
+                    raise table.error(
+                        total.row,
+                        f'{_title(name)} is the sum of {total.terms} other '
+                        f'rows, so the row may be a total. Give --totals '
+                        f'drop or --totals keep.',
+                    )
+                rows.add(total.row)
+        if rows:
+            lines = ', '.join(map(str, table.lines[sorted(rows)[:10]]))
+            table.notes.append(
+                f'Left out the totals in {self._source}, at line {lines}'
+                f'{" and more" * (len(rows) > 10)}. --totals keep keeps them.'
+            )
+        if labels.get(end := len(chunk.rows) - 1) and last and end not in rows:
+            table.notes.append(
+                f'Line {chunk.lines[end]} of {self._source} is labelled as a '
+                f'total, but the rows do not add up to it. It counts as data.'
+            )
+        return sorted(rows)
+
+    def _check(
+        self,
+        table: model.Table,
+        column: model.Column,
+        cells: list[str],
+        keep: npt.NDArray[np.bool_],
+    ) -> None:
+        """Refuse a cell that is no number, or clear its row in ``keep``."""
+        skip = self._options.skip_missing
+        for row in np.flatnonzero(
+            keep & ~np.isfinite(table.numbers[column.name])
+        ).tolist():
+            cell = cells[row]
+            if column.kind == model.Kind.NUMBER_OR_EMPTY and not cell:
+                continue
+            if cell.lower() not in notation.MISSING:
+                problem = (
+                    'but must be a number with no unit, written like those '
+                    'above it.'
+                )
+            elif skip:
+                keep[row] = False
+                continue
+            else:
+                other = 'remove it' if skip is None else 'give --skip-missing'
+                problem = f'which is no value. Fill the row in, or {other}.'
+            raise table.error(
+                row, f'{_title(column.name)} is {text.quote(cell)}, {problem}'
+            )
+
+
+def _title(name: str) -> str:
+    return f'column {name}' if name.isdecimal() else name

@@ -1,0 +1,15 @@
+---
+features:
+  - |
+    Traces, ``clr share`` and the built-in MapReduce jobs read tables in one
+    way, with ``--column``, ``--delimiter``, ``--decimal``, ``--header`` and
+    ``--totals``. See ``docs/tables.md``.
+fixes:
+  - |
+    Totals and subtotals are told by their arithmetic, and no longer count as
+    data. Quoted thousands, a row index and a header of numbers no longer
+    change a MapReduce job's result. A trace with three decimals is read.
+upgrade:
+  - |
+    A file with a row that is the sum of others, under a label that does not
+    say so, is now refused. Give ``--totals keep`` or ``--totals drop``.
