@@ -71,10 +71,12 @@ def _audit(args: argparse.Namespace) -> audit_report.Report:
     if args.snapshot:
         tenancy = source.tenancy(args, deployment)
         return audit_report.make(tenancy, deployment, args.since)
-    api = source.connect(args)
-    tenancy = source.read_tenancy(api, deployment)
+    api, listed = source.connect(args), history.Listed()
+    tenancy = source.read_tenancy(api, deployment, watcher=listed.add)
     with output.progress() as tell:
-        cloud = history.with_recent(api, tenancy.view.cloud, args.since, tell)
+        cloud = history.with_recent(
+            api, tenancy.view.cloud, listed, args.since, tell
+        )
     tenancy = cloud_tenancy.Tenancy(
         cloud_view.View(cloud, deployment.policy), tenancy.settings
     )

@@ -6,6 +6,7 @@ import dataclasses
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
+from clr_scheduler.cloud import snapshot
 from clr_scheduler.common import exception
 from clr_scheduler.operations.doctor import examination
 
@@ -62,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _go_on(doctor: examination.Examination, args: argparse.Namespace) -> None:
     if args.snapshot:
-        doctor.check_snapshot(source.cloud(args))
+        doctor.check_snapshot(snapshot.load(args.snapshot))
     elif source.names_a_cloud(args):
         with output.progress() as tell:
             doctor.check_cloud(source.connect(args), tell)

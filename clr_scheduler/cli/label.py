@@ -6,6 +6,7 @@ from clr_scheduler.cli import findings
 from clr_scheduler.cli import main
 from clr_scheduler.cli import output
 from clr_scheduler.cli import source
+from clr_scheduler.cloud import snapshot
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
 from clr_scheduler.common import exception
@@ -65,21 +66,26 @@ def run(args: argparse.Namespace) -> int:
         output.warn(f'{why}, so labels protect nothing.')
     label = keys.host_label(asked, policy.levels)
     changing = args.action != 'list' and not args.dry_run
-    api = source.connect(args) if changing else None
-    if args.action == 'list' and not args.snapshot:
-        cloud = survey.hosts_alone(source.connect(args))
+    if args.snapshot and not changing:
+        api, cloud = None, snapshot.load(args.snapshot)
     else:
-        cloud = source.look(api) if api else source.cloud(args)
+        api = source.connect(args)
+        cloud = survey.hosts_alone(api, args.hosts)
     view = cloud_view.View(cloud, policy)
     hosts = [view.host(each) for each in args.hosts]
     if args.action == 'list':
         return _list(view, sorted(set(hosts or view.hosts)), args)
 
     planned = relabel.changes(view, list(dict.fromkeys(hosts)), label)
+    if api and planned:
+        with output.progress() as tell:
+            changed = {each.host for each in planned}
+            cloud = survey.with_instances(api, cloud, changed, tell)
+        view = cloud_view.View(cloud, policy)
     stranded = relabel.stranded(view, planned)
     if stranded and not args.json:
         findings.show('This strands instances', view, stranded, args.limit)
-    applied = bool(api and (args.force or not stranded))
+    applied = changing and (args.force or not stranded)
     if api and applied:
         with output.progress() as tell:
             relabel.apply(api, planned, tell)

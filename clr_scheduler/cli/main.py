@@ -3,8 +3,8 @@
 import argparse
 from collections.abc import Callable
 from collections.abc import Sequence
+import gc
 import importlib
-import importlib.metadata
 import os
 import sys
 import traceback
@@ -46,6 +46,18 @@ VERBS = {
 }
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when asked, which is half of --help's time."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, *_: object, **__: object
+    ) -> None:
+        from importlib import metadata
+
+        print(metadata.version('clr-scheduler'))
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a verb, and return the exit status."""
     parser = argparse.ArgumentParser(
@@ -54,9 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog='"clr VERB --help" tells more.',
     )
     parser.add_argument(
-        '--version',
-        action='version',
-        version=importlib.metadata.version('clr-scheduler'),
+        '--version', action=_Version, nargs=0, help='show the version and exit'
     )
     verbs = parser.add_subparsers(dest='verb', metavar='VERB', required=True)
     for name, (summary, _) in VERBS.items():
@@ -83,6 +93,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(verb: str, argv: Sequence[str]) -> int:
     summary, extra = VERBS[verb]
+    if extra == 'operator':
+        # A cloud's state is a great many objects, and hardly any garbage.
+        gc.set_threshold(200_000)
     try:
         module = importlib.import_module(f'clr_scheduler.cli.{verb}')
         parser = argparse.ArgumentParser(

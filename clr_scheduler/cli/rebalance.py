@@ -157,12 +157,11 @@ def _scope(
         elif each.host in hosts:
             spared[each.id] = '--skip-host'
     if args.spare_moved:
-        if not args.snapshot:
-            with output.progress() as tell:
-                cloud = cloud_history.with_recent(
-                    source.connect(args), cloud, args.spare_moved, tell
-                )
-        moved = plan_scope.moved_lately(cloud, args.spare_moved)
+        if args.snapshot:
+            moved = plan_scope.moved_lately(cloud, args.spare_moved)
+        else:
+            since = cloud_history.start(cloud, args.spare_moved)
+            moved = cloud_history.moved_since(source.connect(args), since)
         spared |= dict.fromkeys(moved, '--spare-moved')
     return plan_scope.Scope(
         spared=spared,

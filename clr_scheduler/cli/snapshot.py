@@ -35,11 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Save a snapshot, and return the exit status."""
-    api = source.connect(args)
+    api, listed = source.connect(args), history.Listed()
     with output.progress() as tell:
-        cloud = survey.survey(api, tell)
+        cloud = survey.survey(api, tell, listed.add)
         cloud = history.with_deleted(api, cloud, args.probation_days, tell)
-        cloud = history.with_recent(api, cloud, args.since, tell)
+        cloud = history.with_recent(api, cloud, listed, args.since, tell)
     snapshot.save(cloud, args.file)
     summary = {
         'file': str(args.file),

@@ -8,9 +8,9 @@ from clr_scheduler.cli import arguments
 from clr_scheduler.cli import output
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import deployment as cloud_deployment
+from clr_scheduler.cloud import instances
 from clr_scheduler.cloud import snapshot
 from clr_scheduler.cloud import state
-from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
 from clr_scheduler.operations import tenancy as cloud_tenancy
 
@@ -91,19 +91,6 @@ def connect(args: argparse.Namespace) -> cloud_api.Api:
     return cloud_api.connect(args.os_cloud)
 
 
-def look(api: cloud_api.Api) -> state.Cloud:
-    """Read a live cloud's state, and show the progress."""
-    with output.progress() as tell:
-        return survey.survey(api, tell)
-
-
-def cloud(args: argparse.Namespace) -> state.Cloud:
-    """Read the snapshot or the live cloud that the options name."""
-    return (
-        snapshot.load(args.snapshot) if args.snapshot else look(connect(args))
-    )
-
-
 def tenancy(
     args: argparse.Namespace,
     settings: cloud_deployment.Deployment,
@@ -121,10 +108,11 @@ def read_tenancy(
     api: cloud_api.Api,
     settings: cloud_deployment.Deployment,
     project: str | None = None,
+    watcher: instances.Watcher | None = None,
 ) -> cloud_tenancy.Tenancy:
     """Read a live cloud's tenants and shards, and show the progress."""
     with output.progress() as tell:
-        return cloud_tenancy.read(api, settings, tell, project)
+        return cloud_tenancy.read(api, settings, tell, project, watcher)
 
 
 def time_of(cloud: state.Cloud) -> str:

@@ -6,6 +6,7 @@ use, since that takes longer than most verbs take on a snapshot.
 """
 
 from collections.abc import Callable
+from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Sequence
 from concurrent import futures
@@ -206,11 +207,21 @@ def each_of(
 ) -> list[_U]:
     """Make a call for each item, a few at a time."""
     results: list[_U] = []
-    with futures.ThreadPoolExecutor(_THREADS) as pool:
-        for result in pool.map(call, items):
-            results.append(result)
-            progress(what, len(results) / len(items))
+    for result in in_parallel(items, call):
+        results.append(result)
+        progress(what, len(results) / len(items))
     return results
+
+
+def in_parallel(
+    items: Iterable[_T], call: Callable[[_T], _U], most: int = _THREADS
+) -> Iterator[_U]:
+    """Yield each item's result in order, with at most so many under way."""
+    pool = futures.ThreadPoolExecutor(min(most, _THREADS))
+    try:
+        yield from pool.map(call, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def cell_is_down(what: str) -> exception.ClrError:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from collections.abc import Sequence
 import datetime
 import heapq
+import itertools
 
 import msgspec
 
@@ -29,6 +30,39 @@ _SPECIAL = (
     'pci_passthrough:',
     'trait',
 )
+
+
+class Listed:
+    """Keeps what a survey's listing tells of the past, to list only once."""
+
+    def __init__(self) -> None:
+        #: Each instance's life, as if it had never moved.
+        self.stays: dict[str, state.Stay] = {}
+        #: When Nova last changed each.
+        self.updated: dict[str, int] = {}
+
+    def add(self, shown: cloud_api.Json, server: state.Server) -> None:
+        """Record an instance, given as the API shows it and as parsed."""
+        assert server.shape
+        is_over = server.status == 'DELETED' or (
+            server.status == 'ERROR' and not server.host
+        )
+        updated = self.updated[server.id] = state.seconds(shown['updated'])
+        hints = shown.get('scheduler_hints') or {}
+        self.stays[server.id] = state.Stay(
+            server.id,
+            server.project,
+            server.host,
+            server.node,
+            _created(server),
+            updated if is_over else None,
+            dict(server.shape.resources),
+            group=''.join(hints.get('group', [])[:1]),
+            special=any(
+                key.startswith(_SPECIAL)
+                for key in shown['flavor']['extra_specs']
+            ),
+        )
 
 
 def with_deleted(
@@ -96,6 +130,7 @@ def start(cloud: state.Cloud, seconds: int | None) -> int:
 def with_recent(
     api: cloud_api.Api,
     cloud: state.Cloud,
+    listed: Listed,
     seconds: int | None,
     progress: cloud_api.Progress,
 ) -> state.Cloud:
@@ -105,22 +140,30 @@ def with_recent(
     on probation and, with ``seconds``, who is new in that time.
     """
     since = start(cloud, seconds)
-    changed = {
-        'changes-since': datetime.datetime.fromtimestamp(
-            since, datetime.UTC
-        ).isoformat()
-    }
     progress('Listing recent instances', 0)
-    moves = collections.defaultdict(list)
-    for each in api.listing('os-migrations', 'migrations', None, **changed):
-        if each['status'] in _MOVED:
-            moves[each['instance_uuid']].append(each)
+    moves = _moves(api, since)
+    shown = (
+        instances.find(api, uuid)
+        for uuid, (*_, last) in moves.items()
+        # It may have moved after it was listed.
+        if uuid in listed.stays
+        and listed.stays[uuid].node != last['dest_node']
+    )
+    deleted = api.listing(
+        'servers/detail',
+        'servers',
+        None,
+        all_tenants=1,
+        deleted=True,
+        **_changes(since),
+    )
+    for each in itertools.chain(filter(None, shown), deleted):
+        listed.add(each, instances.parse(each, {}, {}))
     found = [
-        stay
-        for each in api.listing(
-            'servers/detail', 'servers', None, all_tenants=1, **changed
-        )
-        for stay in _stays_of(each, moves.get(each['id'], []))
+        part
+        for stay in sorted(listed.stays.values(), key=lambda s: -s.start)
+        if listed.updated[stay.server] >= since
+        for part in _split(stay, moves.get(stay.server, []))
     ]
 
     projects = {each.project for each in found}
@@ -132,6 +175,15 @@ def with_recent(
         with_deleted(api, cloud, days, progress, projects),
         history_days=cloud.history_days,
         recent=state.Recent(since, found),
+    )
+
+
+def moved_since(api: cloud_api.Api, since: int) -> frozenset[str]:
+    """Return the instances with a move that began since then, and worked."""
+    return frozenset(
+        uuid
+        for uuid, (*_, last) in _moves(api, since).items()
+        if _time(last, 'created_at') >= since
     )
 
 
@@ -169,32 +221,32 @@ def _created(server: state.Server) -> int:
         return 0
 
 
-def _stays_of(
-    server: cloud_api.Json, moves: Sequence[cloud_api.Json]
+def _changes(since: int) -> cloud_api.Json:
+    time = datetime.datetime.fromtimestamp(since, datetime.UTC)
+    return {'changes-since': time.isoformat()}
+
+
+def _moves(api: cloud_api.Api, since: int) -> dict[str, list[cloud_api.Json]]:
+    """Return each instance's moves that ended since then, oldest first."""
+    moves = collections.defaultdict(list)
+    found = api.listing('os-migrations', 'migrations', None, **_changes(since))
+    for each in sorted(found, key=lambda each: each['created_at']):
+        if each['status'] in _MOVED:
+            moves[each['instance_uuid']].append(each)
+    return moves
+
+
+def _time(move: cloud_api.Json, key: str) -> int:
+    # Unlike a server's times, these name no time zone.
+    return state.seconds(f'{move[key] or move["created_at"]}Z')
+
+
+def _split(
+    stay: state.Stay, moves: Sequence[cloud_api.Json]
 ) -> Iterator[state.Stay]:
-    now = instances.parse(server, {}, {})
-    is_over = now.status == 'DELETED' or (
-        now.status == 'ERROR' and not now.host
-    )
-    stay = state.Stay(
-        now.id,
-        now.project,
-        now.host or '',
-        now.node,
-        _created(now),
-        state.seconds(server['updated']) if is_over else None,
-        now.resources,
-        group=''.join(server.get('scheduler_hints', {}).get('group', [])[:1]),
-        special=any(
-            key.startswith(_SPECIAL) for key in server['flavor']['extra_specs']
-        ),
-    )
-    for move in sorted(moves, key=lambda each: each['created_at']):
-        # Unlike a server's times, these name no time zone.
-        began, ended = (
-            state.seconds(f'{move[key] or move["created_at"]}Z')
-            for key in ('created_at', 'updated_at')
-        )
+    """Cut an instance's life into a stay for each node that it was on."""
+    for move in moves:
+        began, ended = _time(move, 'created_at'), _time(move, 'updated_at')
         yield msgspec.structs.replace(
             stay,
             host=move['source_compute'] or '',

@@ -1,5 +1,8 @@
 """Read a live cloud's instances."""
 
+import bisect
+from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -15,23 +18,40 @@ from clr_scheduler.common import exception
 
 #: Placement's allocations by consumer, for each host and node.
 Allocations = Mapping[tuple[str, str], cloud_api.Json]
+#: Is given an instance as the API shows it, and its state.
+Watcher = Callable[[cloud_api.Json, state.Server], object]
 
 _HOST = 'OS-EXT-SRV-ATTR:host'
 #: So many may start or move between the listing and Placement's answers.
 _MOST_LATECOMERS = 500
+#: The listing is cut into so many slices, within these bounds on their size.
+_SLICES, _SMALLEST_SLICE, _LARGEST_SLICE = 16, 250, 1000
+_SLICES_AT_ONCE = 4
+_SMALLEST_PAGE = 25
+#: These keep their hosts and disks until they are reclaimed.
+_SOFT_DELETED: cloud_api.Json = {'deleted': True, 'status': 'SOFT_DELETED'}
 
 
 def listing(
-    api: cloud_api.Api, held: Allocations, progress: cloud_api.Progress
+    api: cloud_api.Api,
+    held: Allocations,
+    progress: cloud_api.Progress,
+    hosts: Collection[str] | None = None,
 ) -> Iterator[cloud_api.Json]:
-    """Yield each instance that is not deleted, as the API shows it."""
+    """Yield each instance that is not deleted, as the API shows it.
+
+    With ``hosts``, only theirs are listed, and any other in ``held``.
+    """
     unseen, seen = set[str]().union(*held.values()), set()
-    path = 'servers/detail', 'servers', None
-    for each in itertools.chain(
-        api.listing(*path, all_tenants=1),
-        # These keep their hosts and disks until they are reclaimed.
-        api.listing(*path, all_tenants=1, deleted=True, status='SOFT_DELETED'),
-    ):
+    if hosts is None:
+        listings = [_in_slices(api, sorted(unseen)), _list(api, _SOFT_DELETED)]
+    else:
+        listings = [
+            _list(api, kind | {'host': host})
+            for host in hosts
+            for kind in ({}, _SOFT_DELETED)
+        ]
+    for each in itertools.chain(*listings):
         if each['id'] not in seen and each['status'] != 'DELETED':
             seen.add(each['id'])
             yield _whole(each)
@@ -133,6 +153,60 @@ def newest_failures(
     return sorted(found, key=lambda each: each.created)[
         -builds.MOST_FAILURES :
     ]
+
+
+def _list(
+    api: cloud_api.Api, query: cloud_api.Json
+) -> Iterator[cloud_api.Json]:
+    return api.listing('servers/detail', 'servers', all_tenants=1, **query)
+
+
+def _in_slices(
+    api: cloud_api.Api, consumers: list[str]
+) -> Iterator[cloud_api.Json]:
+    """List all instances by UUID, so that several of Nova's workers share it.
+
+    Placement's consumers, sorted, tell where to cut. Some may come twice.
+    """
+    size = min(max(len(consumers) // _SLICES, _SMALLEST_SLICE), _LARGEST_SLICE)
+    # A marker must be an instance that has reached a cell, and not a move.
+    markers = [
+        each['id']
+        for each in cloud_api.in_parallel(
+            consumers[size - 1 : -1 : size], lambda uuid: find(api, uuid)
+        )
+        if each and each[_HOST]
+    ]
+    for found in cloud_api.in_parallel(
+        itertools.pairwise(['', *markers, '']),
+        lambda ends: _slice(api, consumers, *ends),
+        _SLICES_AT_ONCE,
+    ):
+        yield from found
+
+
+def _slice(
+    api: cloud_api.Api, consumers: list[str], start: str, end: str
+) -> list[cloud_api.Json]:
+    """List the instances after ``start``, up to ``end``. '' is no bound."""
+    query: cloud_api.Json = {'sort_key': 'uuid', 'sort_dir': 'asc'}
+    found: list[cloud_api.Json] = []
+    while True:
+        if start:
+            query['marker'] = start
+        if end:
+            left = bisect.bisect(consumers, end) - bisect.bisect(
+                consumers, start
+            )
+            query['limit'] = max(left, _SMALLEST_PAGE)
+        page = api.compute('servers/detail', all_tenants=1, **query)['servers']
+        found += page
+        # Those that wait for a host come first, whatever the order asked for.
+        if not page or (
+            end and any(e['id'] >= end and e.get(_HOST) for e in page)
+        ):
+            return found
+        start = page[-1]['id']
 
 
 def _whole(server: cloud_api.Json) -> cloud_api.Json:

@@ -1,5 +1,6 @@
 """Read a live cloud's state: all of it, or an error."""
 
+from collections.abc import Collection
 from collections.abc import Container
 from collections.abc import Iterable
 from collections.abc import Iterator
@@ -17,6 +18,10 @@ from clr_scheduler.cloud import shapes
 from clr_scheduler.cloud import state
 from clr_scheduler.conf import options
 
+#: From 2.88, this listing would ask each compute node for its uptime.
+_HYPERVISORS = 'os-hypervisors/detail', 'hypervisors', 53
+#: Up to so many hosts are asked for one by one, whatever the cloud's size.
+_FEW_HOSTS = 50
 #: The API filters migrations by one status, and keeps those that have ended.
 _UNFINISHED = (
     'accepted',
@@ -32,7 +37,11 @@ _UNFINISHED = (
 )
 
 
-def survey(api: cloud_api.Api, progress: cloud_api.Progress) -> state.Cloud:
+def survey(
+    api: cloud_api.Api,
+    progress: cloud_api.Progress,
+    watcher: instances.Watcher | None = None,
+) -> state.Cloud:
     """Read a cloud's whole state, but for its deleted instances."""
     progress('Listing hosts', 0)
     outline = hosts_alone(api)
@@ -53,11 +62,16 @@ def survey(api: cloud_api.Api, progress: cloud_api.Progress) -> state.Cloud:
             created, first_launches.get(owner, created)
         )
         server = everyone[each['id']] = instances.parse(each, held, by_id)
+        if watcher:
+            watcher(each, server)
         if server.status == 'ERROR' and not each.get('OS-SRV-USG:launched_at'):
             unbuilt.append(server)
     for server in instances.newest_failures(unbuilt, outline.taken):
         everyone[server.id] = instances.with_failure(api, server)
-    servers = [each for each in everyone.values() if each.host]
+    newest_first = sorted(
+        everyone.values(), key=lambda each: each.created, reverse=True
+    )
+    servers = [each for each in newest_first if each.host]
     progress('Listing flavors and projects', 0)
     names, parents = projects.read(api)
     cloud = msgspec.structs.replace(
@@ -68,7 +82,7 @@ def survey(api: cloud_api.Api, progress: cloud_api.Progress) -> state.Cloud:
         ],
         flavors=list(_flavors(api)),
         servers=servers,
-        unplaced=[each for each in everyone.values() if not each.host],
+        unplaced=[each for each in newest_first if not each.host],
         deleted_builds=builds.of_deleted(api, outline.taken) or msgspec.UNSET,
         providers=trees.providers,
         images=images,
@@ -85,9 +99,18 @@ def survey(api: cloud_api.Api, progress: cloud_api.Progress) -> state.Cloud:
     return cloud
 
 
-def hosts_alone(api: cloud_api.Api) -> state.Cloud:
-    """Read only nodes and aggregates, which takes a few calls at any size."""
+def hosts_alone(
+    api: cloud_api.Api, wanted: Collection[str] = ()
+) -> state.Cloud:
+    """Read only nodes and aggregates, which takes a few calls at any size.
+
+    If some hosts are ``wanted``, the nodes of others may be left out.
+    """
     taken, services = int(time.time()), _services(api)
+    # Nova takes two queries for each hypervisor that it lists.
+    hypervisors = _hypervisors_of(api, set(wanted), services) or api.listing(
+        *_HYPERVISORS
+    )
     nodes = [
         state.Node(
             uuid=each['id'],
@@ -100,10 +123,39 @@ def hosts_alone(api: cloud_api.Api) -> state.Cloud:
             kind=_kind(each),
             version=each['hypervisor_version'] or 0,
         )
-        # From 2.88, this listing would ask each compute node for its uptime.
-        for each in api.listing('os-hypervisors/detail', 'hypervisors', 53)
+        for each in hypervisors
     ]
     return state.Cloud(taken, nodes, aggregates(api), [], [], [], {}, 0)
+
+
+def with_instances(
+    api: cloud_api.Api,
+    outline: state.Cloud,
+    hosts: Collection[str],
+    progress: cloud_api.Progress,
+) -> state.Cloud:
+    """Add to ``hosts_alone`` what it takes to judge some hosts' instances.
+
+    That is those instances, their nodes' resources and the projects. Other
+    hosts' nodes are dropped.
+    """
+    nodes, held = _with_resources(
+        [each for each in outline.nodes if each.host in hosts],
+        providers.roots(api),
+        functools.partial(_of_providers, api, progress),
+    )
+    is_most = len(hosts) > max(_FEW_HOSTS, len(outline.nodes) / 2)
+    listed = instances.listing(api, held, progress, None if is_most else hosts)
+    servers = [instances.parse(each, held, {}) for each in listed]
+    names, parents = projects.read(api)
+    _services(api)
+    return msgspec.structs.replace(
+        outline,
+        nodes=nodes,
+        servers=[each for each in servers if each.host in hosts],
+        projects=names,
+        parents=parents,
+    )
 
 
 def capacities(
@@ -148,6 +200,37 @@ def key(api: cloud_api.Api) -> bytes:
         if each['name'] == options.KEY_AGGREGATE:
             return str(each['uuid']).encode()
     return b''
+
+
+def _hypervisors_of(
+    api: cloud_api.Api, hosts: set[str], services: Collection[str]
+) -> list[cloud_api.Json]:
+    """Search for a few hosts' hypervisors. Return [] if any may be missed."""
+    if len(hosts) > _FEW_HOSTS or not hosts.issubset(services):
+        return []
+    # A search finds every name that has the host's in it.
+    if (
+        sum(host in each for host in hosts for each in services)
+        > len(services) / 2
+    ):
+        return []
+    path, key, version = _HYPERVISORS
+    try:
+        found = [
+            each
+            for host in sorted(hosts)
+            for each in api.compute(
+                path, version=version, hypervisor_hostname_pattern=host
+            )[key]
+            if each['service']['host'] == host
+        ]
+    except cloud_api.ApiError as error:
+        if error.status == 404:
+            return []
+        raise
+    # Only Ironic has several nodes for a host, under names of their own.
+    single = [each for each in found if each['hypervisor_type'] != 'ironic']
+    return found if {e['service']['host'] for e in single} == hosts else []
 
 
 def _kind(hypervisor: cloud_api.Json) -> str:

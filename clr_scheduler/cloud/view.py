@@ -34,6 +34,8 @@ class View:
     ) -> None:
         self.options = options
         self.cloud, self.policy = cloud, policy.with_parents(cloud.parents)
+        #: Returns a project's entry in the policy.
+        self.entry = functools.cache(self.policy.project)
         self.nodes = sorted(cloud.nodes, key=lambda n: (n.host, n.name))
         #: The instances on each host and node, oldest first. Nova may have
         #: lost the record of a node that still has some.
@@ -144,19 +146,13 @@ class View:
         )
 
     def _untrusted(self) -> model.Amounts:
-        return self.sizes(
-            [
-                sum(
-                    (
-                        collections.Counter(each.resources)
-                        for each in self.on(node)
-                        if not self.policy.project(each.project).trusted
-                    ),
-                    collections.Counter(),
-                )
-                for node in self.nodes
-            ]
-        )
+        totals: list[dict[str, int]] = [{} for _ in self.nodes]
+        for node, total in zip(self.nodes, totals, strict=True):
+            for server in self.on(node):
+                if not self.entry(server.project).trusted:
+                    for name, amount in server.resources.items():
+                        total[name] = total.get(name, 0) + amount
+        return self.sizes(totals)
 
     @staticmethod
     def sizes(resources: Sequence[Mapping[str, float]]) -> model.Amounts:
@@ -182,7 +178,7 @@ class View:
         self, host: str, label: lattice.Label, project: str
     ) -> str | None:
         """Return why a host does not take such an instance, if it does not."""
-        tier = self.policy.project(project).tier
+        tier = self.entry(project).tier
         return host_labels.refusal(self.labels[host], label, tier)
 
     def describe(self, host: str) -> str:

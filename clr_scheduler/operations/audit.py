@@ -1,5 +1,6 @@
 """Find the instances that are on hosts where they may not be."""
 
+from collections.abc import Container
 from collections.abc import Iterator
 import dataclasses
 import enum
@@ -54,8 +55,13 @@ class Finding:
     reason: str
 
 
-def findings(view: cloud_view.View) -> list[Finding]:
-    """Find the instances that labels or task filters forbid on their hosts."""
+def findings(
+    view: cloud_view.View, hosts: Container[str] | None = None
+) -> list[Finding]:
+    """Find the instances that labels or task filters forbid on their hosts.
+
+    With ``hosts``, only theirs are judged.
+    """
     check = _LabelCheck(view)
     rows = {
         (n.host, n.name): row
@@ -64,6 +70,8 @@ def findings(view: cloud_view.View) -> list[Finding]:
     }
     found, guests = [], []
     for place, servers in view.guests.items():
+        if hosts is not None and place[0] not in hosts:
+            continue
         for server in servers:
             if isinstance(verdict := check(server), Finding):
                 found.append(verdict)
@@ -76,13 +84,17 @@ def findings(view: cloud_view.View) -> list[Finding]:
     return sorted(found, key=lambda f: (f.server.host, f.server.id))
 
 
-def all_findings(tenancy: cloud_tenancy.Tenancy) -> list[Finding]:
+def all_findings(
+    tenancy: cloud_tenancy.Tenancy, hosts: Container[str] | None = None
+) -> list[Finding]:
     """Find what labels, task filters or ``dedicated`` forbid.
 
     An instance is listed once.
     """
-    found = {each.server.id: each for each in findings(tenancy.view)}
+    found = {each.server.id: each for each in findings(tenancy.view, hosts)}
     for each in _shared_by_dedicated(tenancy):
+        if hosts is not None and each.server.host not in hosts:
+            continue
         other = found.get(each.server.id)
         if other is None or other.kind is Kind.UNDETERMINED:
             found[each.server.id] = each
@@ -121,7 +133,7 @@ class _LabelCheck:
 
     def __call__(self, server: state.Server) -> lattice.Label | Finding:
         view = self._view
-        project = view.policy.project(server.project)
+        project = view.entry(server.project)
         try:
             label = self._label(
                 project,
@@ -189,7 +201,7 @@ def _vetoed(
             reason += ', unless it came in a batch'
         elif (
             server.hints is None
-            and label != view.policy.project(server.project).clearance
+            and label != view.entry(server.project).clearance
         ):
             reason += ', unless a hint raised its label'
         else:

@@ -123,7 +123,7 @@ class Checks:
         """Return the instance's label. Raises Refused if it may go nowhere."""
         policy = self._view.policy
         return policy.instance_label(
-            policy.project(query.project),
+            self._view.entry(query.project),
             query.extra_specs.items(),
             query.hints,
             # An unshelve needs its clearance, as a launch does.
@@ -150,7 +150,7 @@ class Checks:
         """
         policy, project = self._view.policy, server.project
         unsuited = self.offers.unsuited(server)
-        key = label, policy.project(project).tier, zone, unsuited
+        key = label, self._view.entry(project).tier, zone, unsuited
         if key not in self._permitted:
             task = policy.task(project, label, [0, 0, 0])
             result = admission.admit(policy, task, self._view.members, None)

@@ -285,7 +285,7 @@ def _unplaced(server: state.Server, refusal: str | None) -> Unplaced:
 def _current(tenancy: cloud_tenancy.Tenancy, server: state.Server) -> Current:
     reasons = (
         each.reason
-        for each in audit.all_findings(tenancy)
+        for each in audit.all_findings(tenancy, [server.host])
         if each.server is server
     )
     return Current(server.host, next(reasons, None))

@@ -78,7 +78,7 @@ def find(
                 s: n for s, n in each.signs.items() if n >= THRESHOLDS[s]
             }
         )
-        and not tenancy.view.policy.project(each.project).trusted
+        and not tenancy.view.entry(each.project).trusted
     ]
     return sorted(found, key=lambda a: (-len(a.signs), -a.launches, a.project))
 

@@ -93,16 +93,16 @@ def stranded(
             for each, hosts in members.values()
         ],
     )
+    hosts = {change.host for change in planned}
     before = {
         each.server.id
-        for each in audit.findings(view)
+        for each in audit.findings(view, hosts)
         if each.kind is not audit.Kind.UNDETERMINED
     }
-    hosts = {change.host for change in planned}
     return [
         each
-        for each in audit.findings(cloud_view.View(after, view.policy))
-        if each.server.host in hosts and each.server.id not in before
+        for each in audit.findings(cloud_view.View(after, view.policy), hosts)
+        if each.server.id not in before
     ]
 
 

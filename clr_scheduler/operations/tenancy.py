@@ -12,6 +12,7 @@ from clr_scheduler import placement
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import deployment as cloud_deployment
 from clr_scheduler.cloud import history
+from clr_scheduler.cloud import instances
 from clr_scheduler.cloud import state
 from clr_scheduler.cloud import survey
 from clr_scheduler.cloud import view as cloud_view
@@ -165,7 +166,7 @@ class Tenancy:
         used: model.Amounts,
     ) -> bool:
         """Return whether a request with these candidates may open no host."""
-        if self.view.policy.project(request.project).trusted:
+        if self.view.entry(request.project).trusted:
             return False
         tenant = self.tenant(request.project)
         alone = [
@@ -213,12 +214,16 @@ def read(
     deployment: cloud_deployment.Deployment,
     progress: cloud_api.Progress,
     project: str | None = None,
+    watcher: instances.Watcher | None = None,
 ) -> Tenancy:
     """Read a live cloud, with its key and its tenants' ages.
 
     ``project`` is the name or ID of one that counts though it is on no host.
     """
-    cloud, settings = survey.survey(api, progress), deployment.settings
+    cloud, settings = (
+        survey.survey(api, progress, watcher),
+        deployment.settings,
+    )
     if not settings.secret:
         settings = dataclasses.replace(settings, secret=survey.key(api))
     deployment = dataclasses.replace(deployment, settings=settings)

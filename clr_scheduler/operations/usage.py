@@ -48,7 +48,7 @@ class Usage:
 
     def size(self, server: state.Server) -> model.Amounts:
         """Return what an instance adds to its node's row."""
-        trusted = self._view.policy.project(server.project).trusted
+        trusted = self._view.entry(server.project).trusted
         key = trusted, *server.resources.items()
         if key not in self._sizes:
             amounts = [server.resources.get(n, 0) for n in self._classes]

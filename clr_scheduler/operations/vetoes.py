@@ -79,7 +79,7 @@ class _Loads:
         self.capacity = view.usage.capacity()
         own = view.sizes([each.server.resources for each in guests])
         risky = np.array(
-            [not view.policy.project(g.server.project).trusted for g in guests]
+            [not view.entry(g.server.project).trusted for g in guests]
         )
         #: What each adds to its host: three amounts, the same three again if
         #: it is untrusted, and one instance.

@@ -1,7 +1,8 @@
 """Serve a snapshot's state from the embedded cloud, by inserting its rows.
 
-It prints its URL, and serves until its input closes. No compute service runs,
-so nothing can be launched or moved. ``/calls`` counts the calls so far.
+It is one worker of the API: it answers one call at a time on the socket that
+is its input, and adds each call's path to a log. No compute service runs, so
+nothing can be launched or moved.
 """
 
 # This chooses eventlet or threads, so it comes first.
@@ -12,9 +13,10 @@ import datetime
 import json
 import logging
 import pathlib
-import re
+import socket
 import sys
 import uuid
+from wsgiref import simple_server
 
 from nova import context
 from nova import objects
@@ -34,19 +36,18 @@ CLASSES = 'VCPU', 'MEMORY_MB', 'DISK_GB'
 
 
 class Front(served.Front):
-    """Also lists projects and images, and counts the calls."""
+    """Also lists projects and images, and logs the calls."""
 
     services = served.Front.services | {
         'identity': '/identity/v3',
         'image': '/image/v2',
     }
 
-    def __init__(self, embedded, cloud):
+    def __init__(self, embedded, cloud, calls):
         super().__init__(embedded)
         projects = [{'id': k, 'name': v} for k, v in cloud.projects.items()]
-        self._calls = collections.Counter()
+        self._calls = calls
         self._answers = {
-            '/calls': self._calls,
             '/identity/v3': _version('v3.14'),
             '/image/v2': _version('v2.16'),
             '/identity/v3/projects': {'projects': projects},
@@ -55,8 +56,7 @@ class Front(served.Front):
 
     def __call__(self, environ, start):
         path = environ['PATH_INFO'].rstrip('/')
-        if path != '/calls':
-            self._calls[re.sub('[0-9a-f-]{32,}', '*', path)] += 1
+        print(path, file=self._calls)
         if path not in self._answers:
             return super().__call__(environ, start)
         start('200 OK', [('Content-Type', 'application/json')])
@@ -295,12 +295,17 @@ def _placement_rows(cloud):
 
 
 def main():
+    saved, log = map(pathlib.Path, sys.argv[1:])
     pipe, sys.stdout = sys.stdout, sys.stderr
-    cloud = snapshot.load(pathlib.Path(sys.argv[1]))
-    with embedded_cloud.EmbeddedCloud() as embedded:
+    cloud = snapshot.load(saved)
+    with embedded_cloud.EmbeddedCloud() as embedded, log.open('a', 1) as calls:
         logging.disable()
         fill(embedded, cloud)
-        served.serve(Front(embedded, cloud), pipe)
+        front = Front(embedded, cloud, calls)
+        server = simple_server.make_server('127.0.0.1', 0, front)
+        server.socket = socket.socket(fileno=0)
+        print('ready', file=pipe, flush=True)
+        server.serve_forever()
 
 
 if __name__ == '__main__':

@@ -5,13 +5,13 @@ import contextlib
 import json
 import os
 import pathlib
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 
 import psutil
-import requests
 import yaml
 
 from clr_scheduler.cli import output
@@ -21,6 +21,7 @@ from tests import base
 from tests.bench import sample_cloud
 
 CLR = str(pathlib.Path(sys.executable).with_name('clr'))
+WORKERS = min(os.cpu_count(), 4)
 SETTINGS = '--config-file nova.conf --policy-file policy.yaml'
 #: These read a live cloud or a snapshot.
 EITHER = (
@@ -79,41 +80,48 @@ def write_inputs(folder, hosts, instances):
 @contextlib.contextmanager
 def live_cloud(folder):
     """Serve the folder's snapshot. Yield what reads its CPU time and calls."""
-    with psutil.Popen(
-        [
-            sys.executable,
-            '-m',
-            'tests.bench.filled_cloud',
-            folder / 'cloud.json',
-        ],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        env=os.environ
-        | {'TMPDIR': str(folder), 'OS_NOVA_DISABLE_EVENTLET_PATCHING': 'true'},
-    ) as server:
-        if not (url := server.stdout.readline().strip()):
-            sys.exit('tests.bench.filled_cloud failed. Run it to see why.')
+    log, workers = folder / 'calls', []
+    module = sys.executable, '-m', 'tests.bench.filled_cloud'
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(('127.0.0.1', 0)))
+        # Nothing is changed, so each worker can have its own databases.
+        for _ in range(WORKERS):
+            worker = psutil.Popen(
+                [*module, folder / 'cloud.json', log],
+                stdin=listener,
+                stdout=subprocess.PIPE,
+                stderr=stack.enter_context((folder / 'errors').open('a')),
+                env=os.environ
+                | {
+                    'TMPDIR': str(folder),
+                    'OS_NOVA_DISABLE_EVENTLET_PATCHING': 'true',
+                },
+            )
+            workers.append(stack.enter_context(worker))
+            stack.callback(worker.kill)
+        if not all(each.stdout.readline() for each in workers):
+            sys.exit((folder / 'errors').read_text())
         auth = {
-            'auth_url': f'{url}/identity/v3',
+            'auth_url': 'http://{}:{}/identity/v3'.format(
+                *listener.getsockname()
+            ),
             'user_id': 'admin',
             'password': 'any',
             'project_id': 'admin',
         }
-        entry = {'auth_type': 'v3password', 'auth': auth, 'api_timeout': 900}
+        entry = {'auth_type': 'v3password', 'auth': auth}
         (folder / 'clouds.yaml').write_text(
             yaml.safe_dump({'clouds': {'bench': entry}})
         )
         yield lambda: (
-            sum(server.cpu_times()[:2]),
-            sum(requests.get(f'{url}/calls', timeout=60).json().values()),
+            sum(sum(each.cpu_times()[:2]) for each in workers),
+            log.read_text().count('\n'),
         )
 
 
 def measure(command, folder, meter):
-    """Run a command. Return its CPU time and memory, and the cloud's work."""
-    before = meter()
+    """Run a command. Return its times and memory, and the cloud's work."""
+    before, start = meter(), time.monotonic()
     done = subprocess.run(
         [sys.executable, '-c', STARTER, *command],
         cwd=folder,
@@ -122,9 +130,11 @@ def measure(command, folder, meter):
     )
     if done.returncode not in (0, 1) or 'Traceback' in done.stderr:
         sys.exit(f'{command} failed: {done.stderr}')
+    elapsed = time.monotonic() - start
     own, kilobytes = map(float, done.stdout.split())
     seconds, calls = (b - a for a, b in zip(before, meter(), strict=True))
     return {
+        'elapsed_s': round(elapsed, 2),
         'client_cpu_s': round(own, 2),
         'peak_mb': round(kilobytes / 1024),
         'cloud_cpu_s': round(seconds, 2),

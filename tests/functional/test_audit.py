@@ -4,6 +4,7 @@ import itertools
 import time
 
 from clr_scheduler import placement
+from clr_scheduler.cloud import history
 from clr_scheduler.cloud import snapshot
 import tests.base
 from tests.functional import test_operator
@@ -54,12 +55,21 @@ class AuditTest(test_operator.TestCase):
         self.tenant.delete(gone)
         (moved,) = self.tenant.launch('small')
         source = self.node_of(moved)
-        target = self.node_of(self.live_migrate(moved))
         found = self.report('audit', 1)['placement']
         self.assertIn('no scheduler has made the aggregate', found['reason'])
 
-        path = self.policy.path.with_name('cloud.json')
+        # It moves between the listing and the reading of the past.
+        path, read = (
+            self.policy.path.with_name('cloud.json'),
+            history.with_recent,
+        )
+        self.patch(
+            history,
+            'with_recent',
+            lambda *a: self.live_migrate(moved) and read(*a),
+        )
         tests.base.clr(f'snapshot {path} --os-cloud x --since 1h')
+        target = self.node_of(moved)
         cloud = snapshot.load(path)
         stays = cloud.recent.stays
         self.assertEqual(

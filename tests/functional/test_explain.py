@@ -14,7 +14,6 @@ from clr_scheduler.cloud import candidates
 from clr_scheduler.cloud import nova_options
 from clr_scheduler.cloud import placement_request
 from clr_scheduler.cloud import shapes
-from clr_scheduler.cloud import survey
 from clr_scheduler.testing.embedded import client
 import tests.base
 from tests.functional import base
@@ -78,7 +77,7 @@ class PlacementTest(TestCase):
             self.put(each, 'aggregates', [aggregate])
         self.set_inventory(h1, DISK_GB=None)
 
-        cloud = survey.survey(self.connect(), lambda *_: None)
+        cloud = self.survey()
         ours = candidates.Candidates(cloud.nodes, cloud.providers)
         choices = {
             'resources:VGPU': '12',

@@ -7,6 +7,7 @@ import threading
 import fixtures
 from keystoneauth1 import session
 from keystoneauth1 import token_endpoint
+import msgspec
 from nova import context
 from nova import exception as nova_exception
 from nova import objects
@@ -17,6 +18,7 @@ from scipy import stats
 
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import instances
+from clr_scheduler.cloud import survey
 from clr_scheduler.conf import options
 from clr_scheduler.operations import mover
 from clr_scheduler.operations import relabel
@@ -41,10 +43,17 @@ class TestCase(base.TestCase):
         self.conf = self.policy.path.with_name('nova.conf')
         self.conf.write_text(self.nova_conf(extra, **settings))
         self.roles, self.calls = 'admin,member,reader', []
+        #: The instances that Nova has listed, each as often as it has.
+        self.listed = []
         self.patch(cloud_api, 'connect', lambda _: self.connect())
         self.patch(mover, 'POLL_SECONDS', 0.1)
         # The embedded cloud's transport is not safe across threads.
         self.patch(cloud_api, '_THREADS', 1)
+
+    def record(self, reply, **_):
+        self.calls.append(reply.request.path_url)
+        if '/servers/detail' in reply.request.path_url and reply.ok:
+            self.listed += (each['id'] for each in reply.json()['servers'])
 
     def connect(self):
         http = session.Session(
@@ -55,9 +64,7 @@ class TestCase(base.TestCase):
                 'X-Roles': self.roles,
             },
         )
-        http.session.hooks['response'].append(
-            lambda reply, **_: self.calls.append(reply.request.path_url)
-        )
+        http.session.hooks['response'].append(self.record)
         return Api(
             openstack.connection.Connection(
                 session=http,
@@ -65,6 +72,9 @@ class TestCase(base.TestCase):
                 placement_endpoint_override=self.cloud.placement.fixture.endpoint,
             )
         )
+
+    def survey(self):
+        return survey.survey(self.connect(), lambda *_: None)
 
     def clr(self, line):
         return tests.base.clr(f'{line} --os-cloud x --config-file {self.conf}')
@@ -78,6 +88,14 @@ class TestCase(base.TestCase):
         status, out, err = self.clr('audit')
         self.assertEqual((2, ''), (status, out))
         self.assertIn(words, err)
+
+    def hide_from_listings(self):
+        """Act as when a cell times out on the long query alone."""
+        self.patch(
+            compute_api.API,
+            'get_all',
+            lambda *_, **__: objects.InstanceList(objects=[]),
+        )
 
     def misplace(self, count):
         """Launch on host0, and then make it secret."""
@@ -111,9 +129,42 @@ class SurveyTest(TestCase):
             [3, 6, 3], [len(cloud[k]) for k in ('nodes', 'servers', 'groups')]
         )
         self.assertIn('third', [each['name'] for each in cloud['flavors']])
+        self.assertEqual(6, len(cloud['recent']['stays']))
+        running = [
+            s['id'] for s in cloud['servers'] if s['status'] == 'ACTIVE'
+        ]
+        self.assertEqual([1] * 5, list(map(self.listed.count, running)))
         for each in cloud['servers']:
             self.assertNotIn(
                 each['id'], ' '.join(c.split('?')[0] for c in self.calls)
+            )
+
+    def test_slices_list_each_instance_once(self):
+        self.start(2, secret='key')
+        self.launch(count=9)
+        # These have no allocation, and those have no instance.
+        self.assertNoValidHost(count=2, hints={'clr:level': 'unknown'})
+        for _ in range(2):
+            self.allocate(self.providers()['host0'], VCPU=1)
+        whole = self.survey()
+        self.assertEqual((9, 2), (len(whole.servers), len(whole.unplaced)))
+
+        parse, parsed = instances.parse, []
+        self.patch(
+            instances, 'parse', lambda *a: parsed.append(a) or parse(*a)
+        )
+        self.patch(instances, '_MOST_LATECOMERS', 0)
+        self.patch(instances, '_SMALLEST_PAGE', 1)
+        for size in 1, 3:
+            self.patch(instances, '_SMALLEST_SLICE', size)
+            del parsed[:], self.calls[:]
+            sliced = self.survey()
+            self.assertEqual(
+                whole, msgspec.structs.replace(sliced, taken=whole.taken)
+            )
+            self.assertEqual(11, len(parsed))
+            self.assertTrue(
+                [c for c in self.calls if 'marker' in c and 'limit' in c]
             )
 
     def test_a_short_page_of_hosts_is_not_the_last(self):
@@ -148,12 +199,7 @@ class SurveyTest(TestCase):
         with nova_fixtures.DownCellFixture([cells[1]]):
             self.assertCouldNotRun('does not answer')
 
-        # As when a cell times out on the long query alone.
-        self.patch(
-            compute_api.API,
-            'get_all',
-            lambda *_, **__: objects.InstanceList(objects=[]),
-        )
+        self.hide_from_listings()
         self.assertEqual(1, len(self.report('audit', 1)['findings']))
         self.patch(instances, '_MOST_LATECOMERS', 0)
         self.assertCouldNotRun('left out')
@@ -372,6 +418,36 @@ class LabelTest(TestCase):
         self.assertEqual(
             {'mine': [], options.KEY_AGGREGATE: []}, self.aggregates()
         )
+
+    def test_only_the_hosts_that_change_are_read(self):
+        self.start(4)
+        self.add_host('rack', nodes=2)
+        (ours,) = self.admin.launch('small', host='host0')
+        self.launch_on('host1')
+        saved, nodes = self.conf.with_name('cloud.json'), self.providers()
+        tests.base.clr(f'snapshot {saved} --os-cloud x')
+
+        def stranded(hosts):
+            line = f'label set {hosts} --level secret --dry-run --json'
+            del self.calls[:], self.listed[:]
+            live = self.clr(line)
+            line += f' --snapshot {saved} --config-file {self.conf}'
+            self.assertEqual(tests.base.clr(line), live)
+            return [each['server'] for each in json.loads(live[1])['stranded']]
+
+        self.assertEqual([ours['id']], stranded('host0'))
+        self.assertEqual([ours['id']], self.listed)
+        calls = ' '.join(self.calls)
+        self.assertEqual(['host0'], [n for n in nodes if nodes[n] in calls])
+        self.assertEqual(1, calls.count('os-hypervisors'))
+        for typed in 'HOST0', nodes['host0'], 'host0 rack':
+            self.assertEqual([ours['id']], stranded(typed))
+        self.patch(survey, '_FEW_HOSTS', 0)
+        self.assertEqual([ours['id']], stranded('host0 host2 rack'))
+
+        self.patch(survey, '_FEW_HOSTS', 1)
+        self.hide_from_listings()
+        self.assertEqual([ours['id']], stranded('host0'))
 
     def cleared_admin(self):
         self.policy.replace(

@@ -14,8 +14,6 @@ import socketserver
 import sys
 import threading
 from typing import Any
-from typing import NoReturn
-from typing import TextIO
 from wsgiref import simple_server
 from wsgiref import types
 from wsgiref import util
@@ -92,24 +90,21 @@ def _build(
         cloud.admin.create_flavor(name, *size)
 
 
-def serve(app: types.WSGIApplication, pipe: TextIO) -> NoReturn:
-    """Write the URL to a pipe, serve until stdin closes, and then exit."""
-    server = simple_server.make_server('127.0.0.1', 0, app, _Server)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    print(f'http://127.0.0.1:{server.server_port}', file=pipe, flush=True)
-    # Unlike sys.stdin, this lets eventlet's other threads run.
-    os.read(0, 1)
-    # Stopping the services is slow, and their files are in our folder.
-    os._exit(0)
-
-
-def _main() -> None:
+def _serve() -> None:
     pipe, sys.stdout = sys.stdout, sys.stderr
     blueprint = json.loads(sys.stdin.readline())
     with embedded_cloud.EmbeddedCloud(blueprint['nova_conf']) as cloud:
         _build(cloud, blueprint)
-        serve(Front(cloud), pipe)
+        server = simple_server.make_server(
+            '127.0.0.1', 0, Front(cloud), _Server
+        )
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        print(f'http://127.0.0.1:{server.server_port}', file=pipe, flush=True)
+        # Unlike sys.stdin, this lets eventlet's other threads run.
+        os.read(0, 1)
+        # Stopping the services is slow, and their files are in our folder.
+        os._exit(0)
 
 
 if __name__ == '__main__':
-    _main()
+    _serve()
