@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
 import functools
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -199,28 +200,34 @@ class Checks:
             members_per_host=group.per_host if group else 1,
         )
 
-    def hosts(
+    def loads(
         self,
-        query: Query,
         rows: model.Indexes,
         held: model.Amounts | None = None,
+        **columns: Any,
     ) -> placement.Hosts:
-        """Describe some rows in the terms of placement."""
-        view, tenancy, numbers = self._view, self._tenancy, rows.tolist()
-        capacity = view.vectors[0][rows]
-        used = self.usage.vectors(rows, held)
-        members = self.members(query)
+        """Describe some rows' loads for placement, and any more columns."""
+        view = self._view
+        capacity, used = view.vectors[0][rows], self.usage.vectors(rows, held)
         return placement.Hosts(
             node=view.uuids[rows],
-            node_hash=tenancy.node_hashes[rows],
             vectors=lambda some: (capacity[some], used[some]),
-            shard=tenancy.host_shards[rows],
+            shard=self._tenancy.host_shards[rows],
             running=used.sum(axis=1) > 0,
-            offered=np.ones(len(rows), dtype=bool),
             cores=view.cores[rows],
+            **columns,
+        )
+
+    def hosts(self, query: Query, rows: model.Indexes) -> placement.Hosts:
+        """Describe some rows with all that placement ranks them by."""
+        view, numbers, members = self._view, rows.tolist(), self.members(query)
+        return self.loads(
+            rows,
+            node_hash=self._tenancy.node_hashes[rows],
+            offered=np.ones(len(rows), dtype=bool),
             growth=self._growth[rows],
             **self.offers.columns(query.project, rows),
-            own=self.usage.instances_of(query.project)[rows],
+            own=self.usage.instances_of(query.project, numbers),
             members=np.array([members[view.nodes[n].host] for n in numbers])
             if members
             else np.zeros(len(rows), dtype=int),

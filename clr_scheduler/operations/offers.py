@@ -72,14 +72,13 @@ class Offers:
     def columns(self, project: str, rows: model.Indexes) -> dict[str, Any]:
         """Return the arguments for placement.Hosts that the APIs show."""
         found: dict[str, Any] = {
-            name: column[rows]
-            for name, column in (
-                ('builds', self._builds),
-                ('devices', self._devices),
-                ('health', self.health(project)),
-            )
-            if column.any()
+            name: column[rows] for name, column in self._columns.items()
         }
+        if (
+            self._failures.health(project)
+            and (health := self.health(project)).any()
+        ):
+            found['health'] = health[rows]
         versions = self._versions[rows]
         weighed = self._options.version_multiplier is not None
         if weighed and (versions != versions[:1]).any():
@@ -100,6 +99,12 @@ class Offers:
             return np.zeros(len(rows))
         parts = (versions - versions.min()) / np.ptp(versions)
         return np.asarray(parts * self._multipliers[rows])
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, model.Column]:
+        """The columns that are the same for every project, unless all 0."""
+        columns = {'builds': self._builds, 'devices': self._devices}
+        return {name: each for name, each in columns.items() if each.any()}
 
     @functools.cached_property
     def _versions(self) -> model.Amounts:

@@ -1,6 +1,7 @@
 """Track what each node holds while moves are planned."""
 
 import collections
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -65,11 +66,10 @@ class Usage:
             self.held[source] -= size
             own[source] -= 1
 
-    def instances_of(self, project: str) -> model.Column:
-        """Count a project's instances on each node."""
-        counts, own = np.zeros(len(self.held), int), self._instances[project]
-        counts[list(own)] = list(own.values())
-        return counts
+    def instances_of(self, project: str, rows: Sequence[int]) -> model.Column:
+        """Count a project's instances on each of these nodes."""
+        own = self._instances[project]
+        return np.array([own.get(row, 0) for row in rows], int)
 
     def fits(
         self,

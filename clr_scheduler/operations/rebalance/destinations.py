@@ -88,7 +88,7 @@ class Destinations:
     def _crowding(
         self, guest: Guest, rows: model.Indexes, held: model.Amounts
     ) -> model.Amounts:
-        hosts = self._checks.hosts(guest.query, rows, held)
+        hosts = self._checks.loads(rows, held)
         demand = guest.size[: len(placement.RESOURCES)]
         return load.crowding(hosts, demand, self._settings, hosts.rows)
 
@@ -99,10 +99,9 @@ class Destinations:
         """
         layout, usage = self._layout, self._checks.usage
         rows = np.flatnonzero([node.works for node in layout.view.nodes])
-        guest = next((each[0] for each in layout.guests if each), None)
-        if guest is None or not len(rows):
+        if not (any(layout.guests) and len(rows)):
             return 1
-        hosts = self._checks.hosts(guest.query, rows)
+        hosts = self._checks.loads(rows)
         least = np.minimum(usage.vectors(rows).sum(axis=0), 1e-9)
         crowding = load.crowding(hosts, least, self._settings, hosts.rows)
         mean = np.average(crowding, weights=self._capacity[rows, 1])
