@@ -95,7 +95,7 @@ def _run(verb: str, argv: Sequence[str]) -> int:
     summary, extra = VERBS[verb]
     if extra == 'operator':
         # A cloud's state is a great many objects, and hardly any garbage.
-        gc.set_threshold(200_000)
+        gc.set_threshold(50_000)
     try:
         module = importlib.import_module(f'clr_scheduler.cli.{verb}')
         parser = argparse.ArgumentParser(

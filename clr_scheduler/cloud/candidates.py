@@ -136,7 +136,8 @@ def _refusal(
     for name, amount in request.resources.items():
         if sum(max(each.free(name), 0) for each in tree) < amount:
             return f'it has too little {name}'
-    if not _fits(request, tree):
+    # One group on one provider has no choice that was not checked above.
+    if (len(tree), len(request.groups)) != (1, 1) and not _fits(request, tree):
         return 'no choice of its providers has both the room and the traits'
     return None
 

@@ -26,7 +26,8 @@ def tenants(shard):
 class AuditTest(test_operator.TestCase):
     def launch_as(self, projects):
         for project in projects:
-            self.launch(tenant=self.cloud.tenant(project))
+            (server,) = self.cloud.tenant(project).launch('small')
+            self.assertEqual('ACTIVE', server['status'])
 
     def test_the_plugin_passes_and_then_stock_nova_fails(self):
         # With spill = refuse, the verdicts do not hang on the nodes' UUIDs.

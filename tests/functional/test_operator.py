@@ -248,7 +248,7 @@ class ShardsTest(TestCase):
         # And as its hosts fill, and others open.
         for _ in range(14):
             chances = self.chances()
-            self.assertIn(*self.launch(), chances)
+            self.assertIn(self.node_of(*self.tenant.launch('small')), chances)
 
     def test_a_waiting_resize_mixes_its_source_for_explain_and_audit(self):
         self.start(2, open_hosts=64, secret='key')

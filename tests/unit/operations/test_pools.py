@@ -92,10 +92,10 @@ class DoctorTest(operator_base.TestCase):
         self.given(states.cloud(2), extra=base.LABELS_ALONE, open_hosts=2)
         self.assertEqual([], self.findings())
 
-    def test_it_needs_no_scipy(self):
+    def test_it_needs_no_scipy_and_for_a_snapshot_no_sdk(self):
         self.given(states.cloud(30))
         code = (
-            'import sys; sys.modules["scipy"] = None; '
+            'import sys; sys.modules.update(scipy=None, openstack=None); '
             'from clr_scheduler.cli import main; main.main(sys.argv[1:])'
         )
         line = f'doctor --snapshot {self.snapshot} --config-file {self.conf}'
