@@ -110,10 +110,24 @@ def _run(verb: str, argv: Sequence[str]) -> int:
         module.add_arguments(parser)
         return int(module.run(parser.parse_intermixed_args(argv)))
     except ModuleNotFoundError as error:
-        raise exception.ClrError(
-            f'{error.name} is not installed. In a checkout of clr-scheduler, '
-            f"run: pip install '.[{extra}]'"
-        ) from None
+        raise exception.ClrError(_missing(error, extra)) from None
+
+
+def _missing(error: ModuleNotFoundError, extra: str) -> str:
+    """Say what to install, which depends on whose import it was."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        package = frame.f_globals.get('__name__', '').partition('.')[0]
+        if package == 'clr_scheduler':
+            break
+        if package != 'importlib':
+            return (
+                f'{frame.f_code.co_filename} imports {error.name} at line '
+                f'{line}, but that is not installed. Install it beside clr.'
+            )
+    return (
+        f'{error.name} is not installed. In a checkout of clr-scheduler, '
+        f"run: pip install '.[{extra}]'"
+    )
 
 
 def _action_adder(parser: argparse.ArgumentParser) -> AddAction:

@@ -16,6 +16,7 @@ import math
 import numpy as np
 
 from clr_scheduler.tenant.share import field
+from clr_scheduler.tenant.share import graph
 from clr_scheduler.tenant.share import numbers
 from clr_scheduler.tenant.share import tracing
 from clr_scheduler.tenant.share import wire
@@ -57,7 +58,7 @@ class Circuit:
         self.slots = slots
         self.gates: list[Gate] = []
         self._node_gates: dict[
-            tuple[tracing.Node, int | None], numbers.Array
+            tuple[graph.Node, int | None], numbers.Array
         ] = {}
         self._layouts = [
             (
@@ -67,14 +68,14 @@ class Circuit:
             for each in program.outputs
         ]
         # Without recursion, as a program may be a long chain.
-        wanted = {node: set[int | None]() for node in program.nodes}
+        wanted = {node: set[int | None]() for node in program.graph.nodes}
         for node, axis in self._layouts:
             wanted[node].add(axis)
-        for node in reversed(program.nodes):
+        for node in reversed(program.graph.nodes):
             for axis in wanted[node]:
                 for operand, inner in _operand_layouts(node, axis):
                     wanted[operand].add(inner)
-        for node in program.nodes:
+        for node in program.graph.nodes:
             for axis in wanted[node]:
                 self._node_gates[node, axis] = self._lay_out(node, axis)
         self.outputs: list[Gate] = [
@@ -153,7 +154,7 @@ class Circuit:
                 )
         return results
 
-    def _lay_out(self, node: tracing.Node, axis: int | None) -> numbers.Array:
+    def _lay_out(self, node: graph.Node, axis: int | None) -> numbers.Array:
         if leaf := _leaf(node):
             return self._leaves(leaf[0], leaf[1], node.shape, axis)
         operands = [
@@ -326,7 +327,7 @@ def _part(
 
 
 def _leaf(
-    node: tracing.Node,
+    node: graph.Node,
 ) -> tuple[Op, Callable[[int], field.Residues]] | None:
     """Return the op and residues of a leaf, or of an indexed part of one.
 
@@ -347,7 +348,7 @@ def _leaf(
     )
 
 
-def _source_axis(node: tracing.Node, axis: int | None) -> int | None:
+def _source_axis(node: graph.Node, axis: int | None) -> int | None:
     """Return the operand's axis that indexing maps whole onto ``axis``."""
     if axis is None or node.indexes is None:
         return None
@@ -365,7 +366,7 @@ def _source_axis(node: tracing.Node, axis: int | None) -> int | None:
 
 
 def _contraction(
-    node: tracing.Node,
+    node: graph.Node,
 ) -> tuple[list[list[int]], list[int], dict[int, int]]:
     """Return names for the operands' and result's axes, and their sizes."""
     shapes = [each.shape for each in node.operands]
@@ -383,7 +384,7 @@ def _contraction(
     return names, kept, sizes
 
 
-def _packed_name(node: tracing.Node, axis: int | None) -> int | None:
+def _packed_name(node: graph.Node, axis: int | None) -> int | None:
     _, kept, sizes = _contraction(node)
     if axis is not None:
         return kept[axis]
@@ -391,8 +392,8 @@ def _packed_name(node: tracing.Node, axis: int | None) -> int | None:
 
 
 def _operand_layouts(
-    node: tracing.Node, axis: int | None
-) -> list[tuple[tracing.Node, int | None]]:
+    node: graph.Node, axis: int | None
+) -> list[tuple[graph.Node, int | None]]:
     """Return each operand, and which of its axes must be packed."""
     if _leaf(node):
         return []

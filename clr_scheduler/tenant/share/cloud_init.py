@@ -18,7 +18,15 @@ _MODULES = (
     'common/tls.py',
     *(
         f'tenant/share/{name}.py'
-        for name in ('encryption', 'field', 'sharing', 'wire', 'worker')
+        for name in (
+            'encryption',
+            'field',
+            'sharing',
+            'store',
+            'wide',
+            'wire',
+            'worker',
+        )
     ),
 )
 _REQUIREMENTS = 'cryptography>=42', 'msgspec>=0.19', 'numpy>=2'
@@ -26,10 +34,13 @@ _MAIN = 'from clr_scheduler.tenant.share import worker\nworker.main()\n'
 _SERVICE = f"""\
 [Service]
 DynamicUser=yes
+StateDirectory=clr-worker
 LoadCredential=key:{HOME}/worker.key
 ExecStart={HOME}/venv/bin/python {HOME}/worker.zip 0.0.0.0 {worker.PORT} \\
-    ${{CREDENTIALS_DIRECTORY}}/key {HOME}/tenant.crt
+    ${{CREDENTIALS_DIRECTORY}}/key {HOME}/tenant.crt \\
+    ${{STATE_DIRECTORY}}/shares.db
 Restart=always
+RestartSec=2
 
 [Install]
 WantedBy=multi-user.target

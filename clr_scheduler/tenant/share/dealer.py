@@ -4,67 +4,70 @@ from collections.abc import Callable
 from collections.abc import Sequence
 import secrets
 
+import numpy as np
+
 from clr_scheduler.tenant.share import field
+from clr_scheduler.tenant.share import graph
 from clr_scheduler.tenant.share import sharing
-from clr_scheduler.tenant.share import tracing
+from clr_scheduler.tenant.share import wide
 from clr_scheduler.tenant.share import wire
 from clr_scheduler.tenant.share.wire import Op
 
 Shape = tuple[int, ...]
 
 
+def new_mac_key() -> int:
+    """Return a random MAC key, which is below every prime."""
+    return 1 + secrets.randbelow(2**wide.MAC_KEY_BITS - 1)
+
+
 class Dealer:
     """Runs a program once, modulo one prime, on fresh seeds."""
 
-    def __init__(self, workers: Sequence[wire.Channel], prime: int) -> None:
-        self._workers, self._prime = workers, prime
+    def __init__(
+        self, workers: Sequence[wire.Channel], prime: int, mac_key: int
+    ) -> None:
+        self._workers, self._prime, self._mac_key = workers, prime, mac_key
         self._seeds = [secrets.token_bytes(field.SEED_BYTES) for _ in workers]
         self._streams = [field.Stream(each, prime) for each in self._seeds]
 
     def run(
-        self, program: tracing.Program, progress: Callable[[float], object]
+        self, program: graph.Graph, progress: Callable[[float], object]
     ) -> list[field.Residues]:
         """Deal the inputs and triples, and return the program's outputs."""
-        indexes = {node: index for index, node in enumerate(program.nodes)}
-        steps = [self._step(node, indexes) for node in program.nodes]
-        outputs = [indexes[each.node] for each in program.outputs]
+        job = program.job(self._prime)
         for worker, seed in zip(self._workers, self._seeds, strict=True):
             worker.send(
                 wire.SharedJob(
-                    prime=self._prime,
-                    steps=steps,
-                    outputs=outputs,
+                    prime=job.prime,
+                    steps=job.steps,
+                    outputs=job.outputs,
                     seed=seed,
                     leads=worker is self._workers[0],
                 )
             )
+        # With shares of 1, workers can add a public value and its MAC.
+        self._deal(np.ones((), np.uint64))
         for index, node in enumerate(program.nodes):
-            progress(index / len(steps))
+            progress(index / len(job.steps))
             if node.op == Op.INPUT and node.leaf:
                 self._deal(node.leaf.residues(self._prime))
-            elif node.op in sharing.PRODUCTS and all(
-                each.op != Op.CONSTANT for each in node.operands
-            ):
+            elif node.takes_triple:
                 self._multiply(node)
-        return [self._gather([each.shape])[0] for each in program.outputs]
+        return [self._open([each.shape])[0] for each in program.outputs]
 
-    def _step(
-        self, node: tracing.Node, indexes: dict[tracing.Node, int]
-    ) -> wire.Step:
-        data = b''
-        if node.op == Op.CONSTANT and node.leaf:
-            data = field.pack(node.leaf.residues(self._prime))
-        elif node.indexes is not None:
-            data = field.pack(node.indexes)
-        operands = tuple(indexes[each] for each in node.operands)
-        return wire.Step(node.op, operands, node.shape, node.axes, data)
+    def _mac(self, value: field.Residues) -> field.Residues:
+        return field.reduce(value * self._mac_key, self._prime)
+
+    def _leaders_share(self, value: field.Residues) -> bytes:
+        others = [each.draw(value.shape) for each in self._streams[1:]]
+        return field.pack(field.subtract(value, others, self._prime))
 
     def _deal(self, value: field.Residues) -> None:
-        others = [each.draw(value.shape) for each in self._streams[1:]]
-        rest = field.subtract(value, others, self._prime)
-        self._workers[0].send([field.pack(rest)])
+        both = value, self._mac(value)
+        self._workers[0].send(list(map(self._leaders_share, both)))
 
-    def _multiply(self, node: tracing.Node) -> None:
+    def _multiply(self, node: graph.Node) -> None:
         shapes = [each.shape for each in node.operands]
         a, b = (
             field.reduce(
@@ -72,23 +75,33 @@ class Dealer:
             )
             for shape in shapes
         )
+        self._workers[0].send(
+            [self._leaders_share(self._mac(each)) for each in (a, b)]
+        )
         self._deal(sharing.PRODUCTS[node.op](a, b, self._prime))
         # The tenant relays these, so workers need not reach one another.
-        masked = list(map(field.pack, self._gather(shapes)))
+        masked = list(map(field.pack, self._open(shapes)))
         for worker in self._workers:
             worker.send(masked)
 
-    def _gather(self, shapes: Sequence[Shape]) -> list[field.Residues]:
-        shares = []
+    def _open(self, shapes: Sequence[Shape]) -> list[field.Residues]:
+        """Add up the workers' shares of some secrets, and check the MACs."""
+        sums = [np.zeros(each, np.uint64) for each in shapes for _ in range(2)]
         for worker in self._workers:
+            parts = worker.receive_parts()
             try:
-                pairs = zip(worker.receive_parts(), shapes, strict=True)
-                shares.append([field.unpack(*pair) for pair in pairs])
+                for total, part in zip(sums, parts, strict=True):
+                    total += field.unpack(part, total.shape)
             except ValueError:
-                raise wire.WorkerError(
+                raise wire.Tampered(
                     f'{worker.name} sent shares of the wrong size. Replace it.'
                 ) from None
-        return [
-            field.reduce(sum(each), self._prime)
-            for each in zip(*shares, strict=True)
-        ]
+        values = [field.reduce(each, self._prime) for each in sums[::2]]
+        for value, mac in zip(values, sums[1::2], strict=True):
+            if (self._mac(value) != field.reduce(mac, self._prime)).any():
+                raise wire.Tampered(
+                    'A worker has changed its share or its answer, so there '
+                    'is no result. The check cannot tell which one. Deploy '
+                    'new workers.'
+                )
+        return values

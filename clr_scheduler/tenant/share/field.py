@@ -64,14 +64,18 @@ def unpack(content: bytes, shape: Sequence[int]) -> Residues:
     return np.frombuffer(content, _WIRE).astype(np.uint64).reshape(shape)
 
 
+def cipher(seed: bytes) -> ciphers.CipherContext:
+    """Return AES-256 in counter mode, which turns zeros into random bytes."""
+    return ciphers.Cipher(
+        ciphers.algorithms.AES256(seed), ciphers.modes.CTR(bytes(16))
+    ).encryptor()
+
+
 class Stream:
-    """Expands a seed into uniform residues, with AES-256 in counter mode."""
+    """Expands a seed into uniform residues."""
 
     def __init__(self, seed: bytes, prime: int) -> None:
-        self._prime = prime
-        self._cipher = ciphers.Cipher(
-            ciphers.algorithms.AES256(seed), ciphers.modes.CTR(bytes(16))
-        ).encryptor()
+        self._prime, self._cipher = prime, cipher(seed)
 
     def draw(self, shape: Sequence[int]) -> Residues:
         """Return the stream's next residues, in an array of that shape."""

@@ -1,131 +1,184 @@
-"""Connect to a tenant's workers, and run functions on them."""
+"""Connect to a tenant's workers, to store tables and run functions there."""
 
 from collections.abc import Callable
 from collections.abc import Iterator
-from collections.abc import Sequence
 import contextlib
-import importlib.util
-import math
+import fractions
 import os
 import pathlib
-import socket
-import subprocess
-import sys
-import tempfile
 from typing import Any
 
+import numpy as np
+
 from clr_scheduler.common import exception
-from clr_scheduler.common import tls
-from clr_scheduler.tenant.share import circuit
+from clr_scheduler.tenant.share import connections
 from clr_scheduler.tenant.share import dealer
-from clr_scheduler.tenant.share import field
+from clr_scheduler.tenant.share import manifest
+from clr_scheduler.tenant.share import moments
 from clr_scheduler.tenant.share import numbers
 from clr_scheduler.tenant.share import roster
+from clr_scheduler.tenant.share import runner
+from clr_scheduler.tenant.share import tables
 from clr_scheduler.tenant.share import tracing
+from clr_scheduler.tenant.share import transaction
 from clr_scheduler.tenant.share import wire
-from clr_scheduler.tenant.share.wire import Op
 
 TIMEOUT_SECONDS = 120
-_CONNECT_SECONDS = 10
 
-#: A local worker exits when its stdin closes, so it can't outlive its tenant.
-_LOCAL_WORKER = """
-import os, signal, threading
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-def watch():
-    os.read(0, 1)
-    os._exit(0)
-threading.Thread(target=watch, daemon=True).start()
-from clr_scheduler.tenant.share import worker
-worker.main()
-"""
 
-_Progress = Callable[[float], object]
-#: Runs a program on the workers, modulo one prime.
-_Runner = Callable[
-    [Sequence[wire.Channel], int, _Progress], list[field.Residues]
-]
+def _silent(_: float) -> None:
+    pass
 
 
 class Fleet:
-    """Runs functions on workers that do not see the inputs.
+    """Stores tables and runs functions on workers that see no value.
 
-    Two or more workers get secret shares. A single one gets ciphertexts.
+    Two or more workers get secret shares. A single one gets ciphertexts, and
+    stores nothing. A method's ``progress`` is called now and then with the
+    part that is done.
     """
 
     def __init__(self, listed: roster.Roster) -> None:
-        self.roster = listed
+        self.roster, self._pool = listed, connections.Pool(listed)
 
     def run(
         self,
         function: Callable[..., Any],
         *inputs: Any,
         timeout: float = TIMEOUT_SECONDS,
-        progress: _Progress = lambda _: None,
+        progress: runner.Progress = _silent,
     ) -> Any:
         """Compute ``function(*inputs)`` on the workers, and return it.
 
-        ``timeout`` is the seconds to wait for each message from a worker.
-        ``progress`` is called now and then with the part that is done.
+        An input is an array, an ``Input`` or a ``Stored``. ``timeout`` is the
+        seconds to wait for each message from a worker.
         """
-        program = tracing.trace(function, inputs)
-        if len(self.roster.workers) > 1:
-            run_modulo = _shared_runner(program)
-        else:
-            run_modulo = _encrypted_runner(program)
-        primes = numbers.primes(max(each.bound for each in program.outputs))
-        by_prime: dict[int, list[field.Residues]] = {}
-        with contextlib.ExitStack() as stack:
-            channels = [
-                stack.enter_context(self._open(each, timeout))
-                for each in self.roster.workers
-            ]
-            for prime in primes:
-                by_prime[prime] = run_modulo(
-                    channels,
-                    prime,
-                    lambda part: progress(
-                        (len(by_prime) + part) / len(primes)
-                    ),
-                )
-        results = tuple(
-            numbers.decode(
-                {prime: found[index] for prime, found in by_prime.items()},
-                each.unit,
-                each.whole,
+        names = {e.table for e in inputs if isinstance(e, tables.Stored)}
+        if len(names) > 1:
+            raise numbers.Unsupported(
+                'A function can read only one stored table. Put the columns '
+                'in one.'
             )
-            for index, each in enumerate(program.outputs)
-        )
-        return results if program.several else results[0]
+        if names:
+            with self._open(names.pop(), timeout) as table:
+                found = table.read()
+                given = [
+                    tables.stand_in(found, each)
+                    if isinstance(each, tables.Stored)
+                    else each
+                    for each in inputs
+                ]
+                program = tracing.trace(function, given)
+                steps = moments.rewrite(program.graph, found)
+                backend = runner.on_shares(steps, found.mac_key)
+                return runner.run(program, backend, table.workers, progress)
+        program = tracing.trace(function, inputs)
+        if len(self.roster.workers) == 1 and program.outputs:
+            backend = runner.on_ciphertexts(program)
+        else:
+            backend = runner.on_shares(program.graph, dealer.new_mac_key())
+        with self._pool.channels(timeout) as workers:
+            return runner.run(program, backend, workers, progress)
+
+    def put(
+        self,
+        name: str,
+        columns: tables.Columns,
+        *,
+        bound: float = numbers.BOUND,
+        fraction_bits: int = tables.FRACTION_BITS,
+        progress: runner.Progress = _silent,
+    ) -> tables.Table:
+        """Store named vectors as a table, in place of any of that name."""
+        count = len(self.roster.workers)
+        new = tables.describe(columns, bound, fraction_bits, count)
+        with self._open(name) as table:
+            return tables.add_rows(table, new, columns, progress)
+
+    def append(
+        self,
+        name: str,
+        columns: tables.Columns,
+        *,
+        progress: runner.Progress = _silent,
+    ) -> tables.Table:
+        """Add rows to a table."""
+        with self._open(name) as table:
+            return tables.add_rows(table, table.read(), columns, progress)
+
+    def get(
+        self, name: str, *, progress: runner.Progress = _silent
+    ) -> dict[str, numbers.Array]:
+        """Return a table's columns."""
+        with self._open(name) as table:
+            return _fetch(table, progress)
+
+    def refresh(
+        self, name: str, *, progress: runner.Progress = _silent
+    ) -> tables.Table:
+        """Check all of a table and deal it anew, so old shares are useless."""
+        with self._open(name) as table:
+            old = table.read()
+            columns = _fetch(table, lambda part: progress(part / 2))
+            new = tables.describe(
+                columns, old.bound, old.fraction_bits or 0, old.workers
+            )
+            return tables.add_rows(
+                table, new, columns, lambda part: progress((1 + part) / 2)
+            )
+
+    def delete(self, name: str) -> None:
+        """Delete a table, even a damaged one."""
+        with self._open(name) as table:
+            table.check_exists()
+            table.commit(None, [], replaces=True)
+
+    def table(self, name: str) -> tables.Table:
+        """Describe a table."""
+        with self._open(name) as table:
+            return tables.Table.of(name, table.read())
+
+    def names(self) -> list[str]:
+        """Return the tables' names in order, with any that are being put."""
+        names = set[str]()
+        with self._pool.channels(TIMEOUT_SECONDS) as workers:
+            for worker in workers:
+                worker.send(wire.ListTables())
+                parts = worker.receive_parts()
+                names.update(each.decode(errors='replace') for each in parts)
+        return sorted(names)
+
+    def tables(self) -> list[tables.Table]:
+        """Describe every table, in the order of their names."""
+        names, found = self.names(), []
+        with self._pool.channels(TIMEOUT_SECONDS) as workers:
+            for name in names:
+                table = self._lock(workers, name, TIMEOUT_SECONDS)
+                if table.exists:
+                    try:
+                        found.append(tables.Table.of(name, table.read()))
+                    except exception.ClrError as error:
+                        found.append(tables.Table(name, fault=str(error)))
+        return found
 
     @contextlib.contextmanager
     def _open(
-        self, worker: roster.Worker, timeout: float
-    ) -> Iterator[wire.Channel]:
-        name = f'Worker {worker.host}:{worker.port}'
-        context = tls.context(self.roster.key, [worker.certificate], False)
-        try:
-            sock = context.wrap_socket(
-                socket.create_connection(
-                    (worker.host, worker.port), min(timeout, _CONNECT_SECONDS)
-                )
+        self, name: str, timeout: float = TIMEOUT_SECONDS
+    ) -> Iterator[transaction.Transaction]:
+        tables.check_name(name)
+        if len(self.roster.workers) < 2:
+            raise numbers.Unsupported(
+                'One worker cannot hold shares of a table. Use two or more.'
             )
-        except OSError as error:
-            raise wire.WorkerError(
-                f'{name} shows another certificate than the one on file. '
-                f'Check its address.'
-                if 'CERTIFICATE_VERIFY_FAILED' in str(error)
-                else f'{name} cannot be reached: {error}. Check that it is up.'
-            ) from None
-        sock.settimeout(timeout)
-        with contextlib.closing(wire.Channel(sock, name)) as channel:
-            if sock.getpeercert(True) != worker.certificate:
-                raise wire.WorkerError(f'{name} is an impostor. Check it.')
-            if channel.receive(int) != wire.VERSION:
-                raise wire.WorkerError(
-                    f'{name} is of another release. Deploy it again.'
-                )
-            yield channel
+        with self._pool.channels(timeout) as workers:
+            yield self._lock(workers, name, timeout)
+
+    def _lock(
+        self, workers: list[wire.Channel], name: str, timeout: float
+    ) -> transaction.Transaction:
+        cipher = manifest.Cipher(self.roster.key)
+        # A worker must give up waiting for the lock before it seems silent.
+        return transaction.Transaction(workers, cipher, name, 0.75 * timeout)
 
 
 def connect(path: str | os.PathLike[str]) -> Fleet:
@@ -133,75 +186,25 @@ def connect(path: str | os.PathLike[str]) -> Fleet:
     return Fleet(roster.load(pathlib.Path(path)))
 
 
-@contextlib.contextmanager
-def local(count: int = 3) -> Iterator[Fleet]:
-    """Start workers as local processes, and yield their fleet.
-
-    This is for trying things out: it protects nothing.
-    """
-    with contextlib.ExitStack() as stack:
-        folder = pathlib.Path(
-            stack.enter_context(tempfile.TemporaryDirectory())
+def _fetch(
+    table: transaction.Transaction, progress: runner.Progress
+) -> dict[str, numbers.Array]:
+    found = table.read()
+    columns: dict[str, numbers.Array] = {}
+    for name in found.columns:
+        node = tables.stand_in(found, tables.Stored(table.name, name)).node
+        # As the stored integers, so that no number of refreshes moves a bit.
+        exact = tracing.Secret(node, found.limit, fractions.Fraction(1), True)
+        program = tracing.Program([exact], several=False)
+        integers = runner.run(
+            program,
+            runner.on_shares(program.graph, found.mac_key),
+            table.workers,
+            lambda part: progress((len(columns) + part) / len(found.columns)),
         )
-        tenant, keys = roster.make_keys(folder, count)
-        processes = []
-        for key in keys:
-            arguments = '127.0.0.1', '0', key, tenant.with_suffix('.crt')
-            process = subprocess.Popen(
-                [sys.executable, '-P', '-c', _LOCAL_WORKER, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                # Several processes already fill the cores.
-                env=os.environ | {'OPENBLAS_NUM_THREADS': '1'},
-            )
-            processes.append(stack.enter_context(process))
-            stack.callback(process.kill)
-        workers = []
-        for key, process in zip(keys, processes, strict=True):
-            if not (port := process.stdout and process.stdout.readline()):
-                raise wire.WorkerError('A worker did not start. See above.')
-            certificate = tls.read_certificate(key.with_suffix('.crt'))
-            workers.append(roster.Worker('127.0.0.1', int(port), certificate))
-        yield Fleet(roster.Roster(tenant, workers))
-
-
-def _shared_runner(program: tracing.Program) -> _Runner:
-    public = [n for n in program.nodes if n.op in (Op.CONSTANT, Op.TAKE)]
-    if (
-        4 * sum(math.prod(n.shape) for n in public)
-        > wire.MAX_MESSAGE_BYTES / 2
-    ):
-        raise numbers.Unsupported(
-            "The function's public arrays and indexing take over 512 MiB. Run "
-            'it on a part of the data at a time.'
+        columns[name] = (
+            integers.astype(np.int64)
+            if found.fraction_bits is None
+            else np.ldexp(integers.astype(float), -found.fraction_bits)
         )
-    return lambda workers, prime, progress: dealer.Dealer(workers, prime).run(
-        program, progress
-    )
-
-
-def check_encryption() -> None:
-    """Raise ClrError unless TenSEAL, which one worker needs, is installed."""
-    if not importlib.util.find_spec('tenseal'):
-        raise exception.ClrError(
-            'One worker needs TenSEAL. In a checkout of clr-scheduler, run: '
-            "pip install '.[share,homomorphic]'"
-        )
-
-
-def _encrypted_runner(program: tracing.Program) -> _Runner:
-    check_encryption()
-    from clr_scheduler.tenant.share import encryption
-
-    compiled = circuit.Circuit.compile(program)
-
-    def run_modulo(
-        workers: Sequence[wire.Channel], prime: int, progress: _Progress
-    ) -> list[field.Residues]:
-        holder = encryption.Keyholder(compiled.slots, prime)
-        rows = holder.run(
-            compiled.job(prime), compiled.inputs, workers[0], progress
-        )
-        return compiled.assemble(rows)
-
-    return run_modulo
+    return columns

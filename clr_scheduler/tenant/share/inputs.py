@@ -1,63 +1,71 @@
 """Read the inputs of a shared computation from CSV files."""
 
+from collections.abc import Callable
 from collections.abc import Sequence
-import dataclasses
 import pathlib
 
-import numpy as np
-
 from clr_scheduler.common import exception
+from clr_scheduler.common import table
+from clr_scheduler.common import text
+from clr_scheduler.common.table import layout
 from clr_scheduler.tenant.share import numbers
-from clr_scheduler.tenant.share import table
 
 _INTERCEPT = 'intercept'
 
 
-@dataclasses.dataclass(frozen=True)
-class Reader:
-    """Reads columns of numbers, and gives each input the same limits."""
+def columns(
+    path: pathlib.Path,
+    names: Sequence[str],
+    options: table.Options,
+    note: Callable[[str], object],
+) -> dict[str, numbers.Array]:
+    """Return the named columns, or all. ``note`` is told of skipped rows."""
+    wanted = names or _header(path, options)
+    try:
+        data = table.read(path, wanted, (), options, numbers.MAX_ELEMENTS)
+    except exception.InvalidTable as error:
+        if names:
+            raise
+        raise exception.InvalidTable(
+            f'{error} To store only some columns, give --column for each.'
+        ) from None
+    for each in data.notes:
+        note(each)
+    return data.numbers
 
-    #: The decimal mark, for a column that can be read both ways.
-    decimal: str | None
-    bound: float
-    fraction_bits: int
 
-    def columns(
-        self, path: pathlib.Path, names: Sequence[str], skip_missing: bool
-    ) -> list[numbers.Input]:
-        """Return an input for each named column."""
-        data = table.read(path, names, skip_missing)
-        return [
-            numbers.Input(
-                data.numbers(name, self.decimal),
-                self.bound,
-                self.fraction_bits,
-            )
-            for name in names
-        ]
+def _header(path: pathlib.Path, options: table.Options) -> list[str]:
+    names: list[str] = []
 
-    def rows_and_model(
-        self, path: pathlib.Path, model_path: pathlib.Path
-    ) -> list[numbers.Input]:
-        """Return the rows, weights and intercept for ``examples.score``."""
-        model = table.read(model_path, ['column', 'weight'])
-        names = [each.casefold() for each in model.columns['column']]
-        weights = dict(
-            zip(names, model.numbers('weight', self.decimal), strict=True)
+    def find(head: table.Head) -> table.Layout:
+        shape = layout.shape(head)
+        for place, name in enumerate(shape.header or [''] * shape.width):
+            if name:
+                names.append(name)
+            elif any(shape.cells(place)):
+                raise ValueError(
+                    f'column {place + 1} has no name. Give it one, or give '
+                    f'--column for each column to store.'
+                )
+        return table.by_name(head, dict.fromkeys(names, table.Kind.TEXT))
+
+    with table.open_file(path) as file:
+        next(table.chunks(file, str(path), find, options))
+    return names
+
+
+def model(
+    path: pathlib.Path, decimal: str | None
+) -> tuple[dict[str, float], float]:
+    """Return a linear model's weight for each column, and its intercept."""
+    # A weight may well be the sum of others.
+    options = table.Options(decimal=decimal, totals='keep')
+    found = table.read(path, ['weight'], ['column'], options)
+    names = list(map(text.normalize, found.texts['column']))
+    weights = dict(zip(names, found.numbers['weight'], strict=True))
+    if len(weights) < len(names) or set(names) == {_INTERCEPT}:
+        raise exception.ClrError(
+            f'{path} must name some columns, each once. Mend it.'
         )
-        if len(weights) < len(names) or set(names) == {_INTERCEPT}:
-            raise exception.ClrError(
-                f'{model_path} must name some columns, each once. Mend it.'
-            )
-        intercept = weights.pop(_INTERCEPT, 0.0)
-        data = table.read(path, list(weights))
-        rows = np.column_stack(
-            [data.numbers(name, self.decimal) for name in weights]
-        )
-        # The model gets more bits: a tiny weight matters beside a large value.
-        model_bits = min(self.fraction_bits + numbers.FRACTION_BITS, 400)
-        return [
-            numbers.Input(rows, self.bound, self.fraction_bits),
-            numbers.Input(list(weights.values()), self.bound, model_bits),
-            numbers.Input(intercept, self.bound, model_bits),
-        ]
+    intercept = weights.pop(_INTERCEPT, 0.0)
+    return weights, intercept

@@ -20,10 +20,11 @@ from clr_scheduler.tenant.share import field
 
 BOUND = 10**12
 FRACTION_BITS = 48
+MAX_FRACTION_BITS = 400
 #: Within this, a result still fits in a double.
 MAX_BITS = 950
 MAX_ELEMENTS = 2**26
-#: An input's largest value must keep this many bits when it is rounded.
+#: A column's largest value must keep this many bits when it is rounded.
 _SIGNIFICANT_BITS = 24
 
 Array = npt.NDArray[Any]
@@ -46,6 +47,8 @@ class Input:
     bound: float = BOUND
     #: Floating-point values are rounded to a multiple of 2**-fraction_bits.
     fraction_bits: int = FRACTION_BITS
+    #: What to call it in an error message.
+    name: str = ''
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,23 +65,64 @@ class Encoded:
 def secret(given: Input, name: str) -> Encoded:
     """Check and encode a secret input. ``name`` is for error messages."""
     values, bound = as_array(given.values), np.asarray(given.bound).item()
-    if not (0 < bound < 2**400 and given.fraction_bits in range(401)):
+    check(values, bound, given.fraction_bits, name)
+    bits = 0 if _is_whole(values) else int(given.fraction_bits)
+    return encode(values, bound, bits)
+
+
+def check(values: Array, bound: float, bits: int, name: str) -> None:
+    """Raise Overflow if values pass a bound, or need more fraction bits."""
+    if not (0 < bound < 2**400 and bits in range(MAX_FRACTION_BITS + 1)):
         raise Overflow(
-            'Give a bound above 0 and below 1e120, and 0 to 400 fraction bits.'
+            f'Give a bound above 0 and below 1e120, and 0 to '
+            f'{MAX_FRACTION_BITS} fraction bits.'
         )
-    if (largest := _largest(values)) > bound:
+    if _largest(values) > bound:
         raise Overflow(
             f'{name} is larger than the bound of {bound:g}. Raise the bound.'
         )
-    bits = 0 if _is_whole(values) else int(given.fraction_bits)
-    # If the caller chose the precision, refuse only a total loss of digits.
-    kept = _SIGNIFICANT_BITS if bits == FRACTION_BITS else 0
-    if 0 < largest < 2 ** (kept - bits):
+    if _is_whole(values):
+        return
+    # If the caller lowered the precision, refuse only a total loss of digits.
+    kept = _SIGNIFICANT_BITS if bits >= FRACTION_BITS else 0
+    if (scale := _smallest_scale(values, bits)) < 2.0 ** (kept - bits):
         raise Overflow(
-            f'{name} is so small that {bits} fraction bits would lose most of '
-            f'its digits. Use more fraction bits.'
+            f'{name} has values that are so small, or so close together, that '
+            f'{bits} fraction bits would lose most of their digits. Use '
+            f'{53 - math.floor(math.log2(scale))} fraction bits, or a smaller '
+            f'unit.'
         )
-    return _encode(values, bound, bits)
+
+
+def _smallest_scale(values: Array, bits: int) -> float:
+    """Return the least magnitude or spread of a column that rounding changes.
+
+    A table may lie either way round, so lines along the longest axis count as
+    columns too.
+    """
+    values = np.atleast_1d(values)
+    changed = rounded(values, bits) != np.ldexp(values, bits)
+    scales = []
+    for axis in {0, int(np.argmax(values.shape))}:
+        # One row alone is a vector, whose elements are not columns.
+        if values.shape[axis] > 1 or values.size == 1:
+            high, low = values.max(axis), values.min(axis)
+            largest, spread = np.maximum(high, -low), high - low
+            # A spread in the last few bits of a double is only its noise.
+            scale = np.where(spread > largest * 2**-48, spread, largest)
+            lossy = changed.any(axis)
+            scales.append(np.where(lossy, np.minimum(scale, largest), np.inf))
+    return float(min(each.min() for each in scales))
+
+
+def rounded(values: Array, bits: int) -> Array:
+    """Return values as whole multiples of 2**-bits, in their own type."""
+    return values if _is_whole(values) else np.rint(np.ldexp(values, bits))
+
+
+def limit(bound: float, unit: fractions.Fraction) -> int:
+    """Return a bound as a whole number of units."""
+    return math.ceil(fractions.Fraction(bound) / unit)
 
 
 def constant(given: object) -> Encoded:
@@ -96,7 +140,7 @@ def constant(given: object) -> Encoded:
         mantissas, exponents = _split(values[values != 0])
         spare = np.log2(mantissas & -mantissas).astype(int)
         bits = max(-int((exponents + spare).min()), 0)
-    return _encode(values, _largest(values), bits)
+    return encode(values, _largest(values), bits)
 
 
 def integer(value: int) -> Encoded:
@@ -236,15 +280,14 @@ def _split(values: Array) -> tuple[Array, Array]:
     return np.ldexp(mantissas, 53).astype(np.int64), exponents - 53
 
 
-def _encode(values: Array, bound: float, bits: int) -> Encoded:
+def encode(values: Array, bound: float, bits: int) -> Encoded:
+    """Encode values that are known to be within the bound."""
     unit = fractions.Fraction(1, 2**bits)
-    limit = math.ceil(fractions.Fraction(bound) / unit)
-    check_bits(limit, unit)
-    flat, shifts = values.ravel(), None
+    check_bits(limit(bound, unit), unit)
+    flat, shifts = rounded(values.ravel(), bits), None
     if not _is_whole(values):
-        rounded = np.rint(np.ldexp(flat, bits))
-        shifts = np.maximum(_split(rounded)[1], 0)
-        flat = np.ldexp(rounded, -shifts).astype(np.int64)
+        shifts = np.maximum(_split(flat)[1], 0)
+        flat = np.ldexp(flat, -shifts).astype(np.int64)
 
     def residues(prime: int) -> field.Residues:
         found: field.Residues = (flat - flat // prime * prime).astype(
@@ -257,4 +300,6 @@ def _encode(values: Array, bound: float, bits: int) -> Encoded:
             )
         return found.reshape(values.shape)
 
-    return Encoded(residues, values.shape, limit, unit, _is_whole(values))
+    return Encoded(
+        residues, values.shape, limit(bound, unit), unit, _is_whole(values)
+    )

@@ -1,5 +1,6 @@
 """Compute the odds that an attacker gets beside all of a tenant's workers."""
 
+import math
 from typing import Any
 
 from clr_scheduler import placement
@@ -15,14 +16,18 @@ def report(
     hosts_per_project: int,
     attack_vms: int,
     accounts: int,
+    projects: int = 1,
 ) -> dict[str, Any]:
     """Return the odds of complete co-location, with what they assume.
 
-    Each worker is on its own host. Under the sharded draw they are all in one
-    shard, so more workers do not lower the bound. ``with_more_accounts`` gives
-    the attacker five times the accounts.
+    Under the sharded draw a project's workers are all in one shard, so more
+    workers do not lower the bound, but more projects do. Under the uniform one
+    only a project's own are sure to be on different hosts, so those of the
+    largest are counted. ``with_more_accounts`` gives the attacker five times
+    the accounts.
     """
     sharded = draw is placement.Draw.SHARDED
+    workers = math.ceil(workers / projects)
     settings = placement.Settings(
         draw=draw,
         # A group takes as many hosts as it needs, but makes no more shards.
@@ -31,6 +36,10 @@ def report(
     )
 
     def complete(count: int) -> float:
+        if sharded and projects > 1:
+            # Accounts and projects fall on shards as VMs do on open hosts.
+            attack = odds.Attack(count, projects)
+            return odds.uniform(settings.shards, attack)['complete']
         attack = odds.Attack(attack_vms, workers, accounts=count, apart=True)
         plan = planner.Plan(settings=settings, attack=attack)
         return plan.odds()['complete']
@@ -42,6 +51,7 @@ def report(
         'shards': settings.shards if sharded else None,
         'attack_vms': attack_vms,
         'accounts': accounts,
+        'projects': projects,
         'complete': complete(accounts),
         'with_more_accounts': complete(5 * accounts),
     }
@@ -52,7 +62,13 @@ def describe(found: dict[str, Any]) -> str:
     if found['shards']:
         words = (
             'If the cloud places with draw = sharded and λ = {open_hosts}, '
-            'they are all in one of {shards} shard(s). Until a spill, an '
+            "a project's workers are all in one of {shards} shard(s). "
+            + (
+                'Each project must count as a tenant of its own. '
+                if found['projects'] > 1
+                else ''
+            )
+            + 'Until a spill, an '
             'attacker with {accounts} account(s) gets beside all of them '
             'with odds of at most {complete:.3g}, whatever he launches, '
         )
@@ -60,7 +76,7 @@ def describe(found: dict[str, Any]) -> str:
         words = (
             'If the cloud places with draw = uniform and λ = {open_hosts}, '
             'an attacker with {attack_vms} VMs in {accounts} account(s) gets '
-            'beside all of them with odds of {complete:.3g}, '
+            'beside all of them with odds of at most {complete:.3g}, '
         )
     return (
         words + 'and with five times the accounts {with_more_accounts:.3g}. '

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 import dataclasses
 import pathlib
+import re
 
 import yaml
 
@@ -29,6 +30,14 @@ class Roster:
     #: The tenant's private key.
     key: pathlib.Path
     workers: Sequence[Worker]
+
+    @property
+    def is_local(self) -> bool:
+        """Whether every worker has a loopback address."""
+        return all(
+            re.fullmatch(r'localhost|::1|127(\.\d+){3}', each.host)
+            for each in self.workers
+        )
 
 
 def key_paths(folder: pathlib.Path, count: int) -> list[pathlib.Path]:

@@ -1,12 +1,11 @@
 """Turn a plain function over arrays into a program, by running it."""
 
 from collections.abc import Callable
+from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Sequence
-import dataclasses
+import copy
 import fractions
-import functools
-import itertools
 import math
 import operator
 from typing import Any
@@ -15,29 +14,13 @@ from typing import NoReturn
 import numpy as np
 
 from clr_scheduler.tenant.share import numbers
+from clr_scheduler.tenant.share.graph import Graph
+from clr_scheduler.tenant.share.graph import Node
 from clr_scheduler.tenant.share.wire import Op
 
 Axes = int | tuple[int, ...] | None
 
 _IN_PLACE = 'No array can take in a secret in place. Write x = x + y.'
-_order = itertools.count()
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Node:
-    """One operation of a program, with the shape of its result."""
-
-    op: Op
-    shape: tuple[int, ...]
-    operands: tuple['Node', ...] = ()
-    leaf: numbers.Encoded | None = None
-    axes: tuple[int, ...] = ()
-    indexes: numbers.Array | None = None
-    #: Operands come before what uses them.
-    order: int = dataclasses.field(default_factory=lambda: next(_order))
-
-    def __post_init__(self) -> None:
-        numbers.check_size(self.shape)
 
 
 def _refuse(what: str) -> Callable[..., NoReturn]:
@@ -156,7 +139,7 @@ class Secret:
         terms = self.size // math.prod(kept)
         total = Secret(node, self.bound * terms, self.unit, self.whole)
         if keepdims:
-            return total._take(lambda indexes: np.expand_dims(indexes, axes))
+            return total._take(np.expand_dims, axes)
         return total
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> 'Secret':
@@ -176,15 +159,15 @@ class Secret:
         return (squares - total * total / count) / (count - ddof)
 
     def __getitem__(self, key: Any) -> 'Secret':
-        return self._take(lambda indexes: indexes[key])
+        return self._take(operator.getitem, key)
 
     def reshape(self, *shape: Any) -> 'Secret':
         """Change the shape, as in NumPy."""
-        return self._take(lambda indexes: indexes.reshape(*shape))
+        return self._take(np.ndarray.reshape, *shape)
 
     def transpose(self, *axes: Any) -> 'Secret':
         """Reorder the axes, as in NumPy."""
-        return self._take(lambda indexes: indexes.transpose(*axes))
+        return self._take(np.ndarray.transpose, *axes)
 
     T = property(transpose)
 
@@ -252,14 +235,14 @@ class Secret:
     __iadd__ = __isub__ = __imul__ = __itruediv__ = _in_place
     __ipow__ = __imatmul__ = _in_place
 
-    @functools.cached_property
-    def _indexes(self) -> numbers.Array:
-        return np.arange(self.size, dtype=np.uint32).reshape(self.shape)
-
-    def _take(self, choose: Callable[[numbers.Array], Any]) -> 'Secret':
-        indexes = np.asarray(choose(self._indexes))
-        node = Node(Op.TAKE, indexes.shape, (self.node,), indexes=indexes)
+    def _take(self, choose: Callable[..., Any], *args: Any) -> 'Secret':
+        # A copy, since the function may go on to change its own index array.
+        args = copy.deepcopy(args)
+        node = self.node.take(lambda each: choose(each, *args))
         return Secret(node, self.bound, self.unit, self.whole)
+
+    def __deepcopy__(self, _: object) -> 'Secret':
+        return self
 
     def _rescaled(self, unit: fractions.Fraction) -> 'Secret':
         factor, node = int(self.unit / unit), self.node
@@ -286,42 +269,49 @@ _UFUNCS: dict[str, tuple[_Method, _Method]] = {
 _FUNCTIONS = 'sum', 'mean', 'var', 'dot', 'reshape', 'transpose', 'ravel'
 
 
-@dataclasses.dataclass(frozen=True)
 class Program:
-    """The operations that a function performed, and its outputs."""
+    """What a function returned, and the operations that lead to it."""
 
-    #: Each comes after its operands.
-    nodes: list[Node]
-    outputs: list[Secret]
-    #: The function gave a tuple or a list.
-    several: bool
+    def __init__(self, returned: list[Any], several: bool) -> None:
+        """``several`` says that the function gave a tuple or a list."""
+        self._returned, self._several = returned, several
+        self.outputs = [e for e in returned if isinstance(e, Secret)]
+        self.graph = Graph(each.node for each in self.outputs)
+
+    def result(self, outputs: Iterable[Any]) -> Any:
+        """Return the function's result, given the values of its secrets."""
+        rest = iter(outputs)
+        results = tuple(
+            next(rest) if isinstance(each, Secret) else each
+            for each in self._returned
+        )
+        return results if self._several else results[0]
 
 
 def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> Program:
     """Call a function on stand-ins for its inputs, and return its program."""
-    given = [
-        each if isinstance(each, numbers.Input) else numbers.Input(each)
-        for each in inputs
-    ]
-    result = function(
-        *(
-            _leaf(Op.INPUT, numbers.secret(each, f'Input {index}'))
-            for index, each in enumerate(given, 1)
-        )
-    )
+    result = function(*map(_stand_in, inputs, range(1, len(inputs) + 1)))
     several = isinstance(result, tuple | list)
-    outputs = list(result) if several else [result]
-    if not outputs or not all(isinstance(each, Secret) for each in outputs):
+    returned = list(result) if several else [result]
+    if not returned or not all(
+        isinstance(each, Secret | int) or np.asarray(each).dtype.kind in 'biuf'
+        for each in returned
+    ):
         raise numbers.Unsupported(
-            'The function must return an array that is made from its inputs, '
-            'or a tuple of those.'
+            'The function must return a number or an array, or a tuple of '
+            'those.'
         )
-    needed, unseen = set(), [each.node for each in outputs]
-    while unseen:
-        if (node := unseen.pop()) not in needed:
-            needed.add(node)
-            unseen += node.operands
-    return Program(sorted(needed, key=lambda n: n.order), outputs, several)
+    return Program(returned, several)
+
+
+def _stand_in(given: Any, place: int) -> Secret:
+    if isinstance(given, Secret):
+        return given
+    if not isinstance(given, numbers.Input):
+        given = numbers.Input(given)
+    return _leaf(
+        Op.INPUT, numbers.secret(given, given.name or f'Input {place}')
+    )
 
 
 def _leaf(op: Op, encoded: numbers.Encoded) -> Secret:

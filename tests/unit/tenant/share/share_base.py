@@ -2,8 +2,11 @@
 
 import contextlib
 import operator
+import pathlib
 import random
+import sqlite3
 
+import fixtures
 import numpy as np
 
 from clr_scheduler.tenant import share
@@ -46,22 +49,56 @@ def random_program(seed, whole, length):
         draw.integers(-5, 6, shape) if whole else draw.uniform(-2, 2, shape)
         for shape in rng.sample(SHAPES, 3)
     ]
+    moves = MOVES if whole else MOVES + FLOAT_MOVES
+    function, expected = random_steps(rng, inputs, moves, length)
+    return function, [share.Input(each, 5) for each in inputs], expected
+
+
+def random_steps(rng, inputs, moves, length):
+    """A function of three inputs, and what NumPy makes of them."""
     values, steps = list(map(np.asarray, inputs)), []
     while len(steps) < length:
-        move = rng.choice(MOVES if whole else MOVES + FLOAT_MOVES)
+        move = rng.choice(moves)
         x, y = (rng.randrange(len(values)) for _ in 'xy')
-        with contextlib.suppress(ValueError, IndexError, AttributeError):
+        with contextlib.suppress(
+            ValueError, IndexError, AttributeError, TypeError
+        ):
             # NumPy lets a scalar have one axis, as a special case.
             if move not in MOVES[9:11] or values[x].ndim:
-                values.append(np.asarray(move(values[x], values[y])))
-                steps.append((move, x, y))
+                found = np.asarray(move(values[x], values[y]))
+                if found.size:
+                    values.append(found)
+                    steps.append((move, x, y))
 
     def function(*made):
         for move, x, y in steps:
             made = *made, move(made[x], made[y])
         return made[3:]
 
-    return function, [share.Input(each, 5) for each in inputs], values[3:]
+    return function, values[3:]
+
+
+class StoreTestCase(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+
+    def start(self, count):
+        return self.enterContext(share.local(count, self.folder))
+
+    def sql(self, worker, query, *values):
+        path = self.folder / f'worker{worker}.db'
+        with contextlib.closing(sqlite3.connect(path)) as db, db:
+            return db.execute(query, values).fetchall()
+
+    def parts(self, worker):
+        return [part for (part,) in self.sql(worker, 'SELECT part FROM parts')]
+
+    def assertHolds(self, fleet, name, **columns):
+        found = fleet.get(name)
+        self.assertEqual(list(columns), list(found))
+        for each in zip(found.values(), columns.values(), strict=True):
+            np.testing.assert_array_equal(*each, strict=True)
 
 
 class TestCase(base.TestCase):

@@ -49,16 +49,24 @@ class SharingTest(share_base.TestCase):
             found, [float(v**5 / 7) for v in rounded], 1e-15
         )
 
+    def test_public_values_may_be_returned(self):
+        fleet = self.enterContext(share.local(2))
+        self.assertEqual(
+            (2, 7, (2,)),
+            fleet.run(lambda x: (len(x), x.sum(), x.shape), [3, 4]),
+        )
+        self.assertEqual(2, fleet.run(len, [3, 4]))
+
     def test_a_public_array_may_change_after_use(self):
         def function(x):
             weights, total = np.array([1, 2, 3]), 0
             for _ in range(3):
-                total = total + x @ weights
+                total = total + x @ weights + x[weights % 3] @ [1, 0, 0]
                 weights *= 2
             return total
 
         x, fleet = np.array([1, 2, 4]), self.enterContext(share.local(2))
-        self.assertEqual(119, fleet.run(function, share.Input(x, x.max())))
+        self.assertEqual(127, fleet.run(function, share.Input(x, x.max())))
 
     def test_seeds_are_new_and_jobs_say_nothing_of_values(self):
         jobs, send = [], wire.Channel.send
@@ -122,7 +130,8 @@ class RefusalTest(base.TestCase):
             lambda x: np.add.reduce(x),
             lambda x: float(x[0]),
             lambda x: x[:0],
-            lambda x: 5,
+            lambda x: None,
+            lambda x: (x, 'text'),
             in_place,
             abs,
             max,
@@ -138,6 +147,17 @@ class RefusalTest(base.TestCase):
             np.ma.array([1], mask=[1]),
         ):
             self.assertIs(share.Unsupported, self.error(operator.neg, values))
+
+    def test_a_column_that_would_lose_its_digits(self):
+        tiny, ages = np.array([1e-16, 3e-16, 2e-16]), np.array([30.0, 40, 50])
+        for columns in [tiny, ages], [ages, 1e-5 + tiny]:
+            for table in np.array(columns).T, np.array(columns):
+                for bits in 48, 60:
+                    given = share.Input(table, fraction_bits=bits)
+                    self.assertIs(share.Overflow, self.error(np.var, given))
+        # Exact values, zeros and a double's own noise lose nothing.
+        for column in [2**-40, 0], [0.0, 0], [0.3, 0.1 + 0.2], [1e-16, 5]:
+            numbers.secret(share.Input(np.array([column, [1, 2]]).T), '')
 
     def test_what_could_overflow(self):
         for function, values in (

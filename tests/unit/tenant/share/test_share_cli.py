@@ -12,12 +12,10 @@ import yaml
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import odds
-from clr_scheduler.common import exception
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant.share import cloud_init
 from clr_scheduler.tenant.share import risk
 from clr_scheduler.tenant.share import roster
-from clr_scheduler.tenant.share import table
 from tests import base
 
 
@@ -29,53 +27,6 @@ class Base(base.TestCase):
     def write(self, text, name='data.csv'):
         (self.folder / name).write_text(text)
         return self.folder / name
-
-
-class TableTest(Base):
-    def read(self, text, decimal=None, **options):
-        found = table.read(self.write(text), ['Pay'], **options)
-        return found.numbers('Pay', decimal).tolist()
-
-    def test_files_as_people_save_them(self):
-        for text in (
-            'id,pay\n1,1234.5\n2,-2\n',
-            '\ufeffPay;\n\n ID ; PAY \r\n1;1.234,5\r\n;\r\n2;\u22122\r\n',
-            'id\tpay\t\n1\t1 234.5\nid\tpay\n2\t-2e0\t\n',
-            'id, pay\n"a, b", "1,234.50"\n2,-2.',
-            'pay\n1234,5\n\n-2\n',
-            'Pay\n\npay\n1234.5\n-2\n',
-            'Pay\n\nid,pay\n1,1234.5\n2,-2\n',
-        ):
-            self.assertEqual([1234.5, -2], self.read(text), text)
-
-    def test_what_is_ambiguous_takes_an_option(self):
-        self.assertEqual([1.234], self.read('id,pay\n1,1.234'))
-        self.assertEqual([1.125], self.read('id,pay\n1,1.125', ','))
-        self.assertEqual([1234], self.read('id;pay\n1;1.234', ','))
-        self.assertEqual(
-            [2], self.read('a,pay\n1,\n2,2\n3,NA', skip_missing=True)
-        )
-
-    def test_mistakes_name_their_cause(self):
-        for text, cause in (
-            ('id;pay\n1;1.234', 'line 2, Pay is '),
-            ('id,pay\n1,"1,234"', 'two ways'),
-            ('id,pay\n1,1\n2,\n', "line 3, Pay is '', which is no value"),
-            ('id,pay\n1,1.5\n2,"2,5"', "line 3, Pay is '2,5'"),
-            ('id,pay\n1,$5', 'no unit'),
-            ('id,pay,note\nA,52,000,', 'more cells'),
-            ('id\tpay\nA\t48.500\nB\t950', 'two ways'),
-            ('id,pay\nA,1\nTotal pay,1', 'seems to be a total'),
-            ('id,pay\n1,1,5', 'more cells'),
-            ('id,pay\n1,1\nTotal:,1', 'seems to be a total'),
-            ('id,pay\n"1,1\n2,2\n', 'quotes'),
-            ('id,wage\n1,1', 'seem to be id, wage'),
-            ('pay,Pay\n1,1', 'two columns'),
-            ('id,pay\n', 'no rows'),
-            ('', 'no header'),
-        ):
-            error = self.assertRaises(exception.ClrError, self.read, text)
-            self.assertIn(cause, str(error))
 
 
 class RunTest(Base):
@@ -101,9 +52,62 @@ class RunTest(Base):
             self.result(f'{own}:f', '--column age --column pay'),
         )
 
+    def test_a_total_is_left_out_with_a_note(self):
+        data = self.write('who,pay\na,40\nb,70\nTotal,110\n')
+        _, out, err = base.clr(
+            f'share run mean {data} --column pay --workers 2'
+        )
+        self.assertEqual('mean: 55\n', out)
+        self.assertIn('line 4', err)
+        self.assertIn('protect nothing', err)
+
+    def test_stored_tables(self):
+        folder, data = self.folder / 'w', self.write('age,pay\n20,1\n30,2\n')
+        more = self.write('Pay;name;Age\n6,1;x;70\n', 'more.csv')
+        own = self.write('def f(t): return t.sum(axis=0), len(t)\n', 'own.py')
+        model = self.write('column,weight\nage,2\n', 'm.csv')
+        self.enterContext(share.local(2, folder))
+
+        def clr(line):
+            status, out, err = base.clr(f'share {line} --workers {folder}')
+            self.assertEqual(0, status, err)
+            self.assertIn('protect nothing', err)
+            return out
+
+        both = '--column age --column pay'
+        clr(f'put staff {data}')
+        self.assertRegex(clr(f'append staff {more}'), 'staff +3 +age, pay')
+        self.assertRegex(clr('refresh'), 'staff +3')
+        self.assertEqual(
+            'age,pay\n20.0,1.0\n30.0,2.0\n70.0,6.1\n', clr('get staff')
+        )
+        for function, options, expected in (
+            ('sum', '--column age', 120),
+            (f'{own}:f', both, [[120, 9.1], 3]),
+            ('covariance', '--column age --column age', [[1400 / 3] * 2] * 2),
+            ('score', f'--model {model}', [40, 60, 140]),
+        ):
+            out = clr(f'run {function} staff --stored {options} --json')
+            self.assertEqual(expected, json.loads(out)['result'])
+        self.assertIn(
+            'hold staff, which would be lost',
+            base.clr(f'share down {folder}')[2],
+        )
+        for text, cause in (
+            ('a,b\nx,1\n', 'only some'),
+            (',b\n1,1\n', 'no name'),
+        ):
+            line = f'share put staff {self.write(text)} --workers {folder}'
+            self.assertIn(cause, base.clr(line)[2])
+        clr('delete staff')
+        self.assertEqual({'tables': []}, json.loads(clr('list --json')))
+
     def test_mistakes(self):
+        own = self.write('import no_such_module', 'own.py')
         for function, options, cause in (
-            ('median', '--column pay', 'Use mean, variance, score'),
+            ('median', '--column pay', 'Use sum, mean, variance'),
+            (f'{own}:f', '', 'no_such_module'),
+            ('mean', '--column pay --stored --workers 3', 'its folder'),
             ('mean', '', 'Give --column once'),
             ('mean', '--column pay --column age', 'Give --column once'),
             ('score', '', 'score takes --model'),
@@ -111,7 +115,8 @@ class RunTest(Base):
             ('mean', '--column age --workers 0', 'from 1 to 64'),
             ('mean', '--column age --workers none.yaml', 'Cannot read none'),
         ):
-            self.assertIn(cause, self.result(function, options))
+            self.assertIn(cause, error := self.result(function, options))
+            self.assertNotIn('.[share]', error)
 
 
 class DeploymentTest(Base):
@@ -133,6 +138,7 @@ class DeploymentTest(Base):
                 '0',
                 'worker.key',
                 'tenant.crt',
+                'shares.db',
             ]
             process = subprocess.Popen(
                 [sys.executable, *words], cwd=home, stdout=subprocess.PIPE
@@ -141,8 +147,10 @@ class DeploymentTest(Base):
             self.addCleanup(process.kill)
             addresses.append(f'127.0.0.1:{int(process.stdout.readline())}')
         (self.folder / 'workers.yaml').write_bytes(roster.to_yaml(addresses))
+        fleet = share.connect(self.folder)
+        fleet.put('t', {'x': [3, 4]})
         self.assertEqual(
-            25, share.connect(self.folder).run(lambda x: x @ x, [3, 4])
+            25, fleet.run(lambda x: x @ x, share.Stored('t', 'x'))
         )
 
     def test_the_odds_for_workers_on_different_hosts(self):

@@ -7,6 +7,7 @@ from clr_scheduler.tenant.share import circuit
 from clr_scheduler.tenant.share import encryption
 from clr_scheduler.tenant.share import numbers
 from clr_scheduler.tenant.share import tracing
+from clr_scheduler.tenant.share import wire
 from tests.unit.tenant.share import share_base
 
 
@@ -22,6 +23,19 @@ class EncryptionTest(share_base.TestCase):
             share.Input([3, 4], 5),
         )
         self.assertEqual([[0, 0], [0, 0], [1, 1]], np.array(found).tolist())
+
+    def test_a_wrong_answer_is_noticed(self):
+        fleet, send = self.enterContext(share.local(1)), wire.Channel.send
+
+        def cheat(channel, message):
+            if isinstance(message, wire.Job):
+                message.steps[-1].op = wire.Op.ADD
+            send(channel, message)
+
+        self.patch(wire.Channel, 'send', cheat)
+        self.assertRaises(
+            share.Tampered, fleet.run, lambda x: x * x, share.Input([3], 5)
+        )
 
     def test_masks_that_cancel_keep_their_value(self):
         fleet, w = self.enterContext(share.local(1)), np.array([1, 2, 3])

@@ -6,10 +6,12 @@ be counted. Each element of a long array is one sample.
 
 from concurrent import futures
 import itertools
+import math
 import queue
 import threading
 
 import numpy as np
+from scipy import fft
 from testtools import matchers
 
 from clr_scheduler.tenant.share import dealer
@@ -18,7 +20,7 @@ from clr_scheduler.tenant.share import sharing
 from clr_scheduler.tenant.share import tracing
 from tests import base
 
-SAMPLES = 600_000
+SAMPLES = 100_000
 _seen = threading.local()
 
 
@@ -44,38 +46,45 @@ class TappedStream(field.Stream):
 
 
 def work(end):
-    """Gives all that the worker was sent, with its seed spelt out."""
+    """Gives all that the worker was sent, with its seed spelt out.
+
+    That is its shares of 1, which no input touches, and then the rest.
+    """
     _seen.view = []
-    sharing.compute(end.receive_parts(), end)
-    return _seen.view
+    sharing.compute(end.receive_parts(), end, None)
+    return _seen.view[2:]
 
 
 class SharedSeeds(dealer.Dealer):
-    def __init__(self, workers, prime):
-        super().__init__(workers, prime)
+    def __init__(self, workers, prime, mac_key):
+        super().__init__(workers, prime, mac_key)
         self._seeds = self._seeds[:1] * len(workers)
         self._streams = [field.Stream(each, prime) for each in self._seeds]
 
 
 class Unmasked(dealer.Dealer):
+    """Sends the leader the whole MAC as well."""
+
     def _deal(self, value):
-        self._workers[0].send([field.pack(value)])
+        mac = self._mac(value)
+        shares = list(map(self._leaders_share, (value, mac)))
+        self._workers[0].send(shares + [field.pack(mac)] * value.ndim)
 
 
 class Repeating(TappedStream):
-    """Makes the second triple the same as the first."""
+    """Gives the same masks every time."""
 
     def __init__(self, seed, prime):
         super().__init__(seed, prime)
-        self._given = []
+        self._first = None
 
     def draw(self, shape):
-        if len(self._given) < 4:
-            self._given.append(super().draw(shape))
-            return self._given[-1]
-        if hasattr(_seen, 'view'):
-            _seen.view.append(self._given[-2])
-        return self._given[-2]
+        values = super().draw(shape)
+        if shape and self._first is None:
+            self._first = values
+        elif shape:
+            values[:] = self._first
+        return values
 
 
 class PrivacyTest(base.TestCase):
@@ -91,15 +100,34 @@ class PrivacyTest(base.TestCase):
         with futures.ThreadPoolExecutor(count) as pool:
             views = pool.map(work, [End(*each) for each in pipes])
             ends = [End(*each[::-1]) for each in pipes]
-            kind(ends, prime).run(program, lambda _: None)
+            kind(ends, prime, 1).run(program.graph, lambda _: None)
             views = list(views)
         for first, *rest in itertools.combinations(views, count - 1):
             # Every worker is sent the same masked pair, last.
             columns = first + [c for view in rest for c in view[:-2]]
             for view in rest:
                 np.testing.assert_array_equal(first[-2:], view[-2:])
-            codes = sum(c * prime**n for n, c in enumerate(columns))
-            self.assertUniform(range(prime ** len(columns)), codes.tolist())
+            self.assertIndependent(columns, prime)
+
+    def assertIndependent(self, columns, prime):
+        """The columns are uniform, taken together.
+
+        They are too many to count at once. Vectors are uniform exactly if no
+        sum of multiples of their elements is biased, and a Fourier transform
+        of the counts gives the biases of all those sums.
+        """
+        codes = sum(c * prime**n for n, c in enumerate(columns))
+        counts = np.bincount(codes.astype(int), None, prime ** len(columns))
+        biases = fft.fftn(
+            counts.astype(np.float32).reshape([prime] * len(columns))
+        )
+        # Hoeffding's bound, on the real and the imaginary part of each.
+        most = 2 * math.sqrt(
+            SAMPLES * math.log(4 * counts.size / base.FALSE_ALARM)
+        )
+        self.assertThat(
+            np.abs(biases.ravel()[1:]).max(), matchers.LessThan(most)
+        )
 
     def test_a_product(self):
         for inputs in (0, 0), (1, -1):
@@ -112,9 +140,9 @@ class PrivacyTest(base.TestCase):
 
     def test_a_leaky_dealer_is_caught(self):
         leak = matchers.MismatchError
-        for kind in SharedSeeds, Unmasked:
+        for kind, count in (SharedSeeds, 3), (Unmasked, 2):
             self.assertRaises(
-                leak, self.check, lambda x, y: x * y, (1, 0), 3, 2, kind
+                leak, self.check, lambda x, y: x * y, (1, 0), count, 2, kind
             )
         self.patch(field, 'Stream', Repeating)
         self.assertRaises(

@@ -1,10 +1,12 @@
 """Workers from a list: who is let in, and what a failure says."""
 
+import errno
 import pathlib
 import signal
 import socket
 import subprocess
 import sys
+from unittest import mock
 
 import fixtures
 
@@ -12,7 +14,25 @@ from clr_scheduler.common import exception
 from clr_scheduler.common import tls
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant.share import roster
+from clr_scheduler.tenant.share import worker
 from tests import base
+
+
+class AcceptTest(base.TestCase):
+    def test_a_worker_out_of_descriptors_pauses_between_tries(self):
+        folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        certificate = tls.read_certificate(tls.create(folder / 'a.key'))
+        calls = mock.Mock()
+        full = OSError(errno.EMFILE, 'Too many open files')
+        calls.accept.side_effect = [full, full, EOFError]
+        self.patch(worker, 'time', calls)
+        self.assertRaises(
+            EOFError, worker.serve, calls, folder / 'a.key', certificate, None
+        )
+        self.assertEqual(
+            ['accept', 'sleep', 'accept', 'sleep', 'accept'],
+            [each[0] for each in calls.mock_calls],
+        )
 
 
 class ListedWorkersTest(base.TestCase):
@@ -48,9 +68,8 @@ class ListedWorkersTest(base.TestCase):
     def test_a_worker_that_hangs_dies_or_is_gone(self):
         name = f'Worker {self.addresses[1]}'
         victim = self.processes[1]
-        self.assertEqual(
-            [8], share.connect(self.folder).run(lambda x: x**3, [2])
-        )
+        fleet = share.connect(self.folder)
+        self.assertEqual([8], fleet.run(lambda x: x**3, [2]))
         self.assertIn(
             f'{name} has been silent for 1 s',
             self.failure(
@@ -64,6 +83,13 @@ class ListedWorkersTest(base.TestCase):
         )
         victim.wait()
         self.assertIn(f'{name} cannot be reached', self.failure())
+        # A fleet whose connection has died makes a new one.
+        self.enterContext(
+            again := subprocess.Popen(victim.args, stderr=subprocess.PIPE)
+        )
+        self.addCleanup(again.kill)
+        self.assertIn(b'Listening', again.stderr.readline())
+        self.assertEqual([8], fleet.run(lambda x: x**3, [2]))
 
     def test_each_side_knows_the_other(self):
         self.path.write_bytes(roster.to_yaml(self.addresses[::-1]))
