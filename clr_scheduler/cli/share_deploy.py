@@ -220,7 +220,7 @@ def _tables_at(folder: pathlib.Path) -> list[str]:
         # The launch was cut short, or its workers have no network.
         return []
     for each in listed.workers:
-        with contextlib.suppress(share.WorkerError):
+        with contextlib.suppress(exception.ClrError):
             return share.Fleet(roster.Roster(listed.key, [each])).names()
     return []
 

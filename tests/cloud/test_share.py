@@ -15,7 +15,11 @@ class DeployTest(base.TestCase):
     def setUp(self):
         super().setUp()
         self.tenant = self.bench.tenant()
-        entries = {'tenant': {'auth': self.tenant.config.get_auth_args()}}
+        self.other = self.bench.tenant()
+        entries = {
+            name: {'auth': each.config.get_auth_args()}
+            for name, each in (('tenant', self.tenant), ('other', self.other))
+        }
         path = self.folder / 'clouds.yaml'
         path.write_text(yaml.safe_dump({'clouds': entries}))
         self.environment |= {
@@ -59,6 +63,24 @@ class DeployTest(base.TestCase):
             {'workers': 3}, self.clr(0, 'share', 'down', self.home)
         )
         self.assertNothingIsLeft()
+
+    def test_workers_in_two_projects(self):
+        clouds = '--os-cloud=tenant', '--os-cloud=other'
+        made = self.clr(0, *self.deploy, '--network=none', *clouds)
+        first, second, third = (each['id'] for each in made['workers'])
+        self.assertEqual(
+            [{first, third}, {second}],
+            [
+                {server.id for server in each.compute.servers()}
+                for each in (self.tenant, self.other)
+            ],
+        )
+        self.assertEqual(
+            {'workers': 3}, self.clr(0, 'share', 'down', self.home)
+        )
+        self.assertNothingIsLeft()
+        other = self.other.compute
+        self.assertEqual([], [*other.servers(), *other.server_groups()])
 
     def test_a_failed_launch_leaves_nothing(self):
         error = self.clr(2, *self.deploy, '--network=none', '--workers=5')

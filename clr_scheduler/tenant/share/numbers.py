@@ -97,22 +97,22 @@ def check(values: Array, bound: float, bits: int, name: str) -> None:
 def _smallest_scale(values: Array, bits: int) -> float:
     """Return the least magnitude or spread of a column that rounding changes.
 
-    A table may lie either way round, so lines along the longest axis count as
-    columns too.
+    A table may lie either way round, so its columns are the lines along the
+    longest axis. Those along the first count too, but only by magnitude, as a
+    few values may be close by chance.
     """
     values = np.atleast_1d(values)
     changed = rounded(values, bits) != np.ldexp(values, bits)
-    scales = []
-    for axis in {0, int(np.argmax(values.shape))}:
-        # One row alone is a vector, whose elements are not columns.
-        if values.shape[axis] > 1 or values.size == 1:
-            high, low = values.max(axis), values.min(axis)
-            largest, spread = np.maximum(high, -low), high - low
+    longest, least = int(np.argmax(values.shape)), math.inf
+    for axis in {longest, 0 if len(values) > 1 else longest}:
+        high, low = values.max(axis), values.min(axis)
+        scale = np.maximum(high, -low)
+        if axis == longest:
             # A spread in the last few bits of a double is only its noise.
-            scale = np.where(spread > largest * 2**-48, spread, largest)
-            lossy = changed.any(axis)
-            scales.append(np.where(lossy, np.minimum(scale, largest), np.inf))
-    return float(min(each.min() for each in scales))
+            noise = high - low <= scale * 2**-48
+            scale = np.where(noise, scale, np.minimum(scale, high - low))
+        least = np.min(scale, where=changed.any(axis), initial=least)
+    return float(least)
 
 
 def rounded(values: Array, bits: int) -> Array:

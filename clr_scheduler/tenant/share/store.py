@@ -6,6 +6,8 @@ change on every worker before it commits on any.
 
 from collections.abc import Iterator
 import contextlib
+import fcntl
+import os
 import pathlib
 import sqlite3
 import threading
@@ -70,6 +72,16 @@ class Store:
                 f'{path} is in format {found}, and this worker reads format '
                 f'{FORMAT}. Run the release that wrote it, or a later one.'
             )
+        # The locks on tables hold only within one process.
+        lock = os.open(f'{path}.lock', os.O_CREAT | os.O_WRONLY, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            raise exception.ClrError(
+                f'Another worker is using {path}. Stop it, or choose another '
+                f'file.'
+            ) from None
 
     def names(self) -> list[str]:
         """Return the names of the tables, be they current or staged."""

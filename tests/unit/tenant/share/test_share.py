@@ -158,6 +158,7 @@ class RefusalTest(base.TestCase):
         # Exact values, zeros and a double's own noise lose nothing.
         for column in [2**-40, 0], [0.0, 0], [0.3, 0.1 + 0.2], [1e-16, 5]:
             numbers.secret(share.Input(np.array([column, [1, 2]]).T), '')
+        numbers.secret(share.Input([[0.1, 1, 2], [0.1 + 1e-9, 3, 4]]), '')
 
     def test_what_could_overflow(self):
         for function, values in (

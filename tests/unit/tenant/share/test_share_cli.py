@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import pathlib
+import re
 import subprocess
 import sys
 
@@ -42,21 +43,21 @@ class RunTest(Base):
             'column,weight\nPay,2\nintercept,1\nage,-.5', 'm.csv'
         )
         own = self.write('def f(a, b): return a @ b, a - b', 'own.py')
-        self.assertEqual(3, self.result('mean', '--column pay --workers 3'))
-        self.assertEqual(14 / 3, self.result('variance', '--column pay'))
+        self.enterContext(share.local(2, self.folder / 'w'))
+        on = f'--workers {self.folder}/w'
+        self.assertEqual(3, self.result('mean', f'--column pay {on}'))
+        self.assertEqual(14 / 3, self.result('variance', f'--column pay {on}'))
         self.assertEqual(
-            [-7, -10, -22], self.result('score', f'--model {model}')
+            [-7, -10, -22], self.result('score', f'--model {model} {on}')
         )
         self.assertEqual(
             [500, [19, 28, 64]],
-            self.result(f'{own}:f', '--column age --column pay'),
+            self.result(f'{own}:f', f'--column age --column pay {on}'),
         )
 
     def test_a_total_is_left_out_with_a_note(self):
         data = self.write('who,pay\na,40\nb,70\nTotal,110\n')
-        _, out, err = base.clr(
-            f'share run mean {data} --column pay --workers 2'
-        )
+        _, out, err = base.clr(f'share run mean {data} --column pay')
         self.assertEqual('mean: 55\n', out)
         self.assertIn('line 4', err)
         self.assertIn('protect nothing', err)
@@ -111,7 +112,11 @@ class RunTest(Base):
             ('mean', '', 'Give --column once'),
             ('mean', '--column pay --column age', 'Give --column once'),
             ('score', '', 'score takes --model'),
-            ('mean', '--column age --bound 50', 'larger than the bound of 50'),
+            (
+                'mean',
+                '--column age --bound 50 --workers 1',
+                'larger than the bound of 50',
+            ),
             ('mean', '--column age --workers 0', 'from 1 to 64'),
             ('mean', '--column age --workers none.yaml', 'Cannot read none'),
         ):
@@ -120,37 +125,49 @@ class RunTest(Base):
 
 
 class DeploymentTest(Base):
-    def test_the_user_data_holds_a_working_worker(self):
+    def boot(self, key, tenant):
+        """Run the service's command as a guest would, but on loopback."""
+        data = cloud_init.user_data(key, tenant.with_suffix('.crt'), False)
+        self.assertLess(len(base64.b64encode(data)), 65536)
+        self.assertNotIn(b'tenant.key', data)
+        home = key.with_suffix('')
+        home.mkdir(exist_ok=True)
+        for each in yaml.safe_load(data)['write_files']:
+            content = base64.b64decode(each['content'])
+            (home / pathlib.Path(each['path']).name).write_bytes(content)
+        service = (home / 'clr-worker.service').read_text()
+        self.assertIn('\nStateDirectory=', service)
+        command = re.search('ExecStart=(.*)', service.replace('\\\n', ''))[1]
+        for old, new in (
+            (f'{cloud_init.HOME}/venv/bin/python', sys.executable),
+            (cloud_init.HOME, '.'),
+            ('0.0.0.0 8471', '127.0.0.1 0'),
+            ('${CREDENTIALS_DIRECTORY}/key', 'worker.key'),
+            ('${STATE_DIRECTORY}', '.'),
+        ):
+            self.assertIn(old, command)
+            command = command.replace(old, new)
+        process = subprocess.Popen(
+            command.split(), cwd=home, stdout=subprocess.PIPE
+        )
+        self.enterContext(process)
+        self.addCleanup(process.kill)
+        return process, f'127.0.0.1:{int(process.stdout.readline())}'
+
+    def test_the_user_data_holds_a_worker_that_keeps_its_shares(self):
         tenant, keys = roster.make_keys(self.folder, 2)
-        addresses = []
-        for key in keys:
-            data = cloud_init.user_data(key, tenant.with_suffix('.crt'), False)
-            self.assertLess(len(base64.b64encode(data)), 65536)
-            self.assertNotIn(b'tenant.key', data)
-            home = key.with_suffix('')
-            home.mkdir()
-            for each in yaml.safe_load(data)['write_files']:
-                content = base64.b64decode(each['content'])
-                (home / pathlib.Path(each['path']).name).write_bytes(content)
-            words = [
-                'worker.zip',
-                '127.0.0.1',
-                '0',
-                'worker.key',
-                'tenant.crt',
-                'shares.db',
-            ]
-            process = subprocess.Popen(
-                [sys.executable, *words], cwd=home, stdout=subprocess.PIPE
-            )
-            self.enterContext(process)
-            self.addCleanup(process.kill)
-            addresses.append(f'127.0.0.1:{int(process.stdout.readline())}')
-        (self.folder / 'workers.yaml').write_bytes(roster.to_yaml(addresses))
-        fleet = share.connect(self.folder)
-        fleet.put('t', {'x': [3, 4]})
+        (_, first), (process, second) = (self.boot(k, tenant) for k in keys)
+        path = self.folder / 'workers.yaml'
+        path.write_bytes(roster.to_yaml([first, second]))
+        share.connect(path).put('t', {'x': [3, 4]})
+        process.kill()
+        process.wait()
+        path.write_bytes(
+            roster.to_yaml([first, self.boot(keys[1], tenant)[1]])
+        )
         self.assertEqual(
-            25, fleet.run(lambda x: x @ x, share.Stored('t', 'x'))
+            25,
+            share.connect(path).run(lambda x: x @ x, share.Stored('t', 'x')),
         )
 
     def test_the_odds_for_workers_on_different_hosts(self):
@@ -159,6 +176,23 @@ class DeploymentTest(Base):
         self.assertAlmostEqual(
             sum({0, 1, 2} <= set(each) for each in draws) / len(draws),
             odds.uniform(6, attack)['complete'],
+        )
+
+    def test_the_odds_for_several_projects(self):
+        """Two accounts and three projects, each in one of three shards."""
+        draws = list(itertools.product(range(3), repeat=5))
+        found = risk.report(
+            3,
+            draw=placement.Draw.SHARDED,
+            open_hosts=6,
+            hosts_per_project=2,
+            attack_vms=50,
+            accounts=2,
+            projects=3,
+        )
+        self.assertAlmostEqual(
+            sum(set(each[2:]) <= set(each[:2]) for each in draws) / len(draws),
+            found['complete'],
         )
 
     def test_more_workers_do_not_lower_the_odds_in_a_shard(self):

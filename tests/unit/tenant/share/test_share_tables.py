@@ -180,13 +180,14 @@ class TablesTest(share_base.StoreTestCase):
         fleet = self.start(2)
         self.assertHolds(fleet, 'pay', pay=[0.5, -2, 4.5, 1, 1])
         self.assertEqual(4.3, fleet.run(np.var, share.Stored('pay', 'pay')))
-        with contextlib.closing(sqlite3.connect(path)) as db:
-            db.execute('PRAGMA user_version = 2')
+        error = self.assertRaises(exception.ClrError, store.Store, path)
+        self.assertIn('Another worker is using', str(error))
+        self.sql(2, 'PRAGMA user_version = 2')
         error = self.assertRaises(exception.ClrError, store.Store, path)
         self.assertIn('is in format 2', str(error))
 
     def test_all_shares_but_one_hide_a_value_and_its_mac(self):
-        """The leader's share, less the other known masks, has no fixed bit."""
+        """No bit that a value or its MAC could reach is biased."""
         bound, count = 2**24 - 1, 3000
         for value in 0, bound:
             parts = wide.deal(0, np.full(count, value), bound, 2**31 - 1, 2)
