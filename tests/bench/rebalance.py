@@ -1,4 +1,4 @@
-"""Measure ``clr rebalance`` and ``clr enforce`` on made-up clouds."""
+"""Measure the plans of ``clr rebalance`` on made-up clouds."""
 
 import argparse
 import collections
@@ -6,7 +6,6 @@ import json
 import pathlib
 import random
 import tempfile
-import time
 
 from msgspec.structs import replace
 import yaml
@@ -18,20 +17,19 @@ from tests import states
 from tests.unit.operations import replay
 
 
-def run(verb, cloud, words='', projects=None):
-    """Give a verb's report on a cloud, and its CPU seconds."""
+def run(cloud, words=''):
+    """Return the report on a cloud."""
     with tempfile.TemporaryDirectory() as name:
         saved, conf, policy = (pathlib.Path(name, each) for each in 'abc')
         snapshot.save(cloud, saved)
         conf.write_text(base.nova_conf(secret=replay.KEY))
-        rules = yaml.safe_dump({'projects': projects or {}})
+        rules = yaml.safe_dump({'projects': {}})
         policy.write_text(truncation.marked(rules))
-        start = time.process_time()
         _, out, err = base.clr(
-            f'{verb} --json --snapshot {saved} --config-file {conf} '
+            f'rebalance --json --snapshot {saved} --config-file {conf} '
             f'--policy-file {policy} {words}'
         )
-        return json.loads(out or err), time.process_time() - start
+        return json.loads(out or err)
 
 
 def stopped(cloud, part):
@@ -53,7 +51,7 @@ def quality():
         '40%, a tenth stopped': stopped(states.spread(100, 0.4), 0.1),
     }.items():
         world, total = replay.World(cloud), len(cloud.servers)
-        report, _ = run('rebalance', cloud)
+        report = run(cloud)
         moves, before, after = (
             report[k] for k in ('moves', 'before', 'after')
         )
@@ -61,7 +59,7 @@ def quality():
             len(world.after(moves[:count]).pairs()) / len(world.pairs())
             for count in (50, len(moves) // 4, len(moves) // 2)
         ]
-        again, _ = run('rebalance', world.after(moves).cloud)
+        again = run(world.after(moves).cloud)
         print(
             f'{name}: {total} instances, {len(moves) / total:.1%} moved, at '
             f'least {world.fewest_moves() / total:.1%}; '
@@ -77,7 +75,7 @@ def nightly():
     for hosts, full, most in (100, 0.4, 50), (100, 0.8, 50), (20, 0.4, 10):
         cloud, moved = states.spread(hosts, full), collections.Counter()
         words, nights = f'--max-moves {most}', 0
-        while moves := run('rebalance', cloud, words)[0]['moves']:
+        while moves := run(cloud, words)['moves']:
             moved.update(each['server'] for each in moves)
             cloud, nights = states.moved(cloud, moves), nights + 1
         print(
@@ -87,28 +85,8 @@ def nightly():
         )
 
 
-def speed():
-    run('rebalance', states.spread(2, 0.4))
-    for hosts in 100, 1000:
-        cloud = states.spread(hosts, 0.4, instances=50 * hosts)
-        labelled, projects = states.large(hosts, 50 * hosts, 2 * hosts)
-        # Half of the secret hosts change places with public ones.
-        labelled.aggregates[0].hosts[:] = (
-            f'h{n}' for n in range(hosts) if n % 20 in (0, 5)
-        )
-        for name, (report, seconds) in (
-            ('rebalance', run('rebalance', cloud)),
-            ('a fiftieth stopped', run('rebalance', stopped(cloud, 0.02))),
-            ('enforce', run('enforce', labelled, projects=projects)),
-        ):
-            steps = report.get('moves') or report['steps']
-            print(
-                f'{hosts} hosts, {name}: {len(steps)} steps, {seconds:.1f} s'
-            )
-
-
 if __name__ == '__main__':
-    parts = {each.__name__: each for each in (quality, nightly, speed)}
+    parts = {each.__name__: each for each in (quality, nightly)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('part', choices=parts)
     parts[parser.parse_args().part]()

@@ -3,6 +3,7 @@
 import collections
 import json
 import threading
+import uuid
 
 import fixtures
 from keystoneauth1 import session
@@ -140,8 +141,9 @@ class SurveyTest(TestCase):
             )
 
     def test_slices_list_each_instance_once(self):
-        self.start(2, secret='key')
-        self.launch(count=9)
+        self.start(2, cells=2, secret='key')
+        self.launch_on('host0', count=5)
+        self.launch_on('host1', count=4)
         # These have no allocation, and those have no instance.
         self.assertNoValidHost(count=2, hints={'clr:level': 'unknown'})
         for _ in range(2):
@@ -220,6 +222,29 @@ class ShardsTest(TestCase):
         hosts = self.report(line, 0)['hosts']
         return {h['host']: h['chance'] for h in hosts if h['chance']}
 
+    def draws(self, count):
+        """Yield the node of a launch, and of its request sent again and again.
+
+        Each is undone, which brings back the same state.
+        """
+        (server,) = self.tenant.launch('small')
+        yield self.node_of(server)
+        spec = objects.RequestSpec.get_by_instance_uuid(
+            context.get_admin_context(), server['id']
+        )
+        self.tenant.delete(server)
+        spec.requested_resources = []
+        for _ in range(count - 1):
+            spec.instance_uuid = str(uuid.uuid4())
+            ((selection,),) = self.cloud.scheduler.manager.select_destinations(
+                context.get_admin_context(),
+                spec_obj=spec.obj_clone(),
+                instance_uuids=[spec.instance_uuid],
+                return_objects=True,
+            )
+            yield selection.nodename
+            self.cloud.placement.delete(f'/allocations/{spec.instance_uuid}')
+
     def test_launches_land_where_explain_says(self):
         # Alternates hold empty hosts for a while, which no API shows.
         no_alternates = '[scheduler]\nmax_attempts = 1'
@@ -234,12 +259,7 @@ class ShardsTest(TestCase):
         (resized,) = self.cloud.tenant('new').launch('small')
         self.admin.act(resized, 'migrate')
 
-        # Deleting each one brings back the same state.
-        chances, landed = self.chances(), collections.Counter()
-        for _ in range(36):
-            (server,) = self.tenant.launch('small')
-            landed[self.node_of(server)] += 1
-            self.tenant.delete(server)
+        chances, landed = self.chances(), collections.Counter(self.draws(36))
         self.assertEqual(chances.keys(), landed.keys())
         for host, chance in chances.items():
             test = stats.binomtest(landed[host], 36, chance)

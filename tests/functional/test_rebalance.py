@@ -9,6 +9,7 @@ from nova import exception as nova_exception
 
 from clr_scheduler import placement
 from clr_scheduler.operations import mover
+from clr_scheduler.testing.embedded import client
 from tests.functional import test_operator
 
 OPTIONS = {'open_hosts': 2, 'hosts_per_project': 1, 'secret': 'key'}
@@ -35,10 +36,10 @@ class RebalanceTest(test_operator.TestCase):
                 self.put(project, f'host{number}')
 
     def put(self, project, host):
-        (server,) = self.cloud.tenant(project).launch('small')
-        if self.node_of(server) != host:
-            self.live_migrate(server, host)
-        self.assertEqual(host, self.node_of(server))
+        owner = client.Client(self.cloud.url, project, admin=True)
+        (server,) = owner.launch('small', host=host)
+        self.assertEqual(host, server['OS-EXT-SRV-ATTR:host'])
+        return server
 
     def held(self):
         found = collections.defaultdict(set)
@@ -59,9 +60,9 @@ class RebalanceTest(test_operator.TestCase):
 
     def test_each_move_waits_for_its_room_and_a_later_run_goes_on(self):
         # The second move needs the slot that the first one frees.
-        self.spread([A, A, B], [B, B, A], [B], slots=3)
+        self.spread([A, A], [B, B, A], [B], slots=3)
+        self.live_migrate(self.put(B, 'host2'), 'host0')
         planned = self.report('rebalance', 1)['moves']
-        # It was launched elsewhere, since host0 held another shard.
         (moved,) = (m['server'] for m in planned if m['host'] == 'host0')
         spared = self.report('rebalance --spare-moved 1d', 1)['moves']
         self.assertNotIn(moved, [each['server'] for each in spared])
