@@ -2,11 +2,16 @@
 
 import argparse
 from collections.abc import Callable
+from collections.abc import Iterator
 from collections.abc import Sequence
+import contextlib
+import math
 import pathlib
 import re
 import secrets
 
+from cryptography import exceptions as crypto_exceptions
+from cryptography.hazmat.primitives import serialization
 import msgspec
 
 from clr_scheduler.cli import arguments
@@ -20,6 +25,22 @@ from clr_scheduler.federation import client
 from clr_scheduler.federation import config
 from clr_scheduler.federation import config_file
 from clr_scheduler.federation import messages
+from clr_scheduler.federation import records
+
+_TIMEOUT_SECONDS = 600
+#: More than any public key needs.
+_MAX_KEY_BYTES = 8192
+_CHARGED = *records.STARTED, *records.EXITED
+_EXPLANATIONS = {
+    messages.State.REFUSED: (
+        'No system took it, and a gateway does not say why. Compare it with '
+        '"clr borrow look", or give the owner the handle.'
+    ),
+    messages.State.FINISHED: '"clr borrow log {}" gives its output.',
+    messages.State.FAILED: (
+        'Its instance went into error. "clr borrow log {}" gives any output.'
+    ),
+}
 
 
 def add_actions(add_action: main.AddAction) -> None:
@@ -35,11 +56,11 @@ def add_actions(add_action: main.AddAction) -> None:
         )
         if run in (submit, cancel):
             parser.add_argument(
-                '--wait',
-                type=arguments.whole(0, 86400),
-                default=600,
+                '--timeout',
+                type=arguments.whole(0, 10**8),
                 metavar='SECONDS',
-                help='for the outcome (default: 600)',
+                help=f'the longest wait (default: {_TIMEOUT_SECONDS}'
+                + (', or none with --wait)' if run is submit else ')'),
             )
         return parser.add_argument
 
@@ -60,12 +81,19 @@ def add_actions(add_action: main.AddAction) -> None:
     option('--compartments', metavar='A,B')
     option('--user-data', type=pathlib.Path, metavar='FILE')
     option(
+        '--ssh-key',
+        type=pathlib.Path,
+        metavar='FILE',
+        help='a public key for the guest, such as ~/.ssh/id_ed25519.pub',
+    )
+    option('--wait', action='store_true', help='until the guest powers off')
+    option(
         '--key',
         type=_token,
         help='the same key again gives the same task (default: random)',
     )
-    add(list_)
-    for run in show, cancel:
+    add(list_)('--all', action='store_true', help='ended ones too')
+    for run in show, log, cancel:
         add(run)('handle', type=_token, metavar='HANDLE')
 
 
@@ -73,11 +101,23 @@ def look(args: argparse.Namespace) -> int:
     """show what a gateway offers you"""
     advert = _borrower(args).advert()
     if args.json:
-        output.show_json(advert.vector.readable() | {'share': advert.share})
+        more = {'share': advert.share, 'sizes': advert.sizes}
+        output.show_json(advert.vector.readable() | msgspec.to_builtins(more))
     else:
         federation.show_vector('On offer', advert.vector)
+        if advert.sizes:
+            output.show_table(
+                'Sizes. A task is charged for the one that it gets.',
+                ['--size', '--disk', 'vCPUs', 'MiB'],
+                map(_size_row, advert.sizes),
+            )
         output.say(f'You may hold {advert.share * 100:g}% of its capacity.')
     return main.FINE
+
+
+def _size_row(size: messages.Size) -> tuple[object, ...]:
+    gib = f'{size.memory_mb / 1024:.10f}'.rstrip('0').rstrip('.')
+    return f'{size.vcpus}:{gib}', size.disk_gb, size.vcpus, size.memory_mb
 
 
 def submit(args: argparse.Namespace) -> int:
@@ -91,35 +131,80 @@ def submit(args: argparse.Namespace) -> int:
         args.level,
         text.names(args.compartments) if args.compartments else [],
         _read_user_data(args.user_data) if args.user_data else b'',
+        ssh_key=_read_ssh_key(args.ssh_key) if args.ssh_key else None,
     )
     status = borrower.submit(task)
-    status = _wait_for(
-        args, borrower, status, lambda s: s.state != messages.State.PENDING
-    )
-    _show(args, status)
-    if status.state == messages.State.REFUSED:
-        output.warn(
-            'No system took it, and a gateway does not say why. Compare it '
-            'with "clr borrow look", or give the owner the handle.'
+    if args.wait:
+        status = _wait_until_released(args, borrower, status)
+    else:
+        status = _wait_for(
+            args, borrower, status, lambda s: s.state != messages.State.PENDING
         )
-    return (
-        main.FINE if status.state in ('pending', 'running') else main.FINDINGS
-    )
+    _show(args, status)
+    if status.state in _CHARGED and not args.wait:
+        _tell_charge(status)
+    if status.state in _EXPLANATIONS:
+        output.warn(_EXPLANATIONS[status.state].format(status.handle))
+    if args.wait and status.state in records.LIVE:
+        output.warn('The time is up, and the task goes on.')
+    good = messages.State.FINISHED, *(() if args.wait else records.LIVE)
+    return main.FINE if status.state in good else main.FINDINGS
+
+
+def _tell_charge(status: messages.Status) -> None:
+    output.warn(f'Your share is charged for {status.size} until it ends.')
+
+
+def _wait_until_released(
+    args: argparse.Namespace,
+    borrower: borrowing.Borrower,
+    status: messages.Status,
+) -> messages.Status:
+    """Wait until a task has ended and holds nothing, and tell each state."""
+    last = None
+
+    def is_released(now: messages.Status) -> bool:
+        nonlocal last
+        if now.state != last:
+            output.warn(f'Task {now.handle}: {now.state}')
+            if now.state in _CHARGED and last not in _CHARGED:
+                _tell_charge(now)
+            last = now.state
+        return now.released
+
+    timeout = math.inf if args.timeout is None else args.timeout
+    with _telling_handle(status):
+        return borrower.wait_for(status, is_released, timeout, lambda *_: None)
 
 
 def list_(args: argparse.Namespace) -> int:
     """list your tasks"""
-    found = _borrower(args).tasks()
+    found = _borrower(args).tasks(args.all)
     if args.json:
         output.show_json({'tasks': msgspec.to_builtins(found)})
-    else:
+    elif found or args.all:
         _tabulate(found)
+    else:
+        output.say('You have no tasks. --all shows ended ones.')
     return main.FINE
 
 
 def show(args: argparse.Namespace) -> int:
     """show one task"""
     _show(args, _borrower(args).show(args.handle))
+    return main.FINE
+
+
+def log(args: argparse.Namespace) -> int:
+    """print the console output of a task's guest"""
+    written = _borrower(args).log(args.handle)
+    if args.json:
+        output.show_json({'text': written})
+    elif written:
+        # A guest, or any gateway on the way, may have put escapes in it.
+        for line in re.split(r'\r*\n', written.removesuffix('\n')):
+            cells = line.rstrip('\r').split('\t')
+            print(*map(text.printable, cells), sep='\t')
     return main.FINE
 
 
@@ -154,9 +239,16 @@ def _wait_for(
     status: messages.Status,
     is_done: Callable[[messages.Status], bool],
 ) -> messages.Status:
+    timeout = _TIMEOUT_SECONDS if args.timeout is None else args.timeout
+    with _telling_handle(status), output.progress() as progress:
+        return borrower.wait_for(status, is_done, timeout, progress)
+
+
+@contextlib.contextmanager
+def _telling_handle(status: messages.Status) -> Iterator[None]:
+    """Print a task's handle if the wait for it is cut short."""
     try:
-        with output.progress() as progress:
-            return borrower.wait_for(status, is_done, args.wait, progress)
+        yield
     except (client.GatewayError, KeyboardInterrupt):
         output.warn(f'The task goes on. Its handle is {status.handle}.')
         raise
@@ -172,7 +264,7 @@ def _show(args: argparse.Namespace, status: messages.Status) -> None:
 def _tabulate(found: Sequence[messages.Status]) -> None:
     output.show_table(
         'Tasks',
-        ['Handle', 'State', 'Size', 'Image', 'Label'],
+        ['Handle', 'State', 'Size', 'Image', 'Label', 'Address'],
         [
             (
                 each.handle,
@@ -180,20 +272,47 @@ def _tabulate(found: Sequence[messages.Status]) -> None:
                 each.size,
                 each.image,
                 ' '.join([each.level, *each.compartments]),
+                each.address or '',
             )
             for each in found
         ],
     )
 
 
-def _read_user_data(path: pathlib.Path) -> bytes:
+def _read(path: pathlib.Path, most: int) -> bytes:
     try:
-        with path.open('rb') as file:
-            content = file.read(messages.MAX_USER_DATA + 1)
+        with path.expanduser().open('rb') as file:
+            return file.read(most)
     except OSError as error:
         raise exception.ClrError(
             f'Cannot read {path}: {error.strerror}. Check the name.'
         ) from None
+
+
+def _read_ssh_key(path: pathlib.Path) -> str:
+    """Return the type and data of a public key, without its comment."""
+    content = _read(path, _MAX_KEY_BYTES).decode('utf-8-sig', 'replace')
+    if 'PRIVATE KEY' in content:
+        raise exception.ClrError(
+            f'{path} is a private key, which must stay with you. Give the '
+            f'.pub file beside it.'
+        )
+    lines = [e for e in map(str.split, content.splitlines()) if e]
+    keys = [' '.join(e[:2]) for e in lines if not e[0].startswith('#')]
+    try:
+        (key,) = keys
+        serialization.load_ssh_public_key(key.encode())
+    except (ValueError, crypto_exceptions.UnsupportedAlgorithm):
+        raise exception.ClrError(
+            f'{path} must be UTF-8 text with one OpenSSH public key, on one '
+            f'line that starts like "ssh-ed25519 AAAA". "ssh-keygen -i" '
+            f'converts other formats.'
+        ) from None
+    return key
+
+
+def _read_user_data(path: pathlib.Path) -> bytes:
+    content = _read(path, messages.MAX_USER_DATA + 1)
     if len(content) > messages.MAX_USER_DATA:
         raise exception.ClrError(
             f'{path} is over {messages.MAX_USER_DATA} bytes, the most that '

@@ -61,7 +61,7 @@ def check(args: argparse.Namespace) -> int:
         if report.hosts_shown:
             output.show_table(
                 f'Hosts that are shown, in classes of {settings.min_hosts} or '
-                f'more (min_hosts). Others take tasks too.',
+                f'more (min_hosts). Smaller classes take tasks too.',
                 ['Peer', 'Hosts'],
                 report.hosts_shown.items(),
             )

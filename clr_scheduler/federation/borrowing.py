@@ -10,6 +10,8 @@ from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
 
 _RETRY_SECONDS = 30
+#: A long wait outlasts a gateway that is down for so long.
+_OUTAGE_SECONDS = 300
 
 _T = TypeVar('_T')
 
@@ -46,9 +48,13 @@ class Borrower:
                 f'add --key {task.key}.'
             ) from None
 
-    def tasks(self) -> list[messages.Status]:
-        """List the tasks that are not yet released."""
-        return _retry(self._client.tasks)
+    def tasks(self, released: bool) -> list[messages.Status]:
+        """List the tasks. Recently released ones if asked for."""
+        return _retry(lambda: self._client.tasks(released))
+
+    def log(self, handle: str) -> str:
+        """Fetch the console output of a task's guest."""
+        return _retry(lambda: self._client.log(handle)).text
 
     def show(self, handle: str) -> messages.Status:
         """Fetch one task's status."""
@@ -66,10 +72,15 @@ class Borrower:
         progress: Callable[[str, float], object],
     ) -> messages.Status:
         """Poll a task until it is done or time is up. Return its status."""
-        handle = status.handle
+        handle, heard = status.handle, 0.0
         for waited in polling.polls(timeout):
-            if waited > 0:
-                status = self.show(handle)
+            try:
+                if waited > 0:
+                    status, heard = self.show(handle), waited
+            except client.GatewayError as error:
+                too_long = waited - heard > _OUTAGE_SECONDS
+                if error.status or too_long or waited >= timeout:
+                    raise
             if is_done(status) or waited >= timeout:
                 break
             progress(f'Waiting for task {handle}', waited / timeout)

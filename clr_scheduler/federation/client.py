@@ -69,13 +69,18 @@ class Client:
         """Submit a task."""
         return self._call('POST', 'tasks', messages.Status, task)
 
-    def tasks(self) -> list[messages.Status]:
-        """List this caller's tasks that are not yet released."""
-        return self._call('GET', 'tasks', list[messages.Status])
+    def tasks(self, released: bool = False) -> list[messages.Status]:
+        """List this caller's tasks. Recently released ones if asked for."""
+        path = 'tasks?released=true' if released else 'tasks'
+        return self._call('GET', path, list[messages.Status])
 
     def show(self, handle: str) -> messages.Status:
         """Fetch one task's status."""
         return self._call('GET', f'tasks/{handle}', messages.Status)
+
+    def log(self, handle: str) -> messages.Log:
+        """Fetch the console output of a task's guest."""
+        return self._call('GET', f'tasks/{handle}/log', messages.Log)
 
     def cancel(self, handle: str) -> messages.Status:
         """Cancel a task."""

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import pathlib
 
+from clr_scheduler.federation import hosts
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import vectors
 from clr_scheduler.labels import lattice
@@ -27,6 +28,12 @@ class Cloud:
     network: str | None = None
     zone: str | None = None
 
+    def viewer(self, peer: 'Peer', clearance: lattice.Label) -> hosts.Viewer:
+        """Return a peer as the viewer of this cloud, within a clearance."""
+        return hosts.Viewer(
+            clearance.meet(self.clearance or clearance), peer.tier
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class Gateway:
@@ -40,7 +47,7 @@ class Gateway:
 
 @dataclasses.dataclass(frozen=True)
 class Grant:
-    """The projects that a peer may use in a cloud, and the hosts not shown."""
+    """A peer's projects in a cloud, and the hosts that it may not use."""
 
     #: Entries of clouds.yaml, one for each tenant at a time.
     projects: tuple[str, ...]
@@ -76,6 +83,7 @@ class Peer:
     clearance: lattice.Label = dataclasses.field(default_factory=lattice.Label)
     tier: str | None = None
     trusted: bool = False
+    show_address: bool = False
     limits: Limits = Limits()
     clouds: Mapping[str, Grant] = dataclasses.field(default_factory=dict)
     gateways: tuple[str, ...] = ()
@@ -100,6 +108,7 @@ class Settings:
     listen: tuple[str, int] = '127.0.0.1', 8470
     levels: lattice.Levels = lattice.DEFAULT_LEVELS
     min_hosts: int = vectors.MIN_HOSTS
+    usage_seconds: int = 3600
     refresh_seconds: int = 30
     stale_seconds: int = 120
     launch_seconds: int = 600

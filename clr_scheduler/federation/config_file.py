@@ -56,6 +56,7 @@ class _Reader:
             database=self._database,
             listen=lambda node: yaml_nodes.scalar(node, tls.address),
             min_hosts=_whole_number(1, 10**6),
+            usage_seconds=seconds,
             refresh_seconds=seconds,
             stale_seconds=seconds,
             launch_seconds=seconds,
@@ -122,6 +123,7 @@ class _Reader:
             clearance=self._clearance,
             tier=lambda node: yaml_nodes.scalar(node, text.name),
             trusted=yaml_nodes.boolean,
+            show_address=yaml_nodes.boolean,
             limits=_limits,
             clouds=lambda node: _named(
                 node, lambda cloud, each: self._grant(name, cloud, each)

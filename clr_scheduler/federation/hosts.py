@@ -23,6 +23,7 @@ from clr_scheduler.labels import policy
 class HostSummary:
     """What a vector needs to know of one compute node."""
 
+    uuid: str
     #: The names of its service and its node, normalized.
     names: frozenset[str]
     aggregates: frozenset[str]
@@ -32,6 +33,15 @@ class HostSummary:
     #: A value for each of vectors.FIELDS.
     amounts: Sequence[int]
 
+    def has_room(self, size: Sequence[int]) -> bool:
+        """Tell whether it works, and has this many vCPUs and MiB free."""
+        free = dict(zip(vectors.FIELDS, self.amounts, strict=True))
+        return (
+            self.works
+            and free['free_vcpus'] >= size[0]
+            and free['free_memory_mb'] >= size[1]
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class Viewer:
@@ -39,6 +49,23 @@ class Viewer:
 
     clearance: lattice.Label | None = None
     tier: str | None = None
+
+    def may_use(self, host: host_labels.Reading) -> bool:
+        """Tell whether such a host takes any label within the clearance."""
+        if isinstance(host, str):
+            return False
+        return self.clearance is None or not host.refusal(
+            _highest(host).meet(self.clearance), self.tier
+        )
+
+
+def protects(host: host_labels.Reading, label: lattice.Label) -> bool:
+    """Tell whether a host's label is high enough for a task's."""
+    return not isinstance(host, str) and _highest(host).dominates(label)
+
+
+def _highest(host: lattice.HostLabel) -> lattice.Label:
+    return lattice.Label(host.max_level, host.compartments)
 
 
 def summarize(cloud: state.Cloud, levels: lattice.Levels) -> list[HostSummary]:
@@ -56,6 +83,7 @@ def summarize(cloud: state.Cloud, levels: lattice.Levels) -> list[HostSummary]:
     table = np.hstack([capacity, capacity - used]).clip(0, vectors.MAX_AMOUNT)
     return [
         HostSummary(
+            node.uuid,
             frozenset(map(text.normalize, [node.host, node.name])),
             frozenset(
                 text.normalize(each.name)
@@ -93,10 +121,7 @@ def select(
                     f'The cloud has no {kind} {text.quote(name)}. '
                     f'"openstack {listing} list" shows the names.'
                 )
-    return HostSet(
-        frozenset(map(text.normalize, names)),
-        frozenset(map(text.normalize, aggregates)),
-    )
+    return HostSet.of(names, aggregates)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +131,19 @@ class HostSet:
     names: frozenset[str]
     aggregates: frozenset[str]
 
+    @classmethod
+    def of(cls, names: Iterable[str], aggregates: Iterable[str]) -> 'HostSet':
+        """Build it from names in any spelling."""
+        return cls(
+            frozenset(map(text.normalize, names)),
+            frozenset(map(text.normalize, aggregates)),
+        )
+
     def __contains__(self, host: HostSummary) -> bool:
+        return self.overlaps(host)
+
+    def overlaps(self, host: 'HostSummary | HostSet') -> bool:
+        """Tell whether the two have a name or an aggregate in common."""
         return not (
             self.names.isdisjoint(host.names)
             and self.aggregates.isdisjoint(host.aggregates)
@@ -119,19 +156,34 @@ def describe(
     viewer: Viewer,
     min_hosts: int,
 ) -> vectors.Vector:
-    """Build the vector of the working hosts that the viewer could use."""
+    """Build the exact vector of the working hosts that a viewer could use."""
     groups = collections.defaultdict(list)
     for host in hosts:
         if host.works and isinstance(host.label, lattice.HostLabel):
             groups[host.label].append(host.amounts)
-    parts = []
-    for label, rows in groups.items():
-        # A viewer could ask at each clearance and subtract the answers, so
-        # min_hosts applies to each label's hosts on their own.
-        part = vectors.condense(rows).hiding(min_hosts)
-        if part.classes and (labels := _visible_labels(label, levels, viewer)):
-            parts.append(part.labelled(labels))
-    return vectors.merge(parts)
+    return merge_visible(
+        (
+            (label, vectors.condense(rows).hiding(min_hosts))
+            for label, rows in groups.items()
+        ),
+        levels,
+        viewer,
+    )
+
+
+def merge_visible(
+    parts: Iterable[tuple[lattice.HostLabel, vectors.Vector]],
+    levels: lattice.Levels,
+    viewer: Viewer,
+) -> vectors.Vector:
+    """Label and merge the vectors of those hosts that a viewer could use."""
+    return vectors.merge(
+        [
+            vector.labelled(_visible_labels(label, levels, viewer))
+            for label, vector in parts
+            if vector.classes and viewer.may_use(label)
+        ]
+    )
 
 
 def owner_vector(
@@ -170,14 +222,11 @@ def owner_vector(
 
 def _visible_labels(
     host: lattice.HostLabel, levels: lattice.Levels, viewer: Viewer
-) -> dict[str, Iterable[str]] | None:
-    """Return a host's labels as the viewer sees them. None if it is barred."""
-    best = lattice.Label(host.max_level, host.compartments)
-    tiers = host.tiers
+) -> dict[str, Iterable[str]]:
+    """Return a host's labels as the viewer sees them."""
+    best, tiers = _highest(host), host.tiers
     if viewer.clearance is not None:
         best = best.meet(viewer.clearance)
-        if host.refusal(best, viewer.tier):
-            return None
         tiers &= {viewer.tier}
     return {
         'level': levels[host.level : best.level + 1],

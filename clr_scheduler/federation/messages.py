@@ -14,11 +14,22 @@ MAX_RECEIPTS = 1024
 #: Nova takes 65,535 bytes, in base64.
 MAX_USER_DATA = 49_149
 MAX_REQUEST_BYTES = 2**18
+#: Characters of console output. Nova's libvirt driver gives no more.
+MAX_LOG = 102_400
+MAX_SIZES = 1024
 
 TOKEN = r'[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}'
 # "$" alone would let a line end through.
 Token = Annotated[str, msgspec.Meta(pattern=rf'^{TOKEN}$(?!\n)')]
 Names = Annotated[list[vectors.Name], msgspec.Meta(max_length=256)]
+#: OpenSSH's format, without a comment.
+SshKey = Annotated[
+    str,
+    msgspec.Meta(
+        pattern=r'^[a-z0-9@.-]{1,64} [A-Za-z0-9+/=]+$(?!\n)', max_length=8192
+    ),
+]
+Address = Annotated[str, msgspec.Meta(pattern=r'^[0-9A-Fa-f:.]{2,45}$(?!\n)')]
 Receipts = Annotated[list[Token], msgspec.Meta(max_length=MAX_RECEIPTS)]
 
 
@@ -82,6 +93,8 @@ class Advert(msgspec.Struct, frozen=True):
     receipts: Receipts = []
     #: The part of the vector's totals that the caller may hold.
     share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+    #: The sizes of instance on offer, smallest first.
+    sizes: Annotated[list[Size], msgspec.Meta(max_length=MAX_SIZES)] = []
 
 
 # Defaults are omitted, so that a new field leaves stored digests valid.
@@ -103,6 +116,7 @@ class Submission(
     share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
     #: The marks of the gateways that it has passed.
     via: Annotated[list[Token], msgspec.Meta(max_length=MAX_HOPS)] = []
+    ssh_key: SshKey | None = None
 
     def label(self, levels: lattice.Levels) -> lattice.Label:
         """Return the task's security label."""
@@ -117,6 +131,14 @@ class State(enum.StrEnum):
 
     PENDING = 'pending'
     RUNNING = 'running'
+    #: The owner has stopped, paused or shelved it, and may start it again.
+    STOPPED = 'stopped'
+    #: Its host, or a gateway on the way, does not answer.
+    UNKNOWN = 'unknown'
+    #: The guest powered off.
+    FINISHED = 'finished'
+    #: The instance was built, and then went into error.
+    FAILED = 'failed'
     REFUSED = 'refused'
     CANCELLED = 'cancelled'
     REVOKED = 'revoked'
@@ -130,8 +152,16 @@ class Status(msgspec.Struct, frozen=True):
     state: State
     #: It has ended, and its instance is gone.
     released: bool
-    #: Once it runs, this is what it was given.
+    #: Once it runs, this is what it was given and is charged for.
     size: Size
     image: vectors.Name
     level: vectors.Name
     compartments: Names
+    #: Only if every owner on the way chooses to show it.
+    address: Address | None = None
+
+
+class Log(msgspec.Struct, frozen=True):
+    """The end of a guest's console output. It may hold any character."""
+
+    text: Annotated[str, msgspec.Meta(max_length=MAX_LOG)]

@@ -2,13 +2,34 @@
 
 import dataclasses
 import enum
+from typing import NamedTuple
 
 from clr_scheduler.federation import messages
 
 #: Matches the name of an attempt, whichever gateway made it.
 NAME_PATTERN = '^clr-[0-9a-f]+-[0-9a-f]+$'
+#: The states of a task whose instance was built, and is still there.
+STARTED = (
+    messages.State.RUNNING,
+    messages.State.STOPPED,
+    messages.State.UNKNOWN,
+)
 #: The states of a task that has not ended.
-LIVE = messages.State.PENDING, messages.State.RUNNING
+LIVE = messages.State.PENDING, *STARTED
+#: The states of a task that ran, and that nobody ended.
+EXITED = messages.State.FINISHED, messages.State.FAILED
+
+
+class Sample(NamedTuple):
+    """How much of a class of hosts is shown as free, and for which period."""
+
+    period: int
+    #: The parts of its vCPUs, memory and disk.
+    free: list[float]
+
+
+#: The latest sample of each class of one cloud.
+Samples = dict[str, Sample]
 
 
 class Step(enum.StrEnum):
@@ -45,15 +66,16 @@ class Task:
     created: float
     #: Why it ended. Only the gateway's owner is told.
     reason: str
+    #: Its instance's IP address, if it has one.
+    address: str = ''
 
     @property
     def tenant(self) -> str:
         """The tenant for whom the peer acts, or '' if it named none."""
         return self.submission.tenant or ''
 
-    @property
-    def status(self) -> messages.Status:
-        """The part of the task that its peer is told."""
+    def status(self, show_address: bool) -> messages.Status:
+        """Return the part of the task that its peer is told."""
         submission = self.submission
         return messages.Status(
             self.handle,
@@ -64,6 +86,7 @@ class Task:
             submission.image,
             submission.level or '',
             submission.compartments,
+            self.address if show_address and self.address else None,
         )
 
 

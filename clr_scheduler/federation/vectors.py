@@ -22,7 +22,7 @@ FIELDS = (
 )
 #: Class n has hosts of 2**n to 2**(n + 1) - 1 vCPUs. The end classes are open.
 LOWEST_CLASS, HIGHEST_CLASS = 2, 10
-#: A class's four statistics would reveal the values of up to four hosts.
+#: The fewest hosts that are shown together, by default.
 MIN_HOSTS = 5
 MAX_AMOUNT, MAX_HOSTS = 2**40, 2**40
 #: The most values that one label may have.

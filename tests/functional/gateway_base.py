@@ -7,7 +7,15 @@ import itertools
 import fixtures
 
 from clr_scheduler.cloud import api
+from clr_scheduler.federation import config_file
 from clr_scheduler.federation import messages
+from clr_scheduler.federation import records
+from clr_scheduler.federation.gateway import database
+from clr_scheduler.federation.gateway import dispatcher
+from clr_scheduler.federation.gateway import preview
+from clr_scheduler.federation.gateway import reconciler
+from clr_scheduler.federation.gateway import task_api
+from clr_scheduler.federation.gateway import virtual_system
 from clr_scheduler.testing import gateways
 from tests import base
 
@@ -81,6 +89,19 @@ class TestCase(base.TestCase):
         listed = self.admin.listing('servers/detail', 'servers', all_tenants=1)
         return [each for each in listed if each['tenant_id'] in self.projects]
 
+    def power_off(self):
+        """The fake driver has no guests, so the server's own project acts."""
+        gateways.wait_for(
+            lambda: self.servers()[0]['status'] == 'ACTIVE', 'the build'
+        )
+        (server,) = self.servers()
+        api.connect(f'cloud-{server["tenant_id"]}').compute(
+            f'servers/{server["id"]}/action', {'os-stop': None}
+        )
+        gateways.wait_for(
+            lambda: all(e['status'] == 'SHUTOFF' for e in self.servers()), 'it'
+        )
+
     def _delete_servers(self):
         # While it schedules a server, Nova may answer a deletion with 404.
         gateways.wait_for(
@@ -89,3 +110,54 @@ class TestCase(base.TestCase):
         )
         for each in self.servers():
             self.admin.compute(f'servers/{each["id"]}', method='DELETE')
+
+
+class Gateway:
+    """What ``serve`` runs, without the threads and the listener."""
+
+    def __init__(self, path):
+        settings = config_file.load(path)
+        self.peer, self.system = (
+            settings.peers['alice'],
+            virtual_system.VirtualSystem.from_settings(settings, {}),
+        )
+        preview.refresh(self.system)
+        self.restart()
+
+    def restart(self):
+        settings = self.system.settings
+        self.store = database.Store(settings.database)
+        self.task_api = task_api.TaskApi(self.system, self.store, lambda: None)
+        self.workers = [dispatcher.Dispatcher(self.system, self.store)] + [
+            reconciler.Reconciler(each, settings, self.store)
+            for each in self.system.children.values()
+        ]
+
+    def run_once(self):
+        for each in self.workers:
+            each.run_once()
+
+    def settle(self, status):
+        def look():
+            self.run_once()
+            now = self.store.task(status.handle)
+            return (now.state == 'running' or now.released) and now
+
+        return gateways.wait_for(look, 'the task', 60)
+
+    def attempts(self, status):
+        return self.store.attempts(list(records.Step), task=status.handle)
+
+    def run(self, asked):
+        return self.settle(self.task_api.submit(self.peer, asked))
+
+
+class InProcessTestCase(TestCase):
+    def gateway(self, children=None, **more):
+        children = children or {'lab': self.cloud()}
+        peers = {'alice': self.peer('alice', children, clearance=SECRET)}
+        return Gateway(
+            self.testbed.write(
+                'gate', **{'children': children, 'peers': peers} | more
+            )
+        )

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import time
 
 import fixtures
@@ -9,18 +10,14 @@ import fixtures
 from clr_scheduler.cloud import api
 from clr_scheduler.cloud import instances
 from clr_scheduler.common import exception
-from clr_scheduler.federation import config_file
 from clr_scheduler.federation import records
 from clr_scheduler.federation.children import base as child_base
+from clr_scheduler.federation.children import label_probe
 from clr_scheduler.federation.gateway import database
 from clr_scheduler.federation.gateway import dispatcher
-from clr_scheduler.federation.gateway import preview
 from clr_scheduler.federation.gateway import reconciler
-from clr_scheduler.federation.gateway import task_api
-from clr_scheduler.federation.gateway import virtual_system
 from clr_scheduler.testing import gateways
 from tests.functional import gateway_base
-from tests.functional.gateway_base import SECRET
 from tests.functional.gateway_base import task
 
 
@@ -28,55 +25,12 @@ class Killed(BaseException):
     pass
 
 
-class Gateway:
-    """What ``serve`` runs, without the threads and the listener."""
-
-    def __init__(self, path):
-        settings = config_file.load(path)
-        self.peer, self.system = (
-            settings.peers['alice'],
-            virtual_system.VirtualSystem.from_settings(settings),
-        )
-        preview.refresh(self.system)
-        self.restart()
-
-    def restart(self):
-        settings = self.system.settings
-        self.store = database.Store(settings.database)
-        self.task_api = task_api.TaskApi(self.system, self.store, lambda: None)
-        self.workers = [dispatcher.Dispatcher(self.system, self.store)] + [
-            reconciler.Reconciler(each, settings, self.store)
-            for each in self.system.children.values()
-        ]
-
-    def run_once(self):
-        for each in self.workers:
-            each.run_once()
-
-    def settle(self, status):
-        def look():
-            self.run_once()
-            now = self.store.task(status.handle)
-            return (now.state == 'running' or now.released) and now
-
-        return gateways.wait_for(look, 'the task', 60)
-
-    def run(self, asked):
-        return self.settle(self.task_api.submit(self.peer, asked))
-
-
-class DispatchTest(gateway_base.TestCase):
-    def gateway(self, children=None, **more):
-        children = children or {'lab': self.cloud()}
-        peers = {'alice': self.peer('alice', children, clearance=SECRET)}
-        return Gateway(
-            self.testbed.write(
-                'gate', **{'children': children, 'peers': peers} | more
-            )
-        )
-
+class DispatchTest(gateway_base.InProcessTestCase):
     def test_killed_before_and_after_each_write(self):
-        self.patch(reconciler, 'GRACE_SECONDS', 0.5)
+        # Nova lists a server by the time that it answers the launch, so no
+        # grace is needed, and no clock decides.
+        self.patch(reconciler, 'GRACE_SECONDS', -1)
+        self.patch(label_probe, 'VALID_SECONDS', math.inf)
         gateway, kills = self.gateway(), iter(())
 
         def maybe_kill(*_):
@@ -92,7 +46,7 @@ class DispatchTest(gateway_base.TestCase):
             return answer
 
         @contextlib.contextmanager
-        def transaction(self, real=database.Store._transaction):
+        def transaction(self, real=database.Store.transaction):
             with real(self) as db:
                 yield db
                 if wrote := db.connection.dbapi_connection.in_transaction:
@@ -100,7 +54,7 @@ class DispatchTest(gateway_base.TestCase):
             if wrote:
                 maybe_kill()
 
-        self.patch(database.Store, '_transaction', transaction)
+        self.patch(database.Store, 'transaction', transaction)
         self.useFixture(
             fixtures.MonkeyPatch(f'{api.__name__}.Api.compute', compute)
         )
@@ -181,7 +135,9 @@ class DispatchTest(gateway_base.TestCase):
                 'vetoed': self.cloud(),
                 'works': self.cloud(),
                 'no-host': self.cloud(flavors=[name]),
-                'no-image': self.cloud(images={'cirros': '1' * 32}),
+                'no-image': self.cloud(
+                    images={'cirros': '1' * 32, 'other': gateways.IMAGE}
+                ),
             },
             task_filters=[
                 {'name': 'a', 'expression': 'host.name != "vetoed"'},
@@ -202,22 +158,6 @@ class DispatchTest(gateway_base.TestCase):
             'the failed one',
         )
 
-    def test_a_scheduler_that_ignores_labels_is_caught(self):
-        gateway = self.gateway()
-        real = api.Api.compute
-
-        def without_hints(cloud, path, body=None, *args, **options):
-            if body:
-                body.pop('os:scheduler_hints')
-            return real(cloud, path, body, *args, **options)
-
-        self.useFixture(
-            fixtures.MonkeyPatch(f'{api.__name__}.Api.compute', without_hints)
-        )
-        refused = gateway.run(task(level='secret'))
-        self.assertIn('Is SecurityLabelFilter on?', refused.reason)
-        self.assertEqual([], self.servers())
-
     def test_the_file_is_checked_against_the_cloud(self):
         for change, cause in (
             ({'flavors': ['huge']}, 'Flavor huge is not lent'),
@@ -231,7 +171,7 @@ class DispatchTest(gateway_base.TestCase):
         path = self.testbed.folder / 'gate.yaml'
         self.assertIn(old, path.read_text())
         path.write_text(path.read_text().replace(old, new))
-        return Gateway(path)
+        return gateway_base.Gateway(path)
 
     def test_a_mistake_in_the_admin_entry_ends_no_task(self):
         running = self.gateway().run(task())
@@ -246,7 +186,8 @@ class DispatchTest(gateway_base.TestCase):
             ),
         ):
             gateway.run_once()
-        self.assertEqual(running, gateway.store.task(running.handle))
+        self.assertEqual('unknown', gateway.store.task(running.handle).state)
+        self.assertEqual([], gateway.store.attempts([records.Step.ABANDONED]))
         self.assertEqual(1, len(self.servers()))
 
     def test_one_peers_broken_entry_costs_no_other(self):

@@ -13,15 +13,20 @@ import time
 import httpx
 import msgspec
 
+from clr_scheduler.cloud import api
 from clr_scheduler.common import tls
 from clr_scheduler.federation import client
 from clr_scheduler.federation import messages
+from clr_scheduler.federation.gateway import database
 from clr_scheduler.testing import gateways
 from tests import base
 from tests.functional import gateway_base
 from tests.functional.gateway_base import SECRET
 from tests.functional.gateway_base import task
+from tests.unit.federation.sample import SSH_KEY
 
+#: A network in Nova's stand-in for Neutron.
+NETWORK = '3cb9bc59-5699-4588-a4b1-b87f96708bc6'
 #: Makes a gateway's penalty last until a file is made, and not for a second.
 HOLD_PENALTIES = """
 import asyncio, pathlib, types
@@ -100,7 +105,7 @@ class OneGatewayTest(Base):
             409, self.rejection(alice.submit, task(key=asked.key))[0]
         )
         self.assertEqual([], bob.tasks())
-        for call in bob.show, bob.cancel:
+        for call in bob.show, bob.log, bob.cancel:
             self.assertEqual(
                 self.rejection(call, '0' * 32),
                 self.rejection(call, running.handle),
@@ -110,6 +115,7 @@ class OneGatewayTest(Base):
 
         self.until(alice, alice.cancel(running.handle), 'cancelled')
         self.assertEqual('cancelled', alice.submit(asked).state)
+        self.assertEqual(410, self.rejection(alice.log, running.handle)[0])
         self.assertEqual(1, len(self.servers()))
         self.assertEqual(0, self.clr('gateway revoke --peer bob', 'gate')[0])
         self.until(bob, other, 'revoked')
@@ -230,6 +236,7 @@ class OneGatewayTest(Base):
                 good | {'size': {'vcpus': 0, 'memory_mb': 1}},
                 good | {'user_data': 'A' * 70_000},
                 good | {'via': ['a'] * 9},
+                good | {'ssh_key': f'{SSH_KEY}\n{SSH_KEY}'},
             ):
                 text = body if isinstance(body, bytes) else json.dumps(body)
                 reply = http.post('/v1/tasks', content=text)
@@ -246,7 +253,10 @@ class OneGatewayTest(Base):
         self.start()
         remote = self.testbed.child_entry('gate')
         self.testbed.write('alice', children={'gate': remote})
-        self.assertEqual(5, self.clr('borrow look', 'alice')[1]['hosts'])
+        offer = self.clr('borrow look', 'alice')[1]
+        self.assertEqual(
+            (5, [1, 4]), (offer['hosts'], [e['vcpus'] for e in offer['sizes']])
+        )
         self.assertEqual(
             5, self.clr('advertise --peer bob', 'gate')[1]['hosts']
         )
@@ -267,21 +277,28 @@ class OneGatewayTest(Base):
         )
         self.clr(f'borrow cancel {made["handle"]}', 'alice')
         self.assertEqual([], self.servers())
+        ended = self.clr('borrow list --all', 'alice')[1]['tasks']
+        self.assertEqual(['refused', 'cancelled'], [e['state'] for e in ended])
         self.assertIn('running already', self.clr('gateway serve', 'gate')[1])
 
 
 class TwoGatewaysTest(Base):
-    def start(self, trust=SECRET, **more):
+    def start(self, trust=SECRET, **cloud):
         """The two list each other, so there is a loop to avoid."""
         self.serve(
             'inner',
             children={
-                'lab': self.cloud(),
+                'lab': self.cloud(**cloud),
                 'outer': self.testbed.child_entry('outer'),
             },
             peers={
                 'outer': self.peer(
-                    'outer', ['lab'], 2, clearance=SECRET, gateways=['outer']
+                    'outer',
+                    ['lab'],
+                    2,
+                    clearance=SECRET,
+                    gateways=['outer'],
+                    show_address=True,
                 )
             },
         )
@@ -289,6 +306,7 @@ class TwoGatewaysTest(Base):
             name: self.peer(name, clearance=SECRET, gateways=['inner'])
             for name in ('alice', 'bob', 'carol', 'inner')
         }
+        peers['bob']['show_address'] = True
         self.serve(
             'outer',
             children={
@@ -296,7 +314,6 @@ class TwoGatewaysTest(Base):
                 | {'clearance': trust}
             },
             peers=peers,
-            **more,
         )
         callers = [self.testbed.client(name, 'outer') for name in peers]
         gateways.wait_for(
@@ -337,6 +354,42 @@ class TwoGatewaysTest(Base):
 
         self.clr('gateway revoke --peer outer', 'inner')
         self.until(bob, told[2], 'revoked')
+
+    def stored_address(self, status):
+        store = database.Store(f'sqlite:///{self.testbed.folder}/outer.db')
+        with contextlib.closing(store):
+            return store.task(status.handle).address
+
+    def test_a_key_goes_in_and_an_address_and_output_come_out(self):
+        alice, bob, *_ = self.start(network=NETWORK)
+        offer = bob.advert(messages.Question())
+        self.assertEqual([1, 4], [each.vcpus for each in offer.sizes])
+        running = self.run_task(bob, ssh_key=SSH_KEY)
+        address = gateways.wait_for(
+            lambda: bob.show(running.handle).address, 'an address', 30
+        )
+        (server,) = self.servers()
+        self.assertIn(f"'addr': '{address}'", str(server['addresses']))
+        self.assertIsNotNone(server['key_name'])
+        lent = api.connect(f'cloud-{server["tenant_id"]}')
+        self.assertEqual([], lent.compute('os-keypairs')['keypairs'])
+
+        output = bob.log(running.handle)
+        self.assertIn('FAKE CONSOLE OUTPUT', output.text)
+        self.power_off()
+        self.assertIsNone(self.until(bob, running, 'finished').address)
+        self.assertEqual(
+            ([], output), (self.servers(), bob.log(running.handle))
+        )
+
+        hidden = self.run_task(alice)
+        gateways.wait_for(lambda: self.stored_address(hidden), 'an address')
+        self.assertIsNone(alice.show(hidden.handle).address)
+        self.admin.compute(
+            f'servers/{self.servers()[0]["id"]}/action',
+            {'os-resetState': {'state': 'error'}},
+        )
+        self.until(alice, hidden, 'failed')
 
     def test_a_task_neither_loops_nor_reaches_an_untrusted_child(self):
         alice, *_ = self.start(trust={})

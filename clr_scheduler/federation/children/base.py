@@ -44,10 +44,24 @@ class Phase(enum.Enum):
     """The state of an instance, as its child reports it."""
 
     BUILDING = enum.auto()
-    RUNNING = enum.auto()
     #: It will never run, but may still hold something.
+    NOT_BUILT = enum.auto()
+    RUNNING = enum.auto()
+    STOPPED = enum.auto()
+    UNKNOWN = enum.auto()
+    FINISHED = enum.auto()
     FAILED = enum.auto()
     LEAVING = enum.auto()
+
+
+#: The state of a task, for each phase of an instance that has been built.
+STATES = {
+    Phase.RUNNING: messages.State.RUNNING,
+    Phase.STOPPED: messages.State.STOPPED,
+    Phase.UNKNOWN: messages.State.UNKNOWN,
+    Phase.FINISHED: messages.State.FINISHED,
+    Phase.FAILED: messages.State.FAILED,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +73,7 @@ class Observation:
     phase: Phase
     size: messages.Size | None = None
     reason: str = ''
+    address: str = ''
 
 
 class Child(abc.ABC):
@@ -163,6 +178,10 @@ class Child(abc.ABC):
     @abc.abstractmethod
     def remove(self, remote: str) -> None:
         """Start to delete the instance that has this ID."""
+
+    @abc.abstractmethod
+    def console(self, remote: str) -> str | None:
+        """Fetch an instance's console output. None if the child has none."""
 
     def placement_fault(self, remote: str, task: records.Task) -> str | None:
         """Return why a newly started instance must be removed, or None."""

@@ -14,6 +14,30 @@ from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
+from clr_scheduler.labels import keys
+from clr_scheduler.labels import lattice
+
+_EPHEMERAL = 'OS-FLV-EXT-DATA:ephemeral'
+
+
+@dataclasses.dataclass(frozen=True)
+class Flavor:
+    """A flavor that is lent."""
+
+    id: str
+    #: Its sizes, by the names that Nova's API has for them.
+    amounts: dict[str, int]
+    extra_specs: dict[str, str]
+    #: What its extra specs add to an instance's label.
+    label: lattice.Label
+
+    @property
+    def size(self) -> messages.Size:
+        """What an instance of it is charged for."""
+        each = self.amounts
+        return messages.Size(
+            each['vcpus'], each['ram'], each['disk'] + each[_EPHEMERAL]
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,12 +47,18 @@ class Catalog:
     state: cloud_state.Cloud
     #: The ID of each project that is lent, by its entry in clouds.yaml.
     projects: dict[str, str]
-    #: IDs and sizes, smallest first.
-    flavors: list[tuple[str, messages.Size]]
+    #: Smallest first.
+    flavors: list[Flavor]
     #: IDs, by the names that peers use.
     images: dict[str, str]
     #: What was left out of the above, and why.
     faults: list[str]
+    #: In place of ``flavors``, for each peer that has hosts omitted.
+    own_flavors: dict[str, list[Flavor]] = dataclasses.field(
+        default_factory=dict
+    )
+    #: Why a peer is lent nothing.
+    closed: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 def read(
@@ -67,8 +97,8 @@ def read(
     listed = list(admin.listing('flavors/detail', 'flavors', is_public='None'))
     for flavor in cloud.flavors:
         with noting_faults(f'Flavor {flavor}'):
-            found.flavors.append(_flavor(listed, flavor))
-    found.flavors.sort(key=lambda pair: pair[1].amounts)
+            found.flavors.append(_flavor(listed, flavor, settings.levels))
+    found.flavors.sort(key=lambda each: each.size.amounts)
     for name, image in cloud.images.items():
         with noting_faults(f'Image {name}'):
             found.images[name] = _image(admin, image)
@@ -76,12 +106,19 @@ def read(
 
 
 def _flavor(
-    listed: list[cloud_api.Json], name_or_id: str
-) -> tuple[str, messages.Size]:
+    listed: list[cloud_api.Json], name_or_id: str, levels: lattice.Levels
+) -> Flavor:
     for each in listed:
         if name_or_id in (each['id'], each['name']):
-            disk = each['disk'] + each['OS-FLV-EXT-DATA:ephemeral']
-            return each['id'], messages.Size(each['vcpus'], each['ram'], disk)
+            names = 'vcpus', 'ram', 'disk', 'swap', _EPHEMERAL
+            specs = each['extra_specs']
+            return Flavor(
+                each['id'],
+                # Before microversion 2.75, no swap is ''.
+                {name: each[name] or 0 for name in names},
+                specs,
+                keys.instance_label(specs.items(), levels),
+            )
     raise exception.ClrError(
         'There is none. "openstack flavor list --all" shows the names.'
     )

@@ -3,6 +3,8 @@
 import base64
 from collections.abc import Callable
 from collections.abc import Collection
+from collections.abc import Iterator
+import contextlib
 import functools
 import math
 
@@ -13,11 +15,17 @@ from clr_scheduler.cloud import instances
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.federation import config
+from clr_scheduler.federation import hosts
 from clr_scheduler.federation import messages
+from clr_scheduler.federation import receipts
 from clr_scheduler.federation import records
 from clr_scheduler.federation.children import base
+from clr_scheduler.federation.children import blurring
 from clr_scheduler.federation.children import catalog
 from clr_scheduler.federation.children import cloud_offer
+from clr_scheduler.federation.children import enforcement
+from clr_scheduler.federation.children import omission
+from clr_scheduler.federation.children import servers
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
 
@@ -33,31 +41,92 @@ class CloudChild(base.Child):
         settings: config.Settings,
         way: str,
         clock: base.Clock,
+        blur: blurring.Blur,
+        read_only: bool = False,
     ) -> None:
-        """``way`` identifies this gateway in the cloud's receipts."""
+        """``way`` identifies this gateway in the cloud's receipts.
+
+        If it is ``read_only``, it assumes that the cloud enforces the file,
+        and must be given no task.
+        """
         super().__init__(cloud.name, settings, clock)
-        self._cloud, self._way = cloud, way
-        self._connect: Callable[[str], cloud_api.Api] = functools.cache(
-            cloud_api.connect
+        self._cloud, self._way, self._blur = cloud, way, blur
+        self._read_only = read_only
+        self._connect: Callable[[str], omission.Api] = functools.cache(
+            lambda entry: omission.Api(cloud_api.connection(entry))
+        )
+        self._issuer = receipts.Issuer(way.encode())
+        self._enforcer = enforcement.Enforcer(
+            cloud, settings, self._issuer, lambda: self._admin, clock
         )
         self._offer: cloud_offer.CloudOffer | None = None
         self._due = -math.inf
 
     @property
-    def _admin(self) -> cloud_api.Api:
+    def _admin(self) -> omission.Api:
         return self._connect(self._cloud.entry)
 
     def _refresh(self) -> float:
         if self._is_due(self._due):
             found = catalog.read(self._cloud, self._settings, self._connect)
-            self._offer = cloud_offer.CloudOffer(
-                self._cloud, self._settings, found, self._way
+            nodes = hosts.summarize(found.state, self._settings.levels)
+            if not self._read_only:
+                found = self._enforcer.apply(found, nodes)
+            self._offer = offer = cloud_offer.CloudOffer(
+                self._cloud,
+                self._settings,
+                found,
+                nodes,
+                self._way,
+                self._blur,
             )
-            for fault in set(self._offer.faults) - set(self.faults):
+            faults = list(offer.faults)
+            if not self._read_only:
+                faults += self._misplaced_instances(offer)
+            for fault in set(faults) - set(self.faults):
                 LOG.warning('Child %s: %s', self.name, text.printable(fault))
-            self._heard, self.faults = self._clock(), self._offer.faults
+            self._heard, self.faults = self._clock(), faults
             self._due = self._heard + self._settings.refresh_seconds
         return self._due - self._clock()
+
+    def _refresh_soon(self) -> None:
+        self._due = -math.inf
+        self.refresh_wanted.set()
+
+    def _misplaced_instances(
+        self, offer: cloud_offer.CloudOffer
+    ) -> Iterator[str]:
+        """Yield a fault for each instance on a host that its peer may not use.
+
+        It is not deleted, since the owner's own edit or move put it there.
+        """
+        peers = {
+            project: peer
+            for peer in self._settings.peers.values()
+            if self.name in peer.clouds
+            for project in self.projects(peer)
+        }
+        for each in self._servers():
+            peer, host = peers[each['tenant_id']], each.get(servers.HOST)
+            if host and offer.bars(peer, host):
+                yield (
+                    f'Instance {each["id"]} of {peer.name} is on {host}, '
+                    f'which that peer may not use. Migrate it, or delete it.'
+                )
+
+    def _servers(self) -> Iterator[cloud_api.Json]:
+        """Yield the servers that gateways made in the lent projects."""
+        assert self._offer
+        # Any tenant can use any name, so only lent projects count.
+        ours = set(self._offer.projects.values())
+        for each in self._admin.listing(
+            'servers/detail',
+            'servers',
+            all_tenants=1,
+            name=records.NAME_PATTERN,
+        ):
+            if each['tenant_id'] in ours:
+                yield each
 
     def advert(
         self,
@@ -95,27 +164,34 @@ class CloudChild(base.Child):
         if not (tenant := self._tenant(attempt.project)):
             raise base.Declined('the project is no longer lent')
         spec, submission = self._offer.boot_spec(task), task.submission
-        network = self._cloud.network
-        server: cloud_api.Json = {
-            'name': attempt.name,
-            'flavorRef': spec.flavor,
-            'imageRef': spec.image,
-            'networks': [{'uuid': network}] if network else 'none',
-        }
+        try:
+            self._enforcer.before_launch(spec.flavor, spec.image)
+        except exception.ClrError as error:
+            self._refresh_soon()
+            raise base.Declined(str(error)) from None
+        network, zone = self._cloud.network, self._cloud.zone
+        server = servers.request(
+            attempt.name, spec.flavor, spec.image, network, zone
+        )
         if submission.user_data:
             server['user_data'] = base64.b64encode(
                 submission.user_data
             ).decode()
-            # Without a network, a guest can't reach the metadata service.
-            server['config_drive'] = not network
-        if self._cloud.zone:
-            server['availability_zone'] = self._cloud.zone
+        # Without a network, a guest can't reach the metadata service.
+        if not network and (submission.user_data or submission.ssh_key):
+            server['config_drive'] = True
         hints = {keys.LEVEL: submission.level}
         if submission.compartments:
             hints[keys.COMPARTMENTS] = ','.join(submission.compartments)
         body = {'server': server, 'os:scheduler_hints': hints}
         try:
-            made = tenant.compute('servers', body)
+            with contextlib.ExitStack() as stack:
+                if key := submission.ssh_key:
+                    prefix = f'clr-{self._issuer.pseudonym("key")}-'
+                    server['key_name'] = stack.enter_context(
+                        servers.key_pair(tenant, prefix, attempt.name, key)
+                    )
+                made = tenant.compute('servers', body)
         except cloud_api.ApiError as error:
             base.raise_if_refused(error, error.status)
             raise
@@ -125,24 +201,16 @@ class CloudChild(base.Child):
         # If the entry is not an admin, every instance would seem to be gone.
         if not (self._offer and self.reachable):
             raise exception.ClrError('It is left alone until it can be read.')
-        # Any tenant can use any name, so only lent projects count.
-        ours = set(self._offer.projects.values())
         return {
-            each['name']: _observation(each)
-            for each in self._admin.listing(
-                'servers/detail',
-                'servers',
-                all_tenants=1,
-                name=records.NAME_PATTERN,
-            )
-            if each['tenant_id'] in ours
+            each['name']: servers.observe(self._admin, each)
+            for each in self._servers()
         }
 
     def find(self, attempt: records.Attempt) -> base.Observation | None:
         assert attempt.remote
         if server := instances.find(self._admin, attempt.remote):
             gone = server['status'] in ('DELETED', 'SOFT_DELETED')
-            return None if gone else _observation(server)
+            return None if gone else servers.observe(self._admin, server)
         # A mistake in the file may point the admin entry at another cloud,
         # so the instance's own project must confirm that it is gone.
         if tenant := self._tenant(attempt.project):
@@ -156,40 +224,12 @@ class CloudChild(base.Child):
         )
 
     def remove(self, remote: str) -> None:
-        try:
-            self._admin.compute(f'servers/{remote}', method='DELETE')
-        except cloud_api.ApiError as error:
-            if error.status != 404:
-                raise
+        servers.delete(self._admin, remote)
+
+    def console(self, remote: str) -> str | None:
+        return servers.console(self._admin, remote)
 
     def placement_fault(self, remote: str, task: records.Task) -> str | None:
-        """Check that the instance's host is labelled for the task.
-
-        This catches a scheduler that ignores labels.
-        """
-        label = task.submission.label(self._settings.levels)
-        if label == lattice.Label():
-            return None
-        server = instances.find(self._admin, remote)
-        host = server['OS-EXT-SRV-ATTR:host'] if server else None
-        reading = cloud_offer.read_host_label(
-            self._admin, host, self._settings.levels
-        )
-        if cloud_offer.protects(reading, label):
-            return None
-        return (
-            f'Nova put it on {host}, which is not labelled for it. Is '
-            f'SecurityLabelFilter on?'
-        )
-
-
-def _observation(server: cloud_api.Json) -> base.Observation:
-    if server['OS-EXT-STS:task_state'] == 'deleting':
-        return base.Observation(
-            server['id'], base.Phase.LEAVING, reason='it was deleted'
-        )
-    phase = {'BUILD': base.Phase.BUILDING, 'ERROR': base.Phase.FAILED}.get(
-        server['status'], base.Phase.RUNNING
-    )
-    fault = server.get('fault', {}).get('message', 'it is in ERROR')
-    return base.Observation(server['id'], phase, reason=f'Nova says: {fault}')
+        if fault := self._enforcer.placement_fault(remote, task):
+            self._refresh_soon()
+        return fault

@@ -1,12 +1,14 @@
 """What one cloud has to lend, as seen at one time."""
 
+import collections
 from collections.abc import Collection
+from collections.abc import Sequence
 import dataclasses
 import functools
+from typing import NamedTuple
 
-from clr_scheduler.cloud import api as cloud_api
-from clr_scheduler.cloud import survey
 from clr_scheduler.common import exception
+from clr_scheduler.common import text
 from clr_scheduler.federation import config
 from clr_scheduler.federation import hosts
 from clr_scheduler.federation import messages
@@ -14,8 +16,8 @@ from clr_scheduler.federation import receipts
 from clr_scheduler.federation import records
 from clr_scheduler.federation import vectors
 from clr_scheduler.federation.children import base
+from clr_scheduler.federation.children import blurring
 from clr_scheduler.federation.children import catalog
-from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
 
 
@@ -28,6 +30,14 @@ class BootSpec:
     size: messages.Size
 
 
+class _Group(NamedTuple):
+    """Stands for the hosts that no peer or question can tell apart."""
+
+    zone: str
+    label: lattice.HostLabel
+    omitted_for: frozenset[str]
+
+
 class CloudOffer:
     """A cloud's hosts, flavors and images for peers, as of one refresh."""
 
@@ -36,40 +46,71 @@ class CloudOffer:
         cloud: config.Cloud,
         settings: config.Settings,
         found: catalog.Catalog,
+        nodes: Sequence[hosts.HostSummary],
         way: str,
+        blur: blurring.Blur,
     ) -> None:
         self._cloud, self._settings, self._way = cloud, settings, way
-        self._flavors, self._images = found.flavors, found.images
-        self.projects, state = found.projects, found.state
-        self.faults = list(found.faults)
-        #: A peer that is not here gets nothing from this cloud.
+        self._catalog, self.projects = found, found.projects
+        #: Why a peer gets nothing from this cloud.
+        self._closed = dict(found.closed)
         self._omitted: dict[str, hosts.HostSet] = {}
         for name, grant in settings.grants(cloud.name).items():
             try:
                 self._omitted[name] = hosts.select(
-                    state, grant.omit_hosts, grant.omit_aggregates
+                    found.state, grant.omit_hosts, grant.omit_aggregates
                 )
             except exception.ClrError as error:
-                self.faults.append(f'Nothing is lent to {name}: {error}')
-        self._hosts = [
-            each
-            for each in hosts.summarize(state, settings.levels)
-            if cloud.zone in (None, each.zone)
+                self._closed[name] = str(error)
+        self.faults = found.faults + [
+            f'Nothing is lent to {name}: {why}'
+            for name, why in self._closed.items()
         ]
-        if cloud.zone and not self._hosts:
+        self._by_name = {name: each for each in nodes for name in each.names}
+        in_zone = [each for each in nodes if cloud.zone in (None, each.zone)]
+        if cloud.zone and not in_zone:
             self.faults.append(
                 f'No host is in zone {cloud.zone}. "openstack availability '
                 f'zone list" shows the names.'
             )
-        self._labels = {each.label for each in self._hosts if each.works}
         # Every gateway over this cloud derives the same secret from it, and
         # no outsider can.
-        secret = min((each.uuid for each in state.nodes), default='')
+        secret = min((each.uuid for each in nodes), default='')
         self._issuers = {
             zone: receipts.Issuer(f'{secret} {zone}'.encode())
-            for zone in {each.zone for each in self._hosts}
+            for zone in {each.zone for each in in_zone}
         }
-        self._describe = functools.lru_cache(256)(self._condense)
+        self._exact = self._group(in_zone)
+        names = {each: self._name(each) for each in self._exact}
+        blurred = blur.apply(
+            {
+                names[each]: vector.hiding(settings.min_hosts)
+                for each, vector in self._exact.items()
+            },
+            secret,
+        )
+        self._blurred = {each: blurred[name] for each, name in names.items()}
+        self._vector = functools.lru_cache(256)(self._merge)
+
+    def _group(
+        self, nodes: Sequence[hosts.HostSummary]
+    ) -> dict[_Group, vectors.Vector]:
+        rows = collections.defaultdict(list)
+        for host in nodes:
+            if host.works and isinstance(host.label, lattice.HostLabel):
+                peers = (k for k, v in self._omitted.items() if host in v)
+                group = _Group(host.zone, host.label, frozenset(peers))
+                rows[group].append(host.amounts)
+        return {group: vectors.condense(each) for group, each in rows.items()}
+
+    @staticmethod
+    def _name(group: _Group) -> str:
+        """Name a group in the same way in every process."""
+        label = group.label
+        sets = label.compartments, label.tiers, group.omitted_for
+        return repr(
+            [group.zone, label.level, label.max_level, *map(sorted, sets)]
+        )
 
     def advert(
         self,
@@ -86,64 +127,75 @@ class CloudOffer:
         if not zones:
             return messages.Advert()
         return messages.Advert(
-            self._describe(peer, clearance, zones, self._settings.min_hosts),
+            self._vector(peer, clearance, zones, exact=False),
             [self._issuers[zone].issue(self._way) for zone in zones],
+            sizes=[each.size for each in self._flavors(peer)],
         )
 
     def full_vector(self, peer: config.Peer) -> vectors.Vector:
-        """Return a peer's vector with no small class hidden, for routing."""
+        """Return a peer's vector with nothing blurred, for routing."""
         zones = frozenset(self._issuers)
-        return self._describe(peer, peer.clearance, zones, 1)
+        return self._vector(peer, peer.clearance, zones, exact=True)
 
-    def _condense(
+    def _merge(
         self,
         peer: config.Peer,
         clearance: lattice.Label,
         zones: frozenset[str],
-        min_hosts: int,
+        exact: bool,
     ) -> vectors.Vector:
-        if (omitted := self._omitted.get(peer.name)) is None:
+        if peer.name in self._closed:
             return vectors.Vector()
-        shown = hosts.describe(
-            (h for h in self._hosts if h.zone in zones and h not in omitted),
-            self._settings.levels,
-            hosts.Viewer(
-                clearance.meet(self._cloud.clearance or clearance), peer.tier
+        groups = self._exact if exact else self._blurred
+        shown = hosts.merge_visible(
+            (
+                (group.label, vector)
+                for group, vector in groups.items()
+                if group.zone in zones and peer.name not in group.omitted_for
             ),
-            min_hosts,
+            self._settings.levels,
+            self._cloud.viewer(peer, clearance),
         )
-        return shown.labelled({**shown.labels, 'image': self._images})
+        return shown.labelled({**shown.labels, 'image': self._catalog.images})
+
+    def _flavors(self, peer: config.Peer) -> list[catalog.Flavor]:
+        """List the flavors that a peer may have, smallest first."""
+        if peer.name in self._closed:
+            return []
+        found = self._catalog
+        cleared = peer.clearance.meet(self._cloud.clearance or peer.clearance)
+        return [
+            each
+            for each in found.own_flavors.get(peer.name, found.flavors)
+            if peer.limits.size.holds(each.size)
+            and cleared.dominates(each.label)
+        ]
+
+    def bars(self, peer: config.Peer, host_name: str) -> bool:
+        """Tell whether a host is omitted for a peer, or beyond its label."""
+        host = self._by_name.get(text.normalize(host_name))
+        omitted = self._omitted.get(peer.name)
+        return host is not None and (
+            (omitted is not None and host in omitted)
+            or not self._cloud.viewer(peer, peer.clearance).may_use(host.label)
+        )
 
     def boot_spec(self, task: records.Task) -> BootSpec:
         """Choose a task's image and smallest flavor, or raise Declined."""
-        submission = task.submission
+        submission, images = task.submission, self._catalog.images
         label = submission.label(self._settings.levels)
         peer = self._settings.peers[task.peer]
+        if why := self._closed.get(peer.name):
+            raise base.Declined(why)
         if not (self._cloud.clearance or label).dominates(label):
             raise base.Declined("the label is above the child's clearance")
-        if not any(protects(each, label) for each in self._labels):
+        if not any(hosts.protects(e.label, label) for e in self._exact):
             raise base.Declined('no working host is labelled for it')
         if not self.full_vector(peer).classes:
             raise base.Declined('no working host is open to the peer')
-        if submission.image not in self._images:
+        if submission.image not in images:
             raise base.Declined('the image is not lent')
-        for flavor, size in self._flavors:
-            if size.holds(submission.size) and peer.limits.size.holds(size):
-                return BootSpec(flavor, self._images[submission.image], size)
+        for each in self._flavors(peer):
+            if each.size.holds(submission.size):
+                return BootSpec(each.id, images[submission.image], each.size)
         raise base.Declined("no flavor holds it within the peer's limits")
-
-
-def protects(host: host_labels.Reading, label: lattice.Label) -> bool:
-    """Tell whether a host's label is high enough for a task's."""
-    return not isinstance(host, str) and lattice.Label(
-        host.max_level, host.compartments
-    ).dominates(label)
-
-
-def read_host_label(
-    admin: cloud_api.Api, host: str | None, levels: lattice.Levels
-) -> host_labels.Reading:
-    """Read a host's current label from Nova's aggregates."""
-    mine = [each for each in survey.aggregates(admin) if host in each.hosts]
-    ((reading, _),) = host_labels.group([host_labels.Member('', mine)], levels)
-    return reading

@@ -22,6 +22,9 @@ MAX_CACHE_ENTRIES = 64
 #: limited because gateways in a cycle would wait for each other for ever.
 FIRST_FETCH_SECONDS = 5
 _RETRY_SECONDS = 0.3
+_PHASES = {messages.State.PENDING: base.Phase.BUILDING} | {
+    state: phase for phase, state in base.STATES.items()
+}
 
 _Key = tuple[lattice.Label, frozenset[str]]
 
@@ -187,17 +190,29 @@ class GatewayChild(base.Child):
             if error.status == 404:
                 return None
             raise
-        return None if status.released else _observation(status)
+        # A task can run, end and be released between two looks.
+        is_news = status.state in records.EXITED and (
+            attempt.step != records.Step.ABANDONED
+        )
+        return _observation(status) if is_news or not status.released else None
 
     def remove(self, remote: str) -> None:
         self._client.cancel(remote)
 
+    def console(self, remote: str) -> str | None:
+        try:
+            return self._client.log(remote).text
+        except client.GatewayError as error:
+            if error.status in (404, 409, 410):
+                return None
+            raise
+
 
 def _observation(status: messages.Status) -> base.Observation:
-    phase = {
-        messages.State.PENDING: base.Phase.BUILDING,
-        messages.State.RUNNING: base.Phase.RUNNING,
-    }.get(status.state, base.Phase.LEAVING)
     return base.Observation(
-        status.handle, phase, status.size, f'it was {status.state}'
+        status.handle,
+        _PHASES.get(status.state, base.Phase.LEAVING),
+        status.size,
+        f'the child reports it as {status.state}',
+        status.address or '',
     )

@@ -34,8 +34,7 @@ def _revoke(store: database.Store, tasks: Iterable[records.Task]) -> list[str]:
     live = [each.handle for each in tasks if each.state in records.LIVE]
     if not live:
         raise exception.ClrError(
-            'No such task is pending or running. "clr gateway tasks" lists '
-            'them.'
+            'No such task is under way. "clr gateway tasks" lists them.'
         )
     for handle in live:
         store.end(handle, messages.State.REVOKED, 'by the owner')

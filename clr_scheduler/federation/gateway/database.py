@@ -23,6 +23,8 @@ from clr_scheduler.federation.gateway import schema
 
 #: How many released tasks are remembered for each peer.
 MAX_RELEASED = 10_000
+#: How many of those the peer can list.
+MAX_LISTED = 1000
 
 _TASKS, _ATTEMPTS = schema.TASKS.c, schema.ATTEMPTS.c
 
@@ -40,7 +42,8 @@ class Store:
         self._engine.dispose()
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[sa.Connection]:
+    def transaction(self) -> Iterator[sa.Connection]:
+        """Yield a connection, and commit what was done with it."""
         try:
             with self._engine.begin() as connection:
                 yield connection
@@ -71,7 +74,7 @@ class Store:
     def add(self, peer: str, submission: messages.Submission) -> records.Task:
         """Store a new, pending task."""
         handle = secrets.token_hex(16)
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.execute(
                 schema.TASKS.insert().values(
                     handle=handle,
@@ -98,7 +101,7 @@ class Store:
 
         Raises Rejected if the key was used for a different task.
         """
-        with self._transaction() as db:
+        with self.transaction() as db:
             row = db.execute(
                 sa.select(schema.TASKS).where(
                     _TASKS.identity == _identity(peer, submission.key)
@@ -124,6 +127,19 @@ class Store:
             sa.true() if released else _TASKS.released == sa.false(),
         )
 
+    def latest(self, peer: str) -> list[records.Task]:
+        """List a peer's tasks with its newest released ones, oldest first."""
+        query = (
+            sa.select(schema.TASKS)
+            .where(_TASKS.peer == peer, _TASKS.released == sa.true())
+            .order_by(_TASKS.created.desc())
+            .limit(MAX_LISTED)
+        )
+        found = {each.handle: each for each in self.tasks(peer)}
+        with self.transaction() as db:
+            found |= {row.handle: _task(row) for row in db.execute(query)}
+        return sorted(found.values(), key=lambda each: each.created)
+
     def tenants(self, peer: str) -> list[str]:
         """List the tenant of each of a peer's tasks that is not released."""
         return [each.tenant for each in self.tasks(peer)]
@@ -144,19 +160,25 @@ class Store:
         query = (
             sa.select(schema.TASKS).where(*conditions).order_by(_TASKS.created)
         )
-        with self._transaction() as db:
+        with self.transaction() as db:
             return [_task(row) for row in db.execute(query)]
 
     def end(self, handle: str, state: messages.State, reason: str) -> None:
         """End a task and abandon its attempts, unless it has ended already."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             _end(db, handle, state, reason)
+
+    def report(self, handle: str, state: messages.State, address: str) -> None:
+        """Update a task that has started, unless it has ended."""
+        with self.transaction() as db:
+            if _lock(db, handle) in records.STARTED:
+                _update(db, handle, state=state, address=address)
 
     def add_attempt(
         self, task: records.Task, child: str, project: str, size: messages.Size
     ) -> None:
         """Store a new attempt at a child, if the task is still pending."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             if _lock(db, task.handle) == messages.State.PENDING:
                 db.execute(
                     schema.ATTEMPTS.insert().values(
@@ -190,7 +212,7 @@ class Store:
             .filter_by(**equal)
             .order_by(_ATTEMPTS.created)
         )
-        with self._transaction() as db:
+        with self.transaction() as db:
             return [_attempt(row) for row in db.execute(query)]
 
     def move(
@@ -200,6 +222,7 @@ class Store:
         reason: str = '',
         remote: str | None = None,
         size: messages.Size | None = None,
+        address: str = '',
     ) -> bool:
         """Move an attempt to a step, and update its task to match.
 
@@ -212,7 +235,7 @@ class Store:
             'size': _encode(size or attempt.size),
             'sent': time.time() if step == records.Step.SENT else attempt.sent,
         }
-        with self._transaction() as db:
+        with self.transaction() as db:
             _lock(db, attempt.task)
             if not db.execute(
                 schema.ATTEMPTS.update()
@@ -228,6 +251,7 @@ class Store:
                     state=messages.State.RUNNING,
                     size=values['size'],
                     user_data=b'',
+                    address=address,
                 )
             elif attempt.step == records.Step.RUNNING:
                 _end(db, attempt.task, messages.State.REVOKED, reason)
@@ -238,7 +262,7 @@ class Store:
     def prune(self, peer: str) -> None:
         """Forget the peer's oldest released tasks."""
         old = _TASKS.peer == peer, _TASKS.released == sa.true()
-        with self._transaction() as db:
+        with self.transaction() as db:
             cutoff = db.scalar(
                 sa.select(_TASKS.created)
                 .where(*old)
@@ -249,7 +273,7 @@ class Store:
         if cutoff is not None:
             which = *old, _TASKS.created <= cutoff
             handles = sa.select(_TASKS.handle).where(*which)
-            with self._transaction() as db:
+            with self.transaction() as db:
                 db.execute(
                     schema.ATTEMPTS.delete().where(_ATTEMPTS.task.in_(handles))
                 )
@@ -281,7 +305,7 @@ def _end(
     if _lock(db, handle) not in records.LIVE:
         return
     reason = reason[: schema.MAX_REASON]
-    _update(db, handle, state=state, reason=reason, user_data=b'')
+    _update(db, handle, state=state, reason=reason, user_data=b'', address='')
     mine = schema.ATTEMPTS.update().where(_ATTEMPTS.task == handle)
     db.execute(
         mine.where(_ATTEMPTS.step == records.Step.NEW).values(
@@ -317,6 +341,7 @@ def _task(row: schema.Row) -> records.Task:
         _size(row.size),
         row.created,
         row.reason,
+        row.address,
     )
 
 

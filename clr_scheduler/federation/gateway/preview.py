@@ -13,7 +13,10 @@ from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import records
 from clr_scheduler.federation import vectors
+from clr_scheduler.federation.gateway import database
 from clr_scheduler.federation.gateway import routing
+from clr_scheduler.federation.gateway import samples
+from clr_scheduler.federation.gateway import schema
 from clr_scheduler.federation.gateway import virtual_system
 
 
@@ -26,6 +29,21 @@ class Report:
     #: How many hosts each peer's vector counts.
     hosts_shown: dict[str, int]
     findings: list[str]
+
+
+def _system(
+    settings: config.Settings, read_only: bool
+) -> virtual_system.VirtualSystem:
+    """Build and refresh a system that shows what the running gateway does."""
+    shown = {}
+    if schema.exists(settings.database):
+        with contextlib.closing(database.Store(settings.database)) as store:
+            shown = samples.load(store)
+    system = virtual_system.VirtualSystem.from_settings(
+        settings, shown, read_only=read_only
+    )
+    refresh(system)
+    return system
 
 
 def refresh(system: virtual_system.VirtualSystem) -> None:
@@ -56,8 +74,7 @@ def peer_vector(
     Raises if one of the peer's children does not answer. Lesser faults go to
     ``warn``.
     """
-    system = virtual_system.VirtualSystem.from_settings(settings)
-    refresh(system)
+    system = _system(settings, read_only=True)
     for name in peer.children:
         child = system.children[name]
         if not child.reachable:
@@ -69,8 +86,7 @@ def peer_vector(
 
 def check(settings: config.Settings) -> Report:
     """Check the settings against each child, and for each peer."""
-    system = virtual_system.VirtualSystem.from_settings(settings)
-    refresh(system)
+    system = _system(settings, read_only=False)
     certificates = {'this gateway': tls.read_certificate(settings.key)}
     findings = []
     for name, child in settings.children.items():

@@ -9,10 +9,12 @@ from oslo_log import log
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.federation import config
+from clr_scheduler.federation import messages
 from clr_scheduler.federation import records
 from clr_scheduler.federation.children import base
 from clr_scheduler.federation.gateway import database
 from clr_scheduler.federation.gateway import dispatcher
+from clr_scheduler.federation.gateway import logs
 from clr_scheduler.federation.gateway import routing
 
 LOG = log.getLogger(__name__)
@@ -21,6 +23,8 @@ LOG = log.getLogger(__name__)
 GRACE_SECONDS = 15
 #: How many of one peer's instances may be starting or stopping at a time.
 MAX_IN_FLIGHT = 5
+#: How often running instances are looked at, unless refreshes come sooner.
+FOLLOW_SECONDS = 5
 
 Step = records.Step
 Phase = base.Phase
@@ -38,6 +42,8 @@ class Reconciler:
         self._child, self._settings, self._store = child, settings, store
         self._last_listed = 0.0
         self._warned: set[str] = set()
+        #: The state and address that were last stored for each running task.
+        self._reported: dict[str, tuple[messages.State, str]] = {}
 
     def run_once(self) -> bool:
         """Check on attempts and launch new ones. Return whether any moved."""
@@ -47,10 +53,7 @@ class Reconciler:
         moved = False
         unsettled = Step.SENT, Step.BUILDING, Step.ABANDONED
         busy = store.attempts(unsettled, child=name)
-        if busy or (
-            abs(time.time() - self._last_listed)
-            > self._settings.refresh_seconds
-        ):
+        if busy or self._is_due():
             moved = self._reconcile()
         new = dispatcher.round_robin(store.attempts([Step.NEW], child=name))
         in_flight = collections.Counter(
@@ -67,6 +70,13 @@ class Reconciler:
                     break
                 moved = True
         return moved
+
+    def _is_due(self) -> bool:
+        """Tell whether it is time to list the child's instances again."""
+        waited = abs(time.time() - self._last_listed)
+        return waited > self._settings.refresh_seconds or (
+            waited > FOLLOW_SECONDS and bool(self._reported)
+        )
 
     def _send(self, attempt: records.Attempt) -> bool:
         """Launch one attempt. Return False if the child is busy."""
@@ -92,7 +102,17 @@ class Reconciler:
         """Compare attempts with the child's instances, and act on each."""
         store, child = self._store, self._child
         attempts = store.attempts(child=child.name)
-        seen, moved, faults = child.list_instances(), False, []
+        running = {e.task for e in attempts if e.step == Step.RUNNING}
+        self._reported = {
+            k: v for k, v in self._reported.items() if k in running
+        }
+        try:
+            seen, moved, faults = child.list_instances(), False, []
+        except exception.ClrError:
+            if not child.fresh:
+                for handle in running:
+                    self._report(handle, messages.State.UNKNOWN, '')
+            raise
         self._last_listed = time.time()
         for attempt in attempts:
             try:
@@ -102,12 +122,14 @@ class Reconciler:
             except exception.ClrError as error:
                 # One instance in a cell that is down must not stop the rest.
                 faults.append(str(error))
+                if attempt.step == Step.RUNNING:
+                    self._report(attempt.task, messages.State.UNKNOWN, '')
         for name, observed in seen.items():
             if observed.phase == Phase.LEAVING:
                 continue
             ended = store.attempts(records.ENDED, name=name)
             # Nova can bring back, in ERROR, what was deleted very early.
-            failed = observed.phase == Phase.FAILED
+            failed = observed.phase in (Phase.NOT_BUILT, Phase.FAILED)
             if ended and (failed or not ended[0].remote):
                 LOG.warning('Removing %s, which came too late', name)
                 child.remove(observed.remote)
@@ -148,14 +170,38 @@ class Reconciler:
         match attempt.step, observed.phase:
             case Step.ABANDONED, phase if phase != Phase.LEAVING:
                 self._child.remove(observed.remote)
-            case (Step.BUILDING, Phase.FAILED) | (
+            case (Step.BUILDING, Phase.NOT_BUILT) | (
                 (Step.BUILDING | Step.RUNNING),
                 Phase.LEAVING,
             ):
                 return self._move(attempt, Step.ABANDONED, observed.reason)
-            case Step.BUILDING, Phase.RUNNING:
+            case Step.BUILDING, phase if phase in base.STATES:
                 return self._accept(attempt, observed)
+            case Step.RUNNING, phase if phase in base.STATES:
+                return self._follow(attempt, observed)
         return False
+
+    def _follow(
+        self, attempt: records.Attempt, observed: base.Observation
+    ) -> bool:
+        """Bring a started task up to date. Return whether it has ended."""
+        state = base.STATES[observed.phase]
+        if state not in records.EXITED:
+            self._report(attempt.task, state, observed.address)
+            return False
+        # Ending the task deletes the instance, and its output with it.
+        if (output := self._child.console(observed.remote)) is not None:
+            logs.save(self._store, attempt, output)
+        self._store.end(attempt.task, state, observed.reason)
+        LOG.info('Ended task=%s state=%s', attempt.task, state)
+        return True
+
+    def _report(
+        self, handle: str, state: messages.State, address: str
+    ) -> None:
+        if self._reported.get(handle) != (state, address):
+            self._store.report(handle, state, address)
+            self._reported[handle] = state, address
 
     def _accept(
         self, attempt: records.Attempt, observed: base.Observation
@@ -182,7 +228,11 @@ class Reconciler:
         if why:
             return self._move(attempt, Step.ABANDONED, why)
         LOG.info('Running task=%s child=%s', attempt.task, attempt.child)
-        return self._store.move(attempt, Step.RUNNING, size=size)
+        address = observed.address
+        if self._store.move(attempt, Step.RUNNING, size=size, address=address):
+            self._reported[attempt.task] = messages.State.RUNNING, address
+            self._follow(attempt, observed)
+        return True
 
     def _move(self, attempt: records.Attempt, step: Step, reason: str) -> bool:
         if attempt.step != Step.ABANDONED:

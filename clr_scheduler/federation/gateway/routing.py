@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterable
 from collections.abc import Sequence
 import dataclasses
+import enum
 
 import numpy as np
 
@@ -21,6 +22,16 @@ from clr_scheduler.labels import task_filters
 from clr_scheduler.labels import vectors as label_vectors
 
 
+class Fit(enum.IntEnum):
+    """How well a child seems to suit a task, from worst to best."""
+
+    NOT_OFFERED = enum.auto()
+    #: A blurred vector shows the average host, so another may have room.
+    NO_ROOM_SHOWN = enum.auto()
+    NO_HOSTS_SHOWN = enum.auto()
+    ROOM = enum.auto()
+
+
 @dataclasses.dataclass(frozen=True)
 class Route:
     """A child that could take a task, with the project and size there."""
@@ -28,7 +39,7 @@ class Route:
     child: str
     project: str
     size: messages.Size
-    vector: vectors.Vector
+    advert: messages.Advert
     #: This gateway's attempts that hold something at the child.
     held: Sequence[records.Attempt]
 
@@ -64,7 +75,7 @@ def choose(
         result.scores,
         key=lambda row: (
             result.scores[row],
-            _fit(routes[row].vector, task.submission),
+            _fit(routes[row].advert, task.submission),
             -columns('load')[row],
         ),
         default=None,
@@ -122,7 +133,7 @@ def _route(
         raise base.Declined(why)
     pool = child.projects(peer)
     project = '' if pool is None else _project(pool, task, held)
-    return Route(name, project, size, advert.vector, there)
+    return Route(name, project, size, advert, there)
 
 
 def _project(
@@ -146,8 +157,9 @@ def _project(
     )
 
 
-def _fit(vector: vectors.Vector, submission: messages.Submission) -> int:
-    """Rank a child: 2 if the task fits, 1 if no hosts are shown, else 0."""
+def _fit(advert: messages.Advert, submission: messages.Submission) -> Fit:
+    """Rank what a child's advert says of its room for a task."""
+    vector, sizes = advert.vector, advert.sizes
     wanted: vectors.Labels = {
         'image': [submission.image],
         'level': [submission.level or ''],
@@ -156,10 +168,10 @@ def _fit(vector: vectors.Vector, submission: messages.Submission) -> int:
     if any(
         not set(values).issubset(vector.labels.get(key, values))
         for key, values in wanted.items()
-    ):
-        return 0
+    ) or (sizes and not any(each.holds(submission.size) for each in sizes)):
+        return Fit.NOT_OFFERED
     if not vector.classes:
-        return 1
+        return Fit.NO_HOSTS_SHOWN
     columns = {
         vector.fields.index(f'free_{field}'): getattr(submission.size, field)
         for field in label_vectors.AMOUNTS
@@ -169,7 +181,7 @@ def _fit(vector: vectors.Vector, submission: messages.Submission) -> int:
         all(each.stats[n].most >= amount for n, amount in columns.items())
         for each in vector.classes
     )
-    return 2 if fits else 0
+    return Fit.ROOM if fits else Fit.NO_ROOM_SHOWN
 
 
 def _columns(
@@ -185,7 +197,7 @@ def _columns(
     def totals(prefix: str) -> system_vector.Table:
         stats = [
             [
-                each.vector.overall(prefix + field)
+                each.advert.vector.overall(prefix + field)
                 for field in label_vectors.AMOUNTS
             ]
             for each in routes
@@ -203,7 +215,9 @@ def _columns(
         return list(map(sum, zip(*sizes, strict=True)))
 
     def host(route: Route) -> host_labels.Member:
-        labels = {k: ','.join(v) for k, v in route.vector.labels.items()}
+        labels = {
+            k: ','.join(v) for k, v in route.advert.vector.labels.items()
+        }
         aggregate = state.Aggregate(0, route.child, [], labels)
         return host_labels.Member(route.child, [aggregate])
 

@@ -10,8 +10,10 @@ import sqlalchemy as sa
 from clr_scheduler.common import exception
 
 LOG = log.getLogger(__name__)
-VERSION = 1
+VERSION = 2
 MAX_REASON = 2000
+#: With no length, MySQL would hold only 64 KiB.
+_MEDIUM_BLOB = 2**24 - 1
 
 Row = Any
 
@@ -36,6 +38,7 @@ TASKS = sa.Table(
     sa.Column('size', sa.String(80), nullable=False),
     sa.Column('created', sa.Double, nullable=False),
     sa.Column('reason', sa.Text, nullable=False),
+    sa.Column('address', sa.String(45), nullable=False, server_default=''),
     sa.Index('clr_tasks_by_peer', 'peer', 'released', 'created'),
 )
 ATTEMPTS = sa.Table(
@@ -54,12 +57,35 @@ ATTEMPTS = sa.Table(
     sa.Column('sent', sa.Double, nullable=False),
     sa.Column('reason', sa.Text, nullable=False),
 )
+#: The console output of tasks that have finished or failed.
+LOGS = sa.Table(
+    'clr_logs',
+    _TABLES,
+    sa.Column('task', sa.String(32), primary_key=True),
+    sa.Column('peer', sa.String(255), nullable=False),
+    sa.Column('saved', sa.Double, nullable=False),
+    sa.Column('output', sa.LargeBinary(_MEDIUM_BLOB), nullable=False),
+    sa.Index('clr_logs_by_peer', 'peer', 'saved'),
+)
+#: What peers were last shown of each cloud's usage.
+SAMPLES = sa.Table(
+    'clr_samples',
+    _TABLES,
+    sa.Column('child', sa.String(255), primary_key=True),
+    sa.Column('samples', sa.LargeBinary(_MEDIUM_BLOB), nullable=False),
+)
+
+
+def exists(url: str) -> bool:
+    """Return False for an SQLite file that is yet to be made."""
+    path = url.removeprefix('sqlite:///')
+    return path == url or pathlib.Path(path).exists()
 
 
 def open_database(url: str) -> tuple[sa.Engine, str]:
     """Open the database, and return its engine and its random tag.
 
-    The tables are made if they are missing.
+    The tables are made if they are missing, and an older format is migrated.
     """
     try:
         engine = _engine(sa.make_url(url))
@@ -70,6 +96,8 @@ def open_database(url: str) -> tuple[sa.Engine, str]:
                 tag = secrets.token_hex(4)
                 db.execute(_META.insert().values(version=VERSION, tag=tag))
             version, tag = db.execute(sa.select(_META)).one()
+            if version == 1:
+                version = _migrate_from_1(db)
     except (sa.exc.SQLAlchemyError, OSError, ImportError, ValueError) as error:
         # SQLAlchemy's own message may quote the URL, with its password.
         cause = getattr(error, 'orig', None) or (
@@ -83,10 +111,22 @@ def open_database(url: str) -> tuple[sa.Engine, str]:
         ) from None
     if version != VERSION:
         raise exception.ClrError(
-            f'The database has format {version}, and this release reads only '
+            f'The database has format {version}, and this release reads up to '
             f'{VERSION}. Upgrade clr-scheduler.'
         )
     return engine, tag
+
+
+def _migrate_from_1(db: sa.Connection) -> int:
+    """Add the column that format 2 has, beside its new tables."""
+    # A killed run may have added it, as MySQL cannot undo ALTER TABLE.
+    columns = sa.inspect(db).get_columns(TASKS.name)
+    if 'address' not in {each['name'] for each in columns}:
+        column = sa.schema.CreateColumn(TASKS.c.address).compile(db)
+        db.execute(sa.text(f'ALTER TABLE {TASKS.name} ADD COLUMN {column}'))
+    db.execute(_META.update().values(version=2))
+    LOG.info('Migrated the database to format 2')
+    return 2
 
 
 def _engine(url: sa.URL) -> sa.Engine:

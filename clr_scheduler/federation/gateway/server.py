@@ -1,5 +1,7 @@
 """Run a gateway: its HTTPS server and its background threads."""
 
+import functools
+
 from oslo_log import log
 import uvicorn
 
@@ -7,6 +9,7 @@ from clr_scheduler.common import tls
 from clr_scheduler.federation import config
 from clr_scheduler.federation.gateway import connections
 from clr_scheduler.federation.gateway import database
+from clr_scheduler.federation.gateway import samples
 from clr_scheduler.federation.gateway import task_api
 from clr_scheduler.federation.gateway import virtual_system
 from clr_scheduler.federation.gateway import web
@@ -17,17 +20,19 @@ LOG = log.getLogger(__name__)
 
 def serve(settings: config.Settings) -> None:
     """Run a gateway until a signal comes. It may be killed at any point."""
-    system = virtual_system.VirtualSystem.from_settings(settings)
+    certificates = {p.certificate: p for p in settings.peers.values()}
+    context = tls.context(settings.key, certificates, server=True)
+    context.sslobject_class = connections.LoggingSslObject
     # Bind first, so that a second copy of this gateway fails before it
     # touches the database.
     listener = tls.listen(*settings.listen)
     store = database.Store(settings.database)
     store.check(settings)
+    system = virtual_system.VirtualSystem.from_settings(
+        settings, samples.load(store), functools.partial(samples.save, store)
+    )
     wake = workers.start(system, store)
     app = web.api(task_api.TaskApi(system, store, wake))
-    certificates = {p.certificate: p for p in settings.peers.values()}
-    context = tls.context(settings.key, certificates, server=True)
-    context.sslobject_class = connections.LoggingSslObject
     options = uvicorn.Config(
         app,
         http=connections.peer_protocol(certificates),

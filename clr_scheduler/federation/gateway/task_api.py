@@ -12,6 +12,7 @@ from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import records
 from clr_scheduler.federation.gateway import database
+from clr_scheduler.federation.gateway import logs
 from clr_scheduler.federation.gateway import virtual_system
 
 LOG = log.getLogger(__name__)
@@ -20,7 +21,7 @@ LOG = log.getLogger(__name__)
 class TaskApi:
     """Accepts, shows and cancels peers' tasks.
 
-    No answer depends on the children, so a refusal reveals nothing of them.
+    No refusal repeats a child's words, so it reveals nothing of them.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class TaskApi:
         self._locks = {
             name: threading.Lock() for name in system.settings.peers
         }
+        self._reading_log = {name: threading.Lock() for name in self._locks}
 
     def submit(
         self, peer: config.Peer, submission: messages.Submission
@@ -44,23 +46,62 @@ class TaskApi:
         submission = self._normalize(submission)
         with self._locks[peer.name]:
             if task := self._store.find_repeat(peer.name, submission):
-                return task.status
+                return task.status(peer.show_address)
             self._check_admission(peer, submission)
             task = self._store.add(peer.name, submission)
         LOG.info('Accepted task=%s peer=%s', task.handle, peer.name)
         self._wake()
-        return task.status
+        return task.status(peer.show_address)
 
-    def tasks(self, peer: config.Peer) -> list[messages.Status]:
-        """List the peer's tasks that are not yet released."""
-        return [each.status for each in self._store.tasks(peer.name)]
+    def tasks(
+        self, peer: config.Peer, released: bool = False
+    ) -> list[messages.Status]:
+        """List the peer's tasks. Recently released ones if asked for."""
+        find = self._store.latest if released else self._store.tasks
+        return [each.status(peer.show_address) for each in find(peer.name)]
 
     def show(self, peer: config.Peer, handle: str) -> messages.Status:
         """Return one of the peer's tasks, or raise Rejected."""
         task = self._store.task(handle) if handle.isalnum() else None
         if task is None or task.peer != peer.name:
             raise messages.Rejected(404, 'You have no task with this handle.')
-        return task.status
+        return task.status(peer.show_address)
+
+    def log(self, peer: config.Peer, handle: str) -> messages.Log:
+        """Return the console output of a task, or raise Rejected."""
+        if self.show(peer, handle).state == messages.State.PENDING:
+            raise messages.Rejected(409, 'The task has not started. Wait.')
+        output = self._live_output(peer, handle)
+        if output is None:
+            output = logs.load(self._store, handle)
+        if output is None:
+            raise messages.Rejected(
+                410,
+                f'There is no output of this task, which is '
+                f'{self.show(peer, handle).state}. That of your last '
+                f'{logs.MAX_LOGS} finished or failed tasks is kept.',
+            )
+        return messages.Log(logs.tail(output))
+
+    def _live_output(self, peer: config.Peer, handle: str) -> str | None:
+        running = self._store.attempts([records.Step.RUNNING], task=handle)
+        if not (running and running[0].remote):
+            return None
+        # A slow child must not let one peer tie up the server's threads.
+        if not (lock := self._reading_log[peer.name]).acquire(blocking=False):
+            raise messages.Rejected(429, 'Read one log at a time.')
+        try:
+            child = self.system.children[running[0].child]
+            return child.console(running[0].remote)
+        except exception.ClrError as error:
+            LOG.info(
+                'No output for task=%s %s', handle, text.printable(str(error))
+            )
+            raise messages.Rejected(
+                503, 'The output cannot be read now. Try again later.'
+            ) from None
+        finally:
+            lock.release()
 
     def cancel(self, peer: config.Peer, handle: str) -> messages.Status:
         """End one of the peer's tasks. Its instance is deleted afterwards."""

@@ -1,7 +1,9 @@
 """A virtual system: its children, and the one vector that stands for them."""
 
+from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Mapping
+import functools
 import time
 
 from clr_scheduler.common import text
@@ -10,8 +12,10 @@ from clr_scheduler.federation import client
 from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import receipts
+from clr_scheduler.federation import records
 from clr_scheduler.federation import vectors
 from clr_scheduler.federation.children import base
+from clr_scheduler.federation.children import blurring
 from clr_scheduler.federation.children import cloud_child
 from clr_scheduler.federation.children import gateway_child
 from clr_scheduler.labels import lattice
@@ -29,16 +33,32 @@ class VirtualSystem:
         self.settings, self.issuer, self.children = settings, issuer, children
 
     @classmethod
-    def from_settings(cls, settings: config.Settings) -> 'VirtualSystem':
-        """Build the system and its children. No child is called yet."""
+    def from_settings(
+        cls,
+        settings: config.Settings,
+        samples: Mapping[str, records.Samples],
+        save: Callable[[str, records.Samples], object] = lambda *_: None,
+        read_only: bool = False,
+    ) -> 'VirtualSystem':
+        """Build the system and its children. No child is called yet.
+
+        :param samples: What peers were last shown of each cloud's usage.
+        :param save: Is given a cloud's name and samples when those change.
+        :param read_only: Change nothing in any cloud. It can run no task.
+        """
         clock = time.monotonic
         issuer = receipts.Issuer(tls.secret(settings.key))
         children: dict[str, base.Child] = {}
         for name, each in settings.children.items():
             if isinstance(each, config.Cloud):
                 way = issuer.pseudonym('cloud', name)
+                blur = blurring.Blur(
+                    settings.usage_seconds,
+                    samples.get(name, {}),
+                    functools.partial(save, name),
+                )
                 children[name] = cloud_child.CloudChild(
-                    each, settings, way, clock
+                    each, settings, way, clock, blur, read_only
                 )
             else:
                 gateway_client = client.Client(each, settings.key)
@@ -72,7 +92,9 @@ class VirtualSystem:
                 shown = self._filter_child_vector(
                     peer, name, clearance, part.vector
                 )
-                parts.append(messages.Advert(shown, [], part.share))
+                parts.append(
+                    messages.Advert(shown, [], part.share, part.sizes)
+                )
         whole = vectors.merge([each.vector for each in parts])
         hosts = sum(each.share * each.vector.count for each in parts)
         share = peer.limits.share * (hosts / whole.count if hosts else 1)
@@ -80,6 +102,7 @@ class VirtualSystem:
             self._apply_disclosure_rules(peer, clearance, whole),
             sorted(counted),
             float(f'{share:.2g}'),
+            _sizes_for(peer, parts),
         )
 
     def _narrow_clearance(
@@ -146,6 +169,19 @@ class VirtualSystem:
             key: set(values).intersection(allowed.get(key, values))
             for key, values in labels.items()
         }
+
+
+def _sizes_for(
+    peer: config.Peer, parts: list[messages.Advert]
+) -> list[messages.Size]:
+    """Unite the children's sizes, within the peer's limit for a task."""
+    sizes = {
+        size
+        for each in parts
+        for size in each.sizes[: messages.MAX_SIZES // len(parts)]
+        if peer.limits.size.holds(size)
+    }
+    return sorted(sizes, key=lambda each: each.amounts)
 
 
 def _can_add(part: messages.Advert, counted: list[str], ways: int) -> bool:

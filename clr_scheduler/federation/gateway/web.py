@@ -30,16 +30,18 @@ _MESSAGES = (
     messages.Advert,
     messages.Submission,
     messages.Status,
+    messages.Log,
     messages.Problem,
 )
 _ERRORS = {
     400: 'The request is not valid.',
     403: 'The task is past your clearance or one of your limits.',
     404: 'You have no task with this handle.',
-    409: 'The key belongs to another task, or the task has looped.',
+    409: 'The key is in use, or the task has looped or has not started.',
+    410: 'There is no output of this task.',
     413: 'The request is too large.',
     429: 'You are over your rate. Try again.',
-    503: 'The vector is not ready. Try again.',
+    503: 'The answer is not ready. Try again.',
 }
 
 
@@ -91,9 +93,11 @@ def submit(
 
 
 @litestar.get('/tasks', sync_to_thread=True, responses=_errors())
-def list_tasks(request: _HttpRequest) -> list[messages.Status]:
-    """List your tasks that are not yet released."""
-    return _task_api(request).tasks(_peer(request))
+def list_tasks(
+    request: _HttpRequest, released: params.FromQuery[bool] = False
+) -> list[messages.Status]:
+    """List your tasks. The latest released ones are added if asked for."""
+    return _task_api(request).tasks(_peer(request), released)
 
 
 @litestar.get(
@@ -104,6 +108,18 @@ def show(
 ) -> messages.Status:
     """Show one of your tasks."""
     return _task_api(request).show(_peer(request), handle)
+
+
+@litestar.get(
+    '/tasks/{handle:str}/log',
+    sync_to_thread=True,
+    responses=_errors(400, 404, 409, 410, 503),
+)
+def read_log(
+    request: _HttpRequest, handle: params.FromPath[str]
+) -> messages.Log:
+    """Give the end of the console output of a task's guest."""
+    return _task_api(request).log(_peer(request), handle)
 
 
 @litestar.delete(
@@ -152,7 +168,15 @@ def _problem(_: _HttpRequest, error: Exception) -> litestar.Response[Any]:
 def _app(
     openapi_config: openapi.OpenAPIConfig | None = None,
 ) -> litestar.Litestar:
-    routes = [read_vector, submit, list_tasks, show, cancel, describe]
+    routes = [
+        read_vector,
+        submit,
+        list_tasks,
+        show,
+        read_log,
+        cancel,
+        describe,
+    ]
     return litestar.Litestar(
         [litestar.Router('/v1', route_handlers=routes)],
         exception_handlers={Exception: _problem},

@@ -10,6 +10,7 @@ from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.federation.gateway import database
 from clr_scheduler.federation.gateway import dispatcher
+from clr_scheduler.federation.gateway import logs
 from clr_scheduler.federation.gateway import reconciler
 from clr_scheduler.federation.gateway import virtual_system
 
@@ -43,6 +44,7 @@ def start(
     def prune() -> float:
         for name in system.settings.peers:
             store.prune(name)
+            logs.prune(store, name)
         return 60
 
     for child in system.children.values():

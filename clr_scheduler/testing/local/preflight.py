@@ -14,6 +14,7 @@ from clr_scheduler.testing.local import layout
 #: For each Debian package, a program or file that shows it is there.
 PACKAGES = {
     'gcc': 'gcc',
+    'genisoimage': 'genisoimage',
     'libvirt-clients': 'virsh',
     'libvirt-daemon': 'libvirtd',
     'libvirt-daemon-driver-qemu': '/usr/lib/*/libvirt/*/*_driver_qemu.so',

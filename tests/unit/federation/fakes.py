@@ -12,6 +12,7 @@ from clr_scheduler.federation import client
 from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import receipts
+from clr_scheduler.federation.children import blurring
 from clr_scheduler.federation.children import catalog
 from clr_scheduler.federation.children import cloud_child
 from clr_scheduler.federation.children import gateway_child
@@ -58,6 +59,8 @@ class FakeFederation(fixtures.Fixture):
 
     def _setUp(self):
         self.useFixture(fixtures.MockPatchObject(catalog, 'read', self._read))
+        clock = self.useFixture(fixtures.MockPatchObject(blurring, 'time'))
+        clock.mock.time = lambda: self.now
 
     def _read(self, cloud, *_):
         if cloud.name in self.down:
@@ -96,7 +99,14 @@ class FakeFederation(fixtures.Fixture):
         issuer, children = receipts.Issuer(name.encode()), {}
         for n, each in made.children.items():
             children[n] = (
-                cloud_child.CloudChild(each, made, name, lambda: self.now)
+                cloud_child.CloudChild(
+                    each,
+                    made,
+                    name,
+                    lambda: self.now,
+                    blurring.Blur(made.usage_seconds, {}, lambda _: None),
+                    read_only=True,
+                )
                 if n in clouds
                 else gateway_child.GatewayChild(
                     each,

@@ -2,12 +2,22 @@
 
 import pathlib
 
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ed25519
 import fixtures
 
 from clr_scheduler.common import tls
 from tests import base
 
 TEXT = (base.ROOT / 'etc/gateway.yaml').read_text()
+SSH_KEY = (
+    ed25519.Ed25519PrivateKey.generate()
+    .public_key()
+    .public_bytes(
+        serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+    )
+    .decode()
+)
 
 
 class TestCase(base.TestCase):

@@ -3,12 +3,14 @@
 import json
 import pathlib
 import sqlite3
+import types
 
 from clr_scheduler.common import exception
 from clr_scheduler.federation import config_file
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import records
 from clr_scheduler.federation.gateway import database
+from clr_scheduler.federation.gateway import logs
 from tests.unit.federation import sample
 
 
@@ -24,9 +26,12 @@ class StoreTest(sample.TestCase):
         )
         return store.add(peer, task)
 
-    def test_format_1_opens(self):
+    def load_format_1(self):
         dump = pathlib.Path(__file__).with_name('gateway-1.sql').read_text()
         sqlite3.connect(self.folder / 'gateway.db').executescript(dump)
+
+    def test_format_1_opens(self):
+        self.load_format_1()
         tasks = json.loads(self.gateway('tasks --all')[1])['tasks']
         self.assertEqual(
             [
@@ -42,11 +47,39 @@ class StoreTest(sample.TestCase):
             waiting, self.open().find_repeat(waiting.peer, waiting.submission)
         )
 
+    def test_a_task_of_format_1_can_finish_after_a_killed_migration(self):
+        self.load_format_1()
+        self.open()
+        with sqlite3.connect(self.folder / 'gateway.db') as db:
+            db.execute('UPDATE clr_gateway SET version = 1')
+        store = self.open()
+        (attempt,) = store.attempts()
+        store.report(attempt.task, messages.State.STOPPED, '192.0.2.1')
+        self.assertEqual('192.0.2.1', store.task(attempt.task).address)
+        logs.save(store, attempt, 'é')
+        store.end(attempt.task, messages.State.FINISHED, '')
+        store.report(attempt.task, messages.State.RUNNING, '192.0.2.1')
+        ended = store.task(attempt.task)
+        self.assertEqual(
+            ('finished', '', 'é'),
+            (ended.state, ended.address, logs.load(store, attempt.task)),
+        )
+
+    def test_only_a_peers_oldest_logs_are_pruned(self):
+        self.patch(logs, 'MAX_LOGS', 2)
+        store = self.open()
+        for key, peer in zip('abcd', 'qppp', strict=True):
+            logs.save(store, types.SimpleNamespace(task=key, peer=peer), key)
+        logs.prune(store, 'p')
+        self.assertEqual(
+            ['a', None, 'c', 'd'], [logs.load(store, key) for key in 'abcd']
+        )
+
     def test_a_later_format_is_refused(self):
         self.open()
         with sqlite3.connect(self.folder / 'gateway.db') as db:
-            db.execute('UPDATE clr_gateway SET version = 2')
-        self.assertIn('has format 2', self.gateway('tasks')[2])
+            db.execute('UPDATE clr_gateway SET version = 3')
+        self.assertIn('has format 3', self.gateway('tasks')[2])
 
     def test_it_is_private_and_drops_user_data(self):
         store = self.open()

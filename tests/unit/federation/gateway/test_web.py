@@ -18,6 +18,7 @@ class DescriptionTest(base.TestCase):
                 '/v1/vectors': ['post'],
                 '/v1/tasks': ['get', 'post'],
                 '/v1/tasks/{handle}': ['delete', 'get'],
+                '/v1/tasks/{handle}/log': ['get'],
             },
             {path: sorted(each) for path, each in described['paths'].items()},
         )

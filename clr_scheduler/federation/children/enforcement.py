@@ -1,0 +1,163 @@
+"""Make sure that a cloud enforces what gateway.yaml says of each peer."""
+
+from collections.abc import Callable
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import itertools
+
+from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.cloud import instances
+from clr_scheduler.cloud import survey
+from clr_scheduler.common import exception
+from clr_scheduler.common import text
+from clr_scheduler.federation import config
+from clr_scheduler.federation import hosts
+from clr_scheduler.federation import receipts
+from clr_scheduler.federation import records
+from clr_scheduler.federation.children import base
+from clr_scheduler.federation.children import catalog
+from clr_scheduler.federation.children import label_probe
+from clr_scheduler.federation.children import omission
+from clr_scheduler.federation.children import servers
+from clr_scheduler.labels import host_labels
+from clr_scheduler.labels import lattice
+
+
+class Enforcer:
+    """Sets up omissions in one cloud, probes it, and checks each placement."""
+
+    def __init__(
+        self,
+        cloud: config.Cloud,
+        settings: config.Settings,
+        issuer: receipts.Issuer,
+        admin: Callable[[], omission.Api],
+        clock: base.Clock,
+    ) -> None:
+        self._cloud, self._settings = cloud, settings
+        self._issuer, self._admin = issuer, admin
+        self._probe = label_probe.LabelProbe(cloud.zone, clock)
+        self._has_labels = False
+        #: Why each peer's tasks go to hosts with the wrong label.
+        self._misplaced: dict[str, str] = {}
+
+    def apply(
+        self, found: catalog.Catalog, nodes: Sequence[hosts.HostSummary]
+    ) -> catalog.Catalog:
+        """Return the catalog, closed to peers whose rules would not hold."""
+        grants = self._settings.grants(self._cloud.name)
+        closed, own_flavors = dict(self._misplaced), {}
+        self._has_labels = any(e.label != lattice.HostLabel() for e in nodes)
+        try:
+            if grants:
+                self._verify_labels(found, nodes)
+        except exception.ClrError as error:
+            closed = dict.fromkeys(grants, str(error))
+        for name, grant in grants.items():
+            try:
+                if grant.omit_hosts or grant.omit_aggregates:
+                    own_flavors[name] = self._omit(found, nodes, grant)
+            except exception.ClrError as error:
+                closed[name] = str(error)
+        return dataclasses.replace(
+            found, closed=closed, own_flavors=own_flavors
+        )
+
+    def _verify_labels(
+        self, found: catalog.Catalog, nodes: Sequence[hosts.HostSummary]
+    ) -> None:
+        lent = [e for e in nodes if self._cloud.zone in (None, e.zone)]
+        if self._probe.passed or not (
+            self._has_labels and lent and found.flavors and found.images
+        ):
+            return
+        flavors = [
+            each.id
+            for each in found.flavors
+            if any(host.has_room(each.size.amounts) for host in lent)
+        ]
+        if not flavors:
+            raise exception.ClrError(
+                'No working host has room for any flavor, so it cannot be '
+                'told whether labels are enforced. Make room.'
+            )
+        *first, last = itertools.product(flavors, found.images.values())
+        for pair in first:
+            # A flavor may be too small for an image.
+            with contextlib.suppress(label_probe.InvalidLaunch):
+                return self.before_launch(*pair)
+        return self.before_launch(*last)
+
+    def _omit(
+        self,
+        found: catalog.Catalog,
+        nodes: Sequence[hosts.HostSummary],
+        grant: config.Grant,
+    ) -> list[catalog.Flavor]:
+        omitted = hosts.select(
+            found.state, grant.omit_hosts, grant.omit_aggregates
+        )
+        # Each list has its own trait, so that to check an edited file takes
+        # nothing from the gateway that runs.
+        digest = self._issuer.pseudonym(
+            'trait', *sorted(omitted.names), '', *sorted(omitted.aggregates)
+        )
+        trait = f'CUSTOM_CLR_OMITTED_{digest.upper()}'
+        lent = found.projects
+        projects = [lent[each] for each in grant.projects if each in lent]
+        admin = self._admin()
+        try:
+            omission.mark_hosts(
+                admin, trait, {each.uuid for each in nodes if each in omitted}
+            )
+            return [
+                omission.copy_flavor(admin, self._issuer, e, trait, projects)
+                for e in found.flavors
+            ]
+        except cloud_api.ApiError as error:
+            raise exception.ClrError(
+                f'Cannot keep its tasks off the omitted hosts, which takes a '
+                f'trait and private flavors: {error}'
+            ) from None
+
+    def before_launch(self, flavor: str, image: str) -> None:
+        """Raise ClrError if hosts have labels that this launch could pass."""
+        if self._has_labels:
+            self._probe.verify(self._admin(), flavor, image)
+
+    def placement_fault(self, remote: str, task: records.Task) -> str | None:
+        """Return why a new instance must not stay on its host, or None.
+
+        The wrong label also closes the cloud to the peer, since its next task
+        would go the same way.
+        """
+        admin, levels = self._admin(), self._settings.levels
+        if not (server := instances.find(admin, remote)):
+            return 'it was deleted'
+        host, peer = server[servers.HOST], self._settings.peers[task.peer]
+        if not host:
+            return 'it is on no host'
+        mine = [e for e in survey.aggregates(admin) if host in e.hosts]
+        grant = peer.clouds.get(self._cloud.name, config.Grant(()))
+        omitted = hosts.HostSet.of(grant.omit_hosts, grant.omit_aggregates)
+        if omitted.overlaps(
+            hosts.HostSet.of(
+                [host, server[servers.NODE]], [each.name for each in mine]
+            )
+        ):
+            return f'Nova put it on {host}, which is omitted'
+        member = host_labels.Member(host, mine)
+        ((reading, _),) = host_labels.group([member], levels)
+        viewer = self._cloud.viewer(peer, peer.clearance)
+        if viewer.may_use(reading) and hosts.protects(
+            reading, task.submission.label(levels)
+        ):
+            return None
+        self._misplaced[peer.name] = (
+            f'Nova put a task on {text.quote(host)}, which is not labelled '
+            f'for it. See that SecurityLabelFilter is on, and that the policy '
+            f"gives the peer's projects its tier and no label above its "
+            f'clearance. Then restart the gateway.'
+        )
+        return self._misplaced[peer.name]

@@ -1,0 +1,127 @@
+"""Ask Nova for servers, and interpret what it says of them."""
+
+from collections.abc import Iterator
+import contextlib
+
+from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.federation.children import base
+
+HOST = 'OS-EXT-SRV-ATTR:host'
+NODE = 'OS-EXT-SRV-ATTR:hypervisor_hostname'
+
+_STOPPED = 'PAUSED', 'SUSPENDED', 'SHELVED', 'SHELVED_OFFLOADED', 'RESCUE'
+
+
+def request(
+    name: str, flavor: str, image: str, network: str | None, zone: str | None
+) -> cloud_api.Json:
+    """Return the ``server`` of a request to launch."""
+    return {
+        'name': name,
+        'flavorRef': flavor,
+        'imageRef': image,
+        'networks': [{'uuid': network}] if network else 'none',
+    } | ({'availability_zone': zone} if zone else {})
+
+
+def delete(api: cloud_api.Api, uuid: str) -> None:
+    """Start to delete a server, unless it is gone."""
+    _delete(api, f'servers/{uuid}')
+
+
+def _delete(api: cloud_api.Api, path: str) -> None:
+    try:
+        api.compute(path, method='DELETE')
+    except cloud_api.ApiError as error:
+        if error.status != 404:
+            raise
+
+
+@contextlib.contextmanager
+def key_pair(
+    api: cloud_api.Api, prefix: str, suffix: str, public_key: str
+) -> Iterator[str]:
+    """Import a public key for one launch, and yield its name.
+
+    Nova copies the key into the instance, so the pair is not needed for long.
+    Any with this prefix that a crash left behind is deleted first.
+    """
+    for each in api.compute('os-keypairs')['keypairs']:
+        if (old := each['keypair']['name']).startswith(prefix):
+            _delete(api, f'os-keypairs/{old}')
+    name = prefix + suffix
+    pair = {'name': name, 'public_key': public_key}
+    api.compute('os-keypairs', {'keypair': pair})
+    try:
+        yield name
+    finally:
+        # An error here must not pass for a refusal of the launch.
+        with contextlib.suppress(cloud_api.ApiError):
+            _delete(api, f'os-keypairs/{name}')
+
+
+def console(admin: cloud_api.Api, uuid: str) -> str | None:
+    """Return a server's console output, or None if Nova has none."""
+    body: cloud_api.Json = {'os-getConsoleOutput': {}}
+    try:
+        return str(admin.compute(f'servers/{uuid}/action', body)['output'])
+    except cloud_api.ApiError as error:
+        if error.status in (404, 409, 501):
+            return None
+        raise
+
+
+def observe(admin: cloud_api.Api, server: cloud_api.Json) -> base.Observation:
+    """Interpret a server, as an administrator is shown it."""
+    phase = _phase(admin, server)
+    fault = server.get('fault', {}).get('message', 'it is in ERROR')
+    reason = {
+        base.Phase.LEAVING: 'it was deleted',
+        base.Phase.FINISHED: 'the guest powered off',
+    }.get(phase, f'Nova says: {fault}')
+    return base.Observation(
+        server['id'], phase, reason=reason, address=_address(server)
+    )
+
+
+def _phase(admin: cloud_api.Api, server: cloud_api.Json) -> base.Phase:
+    status = server['status']
+    if server['OS-EXT-STS:task_state'] == 'deleting':
+        return base.Phase.LEAVING
+    if status == 'BUILD':
+        return base.Phase.BUILDING
+    if status == 'ERROR' and not server.get('OS-SRV-USG:launched_at'):
+        return base.Phase.NOT_BUILT
+    if server.get('host_status') in ('DOWN', 'UNKNOWN'):
+        return base.Phase.UNKNOWN
+    if status == 'ERROR':
+        return base.Phase.FAILED
+    if status == 'SHUTOFF' and not _stopped_by_owner(admin, server):
+        return base.Phase.FINISHED
+    if status == 'SHUTOFF' or status in _STOPPED:
+        return base.Phase.STOPPED
+    return base.Phase.RUNNING
+
+
+def _stopped_by_owner(admin: cloud_api.Api, server: cloud_api.Json) -> bool:
+    """Tell whether a server is off through what another project did to it.
+
+    When a guest powers off, Nova records a stop that has no project.
+    """
+    path = f'servers/{server["id"]}/os-instance-actions'
+    try:
+        newest_first = admin.compute(path)['instanceActions']
+    except cloud_api.ApiError as error:
+        if error.status != 404:
+            raise
+        # It has just been deleted, which the next look will show.
+        return True
+    stops = (e['project_id'] for e in newest_first if e['action'] == 'stop')
+    return next(stops, None) not in (None, server['tenant_id'])
+
+
+def _address(server: cloud_api.Json) -> str:
+    """Return a server's floating address, or else its first, or else ''."""
+    listed = [e for each in server['addresses'].values() for e in each]
+    listed.sort(key=lambda e: e.get('OS-EXT-IPS:type') != 'floating')
+    return str(listed[0]['addr']) if listed else ''
