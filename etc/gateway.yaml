@@ -20,6 +20,7 @@ peers:
         projects: [lab-university-1, lab-university-2]
         omit_hosts: [jasper]
     gateways: [partner]
+    show_address: true
     omit_fields: [free_disk_gb]
     omit_labels: [image]
     add_labels: {tier: preferred, department: research}

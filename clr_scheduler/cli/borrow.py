@@ -197,14 +197,19 @@ def show(args: argparse.Namespace) -> int:
 
 def log(args: argparse.Namespace) -> int:
     """print the console output of a task's guest"""
-    written = _borrower(args).log(args.handle)
+    found = _borrower(args).log(args.handle)
     if args.json:
-        output.show_json({'text': written})
-    elif written:
+        output.show_json(msgspec.to_builtins(found))
+    elif found.text:
         # A guest, or any gateway on the way, may have put escapes in it.
-        for line in re.split(r'\r*\n', written.removesuffix('\n')):
+        for line in re.split(r'\r*\n', found.text.removesuffix('\n')):
             cells = line.rstrip('\r').split('\t')
             print(*map(text.printable, cells), sep='\t')
+    if not found.complete:
+        output.warn(
+            'This was copied while the guest ran, so its last seconds may be '
+            'missing. A pause before it powers off prevents that.'
+        )
     return main.FINE
 
 

@@ -52,9 +52,9 @@ class Borrower:
         """List the tasks. Recently released ones if asked for."""
         return _retry(lambda: self._client.tasks(released))
 
-    def log(self, handle: str) -> str:
+    def log(self, handle: str) -> messages.Log:
         """Fetch the console output of a task's guest."""
-        return _retry(lambda: self._client.log(handle)).text
+        return _retry(lambda: self._client.log(handle))
 
     def show(self, handle: str) -> messages.Status:
         """Fetch one task's status."""

@@ -165,3 +165,5 @@ class Log(msgspec.Struct, frozen=True):
     """The end of a guest's console output. It may hold any character."""
 
     text: Annotated[str, msgspec.Meta(max_length=MAX_LOG)]
+    #: False if it is a copy from before the guest's end.
+    complete: bool = True

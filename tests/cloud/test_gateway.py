@@ -14,6 +14,8 @@ SECRET = {'level': 'secret'}
 JOB = """
 echo "The answer is $((6 * 7))."
 grep -o 'ssh-ed25519 [^"]*' /config/openstack/latest/meta_data.json
+# Nova gives no output once the guest is off.
+sleep 6
 """
 
 

@@ -22,6 +22,8 @@ from tests import base
 SECRET = {'level': 'secret'}
 HOSTS = {f'rack{n}-host': {'vcpus': 16} for n in range(7)}
 VAULT = ['rack5-host', 'rack6-host']
+#: The one project whose ports Nova's stand-in for Neutron lists.
+NETWORKED = '6f70656e737461636b20342065766572'
 PROJECTS = [f'project{n}' for n in range(100)]
 
 _projects = iter(PROJECTS)
@@ -38,7 +40,7 @@ def _shared():
         {'vault': (VAULT, {'clr:level': 'secret'})},
         {each: {'clearance': SECRET} for each in PROJECTS},
     )
-    testbed.wait_for_cloud('cloud', PROJECTS)
+    testbed.wait_for_cloud('cloud', [*PROJECTS, NETWORKED])
     return testbed
 
 

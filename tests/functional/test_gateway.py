@@ -115,7 +115,6 @@ class OneGatewayTest(Base):
 
         self.until(alice, alice.cancel(running.handle), 'cancelled')
         self.assertEqual('cancelled', alice.submit(asked).state)
-        self.assertEqual(410, self.rejection(alice.log, running.handle)[0])
         self.assertEqual(1, len(self.servers()))
         self.assertEqual(0, self.clr('gateway revoke --peer bob', 'gate')[0])
         self.until(bob, other, 'revoked')
@@ -149,9 +148,9 @@ class OneGatewayTest(Base):
         )
         self.assertEqual('running', self.run_task(alice).state)
         self.assertIn('2 tasks', self.rejection(alice.submit, task())[1])
-        self.assertIn(
-            'image', self.reason('gate', self.run_task(bob, image='other'))
-        )
+        refused = self.run_task(bob, image='other')
+        self.assertIn('image', self.reason('gate', refused))
+        self.assertEqual(410, self.rejection(bob.log, refused.handle)[0])
 
     def test_a_peer_over_its_rate_leaves_another_served(self):
         held = self.testbed.folder / 'held'
@@ -361,6 +360,7 @@ class TwoGatewaysTest(Base):
             return store.task(status.handle).address
 
     def test_a_key_goes_in_and_an_address_and_output_come_out(self):
+        self.patch(gateway_base, '_projects', iter([gateway_base.NETWORKED]))
         alice, bob, *_ = self.start(network=NETWORK)
         offer = bob.advert(messages.Question())
         self.assertEqual([1, 4], [each.vcpus for each in offer.sizes])

@@ -7,6 +7,7 @@ import fixtures
 from clr_scheduler.cloud import api
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import records
+from clr_scheduler.federation.gateway import collector
 from clr_scheduler.federation.gateway import reconciler
 from clr_scheduler.testing import gateways
 from tests.functional import gateway_base
@@ -42,8 +43,14 @@ class StateTest(gateway_base.InProcessTestCase):
             self.act('admin', start)
             self.until(gateway, running, 'running')
 
+        # As libvirt does, give output only while the guest runs.
+        lab = gateway.system.children['lab']
+        collector.Collector(lab, gateway.store).run_once()
+        self.patch(lab, 'console', lambda _: None)
         self.act('admin', 'os-resetState', {'state': 'error'})
         self.until(gateway, running, 'failed')
+        log = gateway.task_api.log(gateway.peer, running.handle)
+        self.assertEqual(('FAKE', False), (log.text[:4], log.complete))
         self.assertEqual([], self.servers())
         self.assertEqual(1, len(gateway.attempts(running)))
 
@@ -73,8 +80,16 @@ class StateTest(gateway_base.InProcessTestCase):
             self.until(gateway, running, 'unknown')
         self.assertEqual(1, len(self.servers()))
         flood = 'x' * messages.MAX_LOG + 'the end'
-        with fixtures.MockPatchObject(lab, 'console', lambda _: flood):
-            self.until(gateway, running, 'finished')
+
+        def flooded(
+            cloud, path, body=None, *args, real=api.Api.compute, **more
+        ):
+            if 'os-getConsoleOutput' in (body or ()):
+                return {'output': flood}
+            return real(cloud, path, body, *args, **more)
+
+        self.patch(api.Api, 'compute', flooded)
+        self.until(gateway, running, 'finished')
         self.assertEqual(flood[7:], log(gateway.peer, running.handle).text)
 
     def test_a_guest_that_ends_unseen_runs_once_and_frees_its_share(self):

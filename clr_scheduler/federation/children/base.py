@@ -79,6 +79,9 @@ class Observation:
 class Child(abc.ABC):
     """A cloud or gateway that supplies vectors and runs tasks."""
 
+    #: Whether even ``full_advert`` is too coarse to show recent launches.
+    is_blurred = False
+
     def __init__(
         self, name: str, settings: config.Settings, clock: Clock
     ) -> None:
@@ -180,7 +183,7 @@ class Child(abc.ABC):
         """Start to delete the instance that has this ID."""
 
     @abc.abstractmethod
-    def console(self, remote: str) -> str | None:
+    def console(self, remote: str) -> messages.Log | None:
         """Fetch an instance's console output. None if the child has none."""
 
     def placement_fault(self, remote: str, task: records.Task) -> str | None:

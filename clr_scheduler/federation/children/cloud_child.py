@@ -226,7 +226,7 @@ class CloudChild(base.Child):
     def remove(self, remote: str) -> None:
         servers.delete(self._admin, remote)
 
-    def console(self, remote: str) -> str | None:
+    def console(self, remote: str) -> messages.Log | None:
         return servers.console(self._admin, remote)
 
     def placement_fault(self, remote: str, task: records.Task) -> str | None:

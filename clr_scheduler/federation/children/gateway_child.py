@@ -45,6 +45,8 @@ class _CacheEntry:
 class GatewayChild(base.Child):
     """Passes tasks on to another gateway, and caches its vectors."""
 
+    is_blurred = True
+
     def __init__(
         self,
         gateway: config.Gateway,
@@ -199,9 +201,9 @@ class GatewayChild(base.Child):
     def remove(self, remote: str) -> None:
         self._client.cancel(remote)
 
-    def console(self, remote: str) -> str | None:
+    def console(self, remote: str) -> messages.Log | None:
         try:
-            return self._client.log(remote).text
+            return self._client.log(remote)
         except client.GatewayError as error:
             if error.status in (404, 409, 410):
                 return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 import contextlib
 
 from clr_scheduler.cloud import api as cloud_api
+from clr_scheduler.federation import messages
 from clr_scheduler.federation.children import base
 
 HOST = 'OS-EXT-SRV-ATTR:host'
@@ -60,15 +61,16 @@ def key_pair(
             _delete(api, f'os-keypairs/{name}')
 
 
-def console(admin: cloud_api.Api, uuid: str) -> str | None:
-    """Return a server's console output, or None if Nova has none."""
+def console(admin: cloud_api.Api, uuid: str) -> messages.Log | None:
+    """Return the end of a server's console output, if Nova gives any."""
     body: cloud_api.Json = {'os-getConsoleOutput': {}}
     try:
-        return str(admin.compute(f'servers/{uuid}/action', body)['output'])
+        output = admin.compute(f'servers/{uuid}/action', body)['output']
     except cloud_api.ApiError as error:
         if error.status in (404, 409, 501):
             return None
         raise
+    return messages.Log(output[-messages.MAX_LOG :])
 
 
 def observe(admin: cloud_api.Api, server: cloud_api.Json) -> base.Observation:

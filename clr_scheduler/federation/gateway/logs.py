@@ -1,4 +1,4 @@
-"""Keep the console output of tasks whose instances are gone."""
+"""Keep guests' console output, for when their instances are gone."""
 
 import time
 
@@ -9,49 +9,53 @@ from clr_scheduler.federation import records
 from clr_scheduler.federation.gateway import database
 from clr_scheduler.federation.gateway import schema
 
-#: How many logs are kept for each peer.
+#: How many logs of released tasks are kept for each peer.
 MAX_LOGS = 1000
 
 _LOGS = schema.LOGS.c
 
 
-def tail(output: str) -> str:
-    """Return as much of the end of some output as a peer is given."""
-    return output[-messages.MAX_LOG :]
-
-
-def save(store: database.Store, attempt: records.Attempt, output: str) -> None:
-    """Store the output of an attempt as that of its task."""
+def save(
+    store: database.Store, attempt: records.Attempt, log: messages.Log
+) -> None:
+    """Store an attempt's output, unless its task's is already complete."""
+    if load(store, attempt.task) == log:
+        return
+    mine = _LOGS.task == attempt.task
     with store.transaction() as db:
-        db.execute(schema.LOGS.delete().where(_LOGS.task == attempt.task))
-        db.execute(
-            schema.LOGS.insert().values(
-                task=attempt.task,
-                peer=attempt.peer,
-                saved=time.time(),
-                output=tail(output).encode(errors='replace'),
+        db.execute(schema.LOGS.delete().where(mine, ~_LOGS.complete))
+        if not db.scalar(sa.select(sa.exists().where(mine))):
+            db.execute(
+                schema.LOGS.insert().values(
+                    task=attempt.task,
+                    peer=attempt.peer,
+                    saved=time.time(),
+                    output=log.text.encode(errors='replace'),
+                    complete=log.complete,
+                )
             )
-        )
 
 
-def load(store: database.Store, handle: str) -> str | None:
+def load(store: database.Store, handle: str) -> messages.Log | None:
     """Return a task's stored output, or None."""
+    query = sa.select(schema.LOGS).where(_LOGS.task == handle)
     with store.transaction() as db:
-        found = db.scalar(sa.select(_LOGS.output).where(_LOGS.task == handle))
-    return None if found is None else str(found, 'utf-8')
+        row = db.execute(query).first()
+    return messages.Log(row.output.decode(), row.complete) if row else None
 
 
 def prune(store: database.Store, peer: str) -> None:
-    """Delete the peer's oldest logs."""
+    """Delete the logs of the peer's oldest released tasks."""
+    tasks = schema.TASKS.c
+    unreleased = sa.exists().where(tasks.handle == _LOGS.task, ~tasks.released)
     with store.transaction() as db:
-        cutoff = db.scalar(
-            sa.select(_LOGS.saved)
-            .where(_LOGS.peer == peer)
+        old = db.scalars(
+            sa.select(_LOGS.task)
+            .where(_LOGS.peer == peer, ~unreleased)
             .order_by(_LOGS.saved.desc())
             .offset(MAX_LOGS)
-            .limit(1)
-        )
-    if cutoff is not None:
-        old = _LOGS.peer == peer, _LOGS.saved <= cutoff
+            .limit(MAX_LOGS)
+        ).all()
+    if old:
         with store.transaction() as db:
-            db.execute(schema.LOGS.delete().where(*old))
+            db.execute(schema.LOGS.delete().where(_LOGS.task.in_(old)))

@@ -190,8 +190,8 @@ class Reconciler:
             self._report(attempt.task, state, observed.address)
             return False
         # Ending the task deletes the instance, and its output with it.
-        if (output := self._child.console(observed.remote)) is not None:
-            logs.save(self._store, attempt, output)
+        if log := self._child.console(observed.remote):
+            logs.save(self._store, attempt, log)
         self._store.end(attempt.task, state, observed.reason)
         LOG.info('Ended task=%s state=%s', attempt.task, state)
         return True

@@ -76,7 +76,7 @@ def choose(
         key=lambda row: (
             result.scores[row],
             _fit(routes[row].advert, task.submission),
-            -columns('load')[row],
+            -columns('load')[row] - _unseen_load(system, routes[row]),
         ),
         default=None,
     )
@@ -182,6 +182,18 @@ def _fit(advert: messages.Advert, submission: messages.Submission) -> Fit:
         for each in vector.classes
     )
     return Fit.ROOM if fits else Fit.NO_ROOM_SHOWN
+
+
+def _unseen_load(system: virtual_system.VirtualSystem, route: Route) -> float:
+    """Return the part of a child's vCPUs that our tasks may hold unseen.
+
+    Otherwise all tasks would go to one child until its vector changes.
+    """
+    stats = route.advert.vector.overall('vcpus')
+    if not (system.children[route.child].is_blurred and stats and stats.total):
+        return 0
+    held = sum(each.size.vcpus for each in route.held)
+    return (held + route.size.vcpus) / stats.total
 
 
 def _columns(

@@ -57,7 +57,7 @@ ATTEMPTS = sa.Table(
     sa.Column('sent', sa.Double, nullable=False),
     sa.Column('reason', sa.Text, nullable=False),
 )
-#: The console output of tasks that have finished or failed.
+#: The console output of tasks' guests.
 LOGS = sa.Table(
     'clr_logs',
     _TABLES,
@@ -65,6 +65,7 @@ LOGS = sa.Table(
     sa.Column('peer', sa.String(255), nullable=False),
     sa.Column('saved', sa.Double, nullable=False),
     sa.Column('output', sa.LargeBinary(_MEDIUM_BLOB), nullable=False),
+    sa.Column('complete', sa.Boolean, nullable=False),
     sa.Index('clr_logs_by_peer', 'peer', 'saved'),
 )
 #: What peers were last shown of each cloud's usage.

@@ -69,30 +69,37 @@ class TaskApi:
 
     def log(self, peer: config.Peer, handle: str) -> messages.Log:
         """Return the console output of a task, or raise Rejected."""
-        if self.show(peer, handle).state == messages.State.PENDING:
+        state = self.show(peer, handle).state
+        if state == messages.State.PENDING:
             raise messages.Rejected(409, 'The task has not started. Wait.')
-        output = self._live_output(peer, handle)
-        if output is None:
-            output = logs.load(self._store, handle)
-        if output is None:
+        found = (
+            None if state in records.LIVE else logs.load(self._store, handle)
+        )
+        if not found and state != messages.State.REFUSED:
+            found = self._childs_log(peer, handle)
+        if not (found := found or logs.load(self._store, handle)):
             raise messages.Rejected(
                 410,
-                f'There is no output of this task, which is '
-                f'{self.show(peer, handle).state}. That of your last '
-                f'{logs.MAX_LOGS} finished or failed tasks is kept.',
+                f'There is no output of this task, which is {state}. Its '
+                f'guest wrote none in time, or {logs.MAX_LOGS} later tasks '
+                f'have taken its place.',
             )
-        return messages.Log(logs.tail(output))
+        return found
 
-    def _live_output(self, peer: config.Peer, handle: str) -> str | None:
-        running = self._store.attempts([records.Step.RUNNING], task=handle)
-        if not (running and running[0].remote):
+    def _childs_log(
+        self, peer: config.Peer, handle: str
+    ) -> messages.Log | None:
+        """Ask the child of a task's last attempt for the output."""
+        attempts = self._store.attempts(list(records.Step), task=handle)
+        if not (attempts and (remote := attempts[-1].remote)):
+            return None
+        if not (child := self.system.children.get(attempts[-1].child)):
             return None
         # A slow child must not let one peer tie up the server's threads.
         if not (lock := self._reading_log[peer.name]).acquire(blocking=False):
             raise messages.Rejected(429, 'Read one log at a time.')
         try:
-            child = self.system.children[running[0].child]
-            return child.console(running[0].remote)
+            return child.console(remote)
         except exception.ClrError as error:
             LOG.info(
                 'No output for task=%s %s', handle, text.printable(str(error))

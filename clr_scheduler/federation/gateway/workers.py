@@ -8,6 +8,8 @@ from oslo_log import log
 
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
+from clr_scheduler.federation import config
+from clr_scheduler.federation.gateway import collector
 from clr_scheduler.federation.gateway import database
 from clr_scheduler.federation.gateway import dispatcher
 from clr_scheduler.federation.gateway import logs
@@ -51,6 +53,9 @@ def start(
         _repeat(f'Child {child.name}', child.refresh, child.refresh_wanted)
         worker = reconciler.Reconciler(child, system.settings, store)
         poll(f'Tasks at child {child.name}', worker.run_once)
+        if isinstance(system.settings.children[child.name], config.Cloud):
+            collect = collector.Collector(child, store).run_once
+            _repeat(f'Output at {child.name}', collect, threading.Event())
     poll('Dispatcher', dispatcher.Dispatcher(system, store).run_once)
     _repeat('Pruning', prune, threading.Event())
     return wake

@@ -56,24 +56,26 @@ class StoreTest(sample.TestCase):
         (attempt,) = store.attempts()
         store.report(attempt.task, messages.State.STOPPED, '192.0.2.1')
         self.assertEqual('192.0.2.1', store.task(attempt.task).address)
-        logs.save(store, attempt, 'é')
+        for log in ('a', False), ('é', True), ('late', False):
+            logs.save(store, attempt, messages.Log(*log))
         store.end(attempt.task, messages.State.FINISHED, '')
         store.report(attempt.task, messages.State.RUNNING, '192.0.2.1')
         ended = store.task(attempt.task)
         self.assertEqual(
             ('finished', '', 'é'),
-            (ended.state, ended.address, logs.load(store, attempt.task)),
+            (ended.state, ended.address, logs.load(store, attempt.task).text),
         )
 
     def test_only_a_peers_oldest_logs_are_pruned(self):
         self.patch(logs, 'MAX_LOGS', 2)
         store = self.open()
-        for key, peer in zip('abcd', 'qppp', strict=True):
-            logs.save(store, types.SimpleNamespace(task=key, peer=peer), key)
+        live = self.add(store, 'a', 'p').handle
+        tasks = {live: 'p', 'a': 'q', 'b': 'p', 'c': 'p', 'd': 'p'}
+        for task, peer in tasks.items():
+            attempt = types.SimpleNamespace(task=task, peer=peer)
+            logs.save(store, attempt, messages.Log(''))
         logs.prune(store, 'p')
-        self.assertEqual(
-            ['a', None, 'c', 'd'], [logs.load(store, key) for key in 'abcd']
-        )
+        self.assertEqual(['b'], [e for e in tasks if not logs.load(store, e)])
 
     def test_a_later_format_is_refused(self):
         self.open()
