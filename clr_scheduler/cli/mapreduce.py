@@ -1,4 +1,4 @@
-"""The arguments and the output of ``clr mapreduce``.
+"""The arguments and the actions of ``clr mapreduce``.
 
 An action's docstring is its help. What is slow to import is imported where it
 is used.
@@ -8,26 +8,30 @@ import argparse
 import contextlib
 import dataclasses
 import functools
-import heapq
 import json
 import pathlib
+import random
 import sys
 from typing import Any
 
 from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
+from clr_scheduler.cli import mapreduce_output
 from clr_scheduler.cli import output
+from clr_scheduler.cli import table_options
 from clr_scheduler.common import exception
+from clr_scheduler.tenant.mapreduce import cheating
 from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import local
-from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import results
+from clr_scheduler.tenant.mapreduce import risk
 from clr_scheduler.tenant.mapreduce import roster
 from clr_scheduler.tenant.mapreduce import runner
+from clr_scheduler.tenant.mapreduce import schemes
+from clr_scheduler.tenant.mapreduce import tables
 from clr_scheduler.tenant.mapreduce import worker_pool
 
 _LOCAL_WORKERS = 6
-_SHOWN = 20
 
 
 def add_actions(add_action: main.AddAction) -> None:
@@ -59,8 +63,33 @@ def add_actions(add_action: main.AddAction) -> None:
         help=f'for a worker to do a task '
         f'(default: {worker_pool.TIMEOUT_SECONDS})',
     )
+    table_options.add(
+        parser,
+        'of a built-in job: once for each coordinate, or for bayes the label '
+        'and then the text',
+    )
     add = parser.add_argument_group('checking').add_argument
-    add('--scheme', choices=master.SCHEMES, default='default')
+    add(
+        '--risk',
+        type=_part,
+        metavar='CHANCE',
+        help='of a wrong result that you tolerate, such as 1%%',
+    )
+    add(
+        '--colluders',
+        type=arguments.share,
+        default=risk.COLLUDERS,
+        metavar='PART',
+        help='of the workers, for which the risk is stated (default: 1/3)',
+    )
+    add(
+        '--verify-seconds',
+        type=arguments.number(0, 10**7),
+        metavar='SECONDS',
+        help=f'verify the whole job if it takes no longer '
+        f'(default: {schemes.Scheme.verify_seconds})',
+    )
+    add('--scheme', choices=schemes.SCHEMES, default='default')
     add(
         '--credit',
         type=arguments.whole(1, 1000),
@@ -87,6 +116,12 @@ def add_actions(add_action: main.AddAction) -> None:
         metavar='PART',
         help='of the tasks, that they cheat on (default: 1)',
     )
+    add(
+        '--cheat-tasks',
+        type=arguments.whole(1, roster.MAX_WORKERS),
+        metavar='N',
+        help='cheat on no more than N tasks, and on one for each cheater',
+    )
     _add_fleet(parser.add_argument_group('a real fleet'), required=False)
 
     parser = add_action(enrol)
@@ -95,7 +130,8 @@ def add_actions(add_action: main.AddAction) -> None:
 
     _add_broker(add_action(worker), required=True)
 
-    add = add_action(experiment).add_argument
+    parser = add_action(experiment)
+    add = parser.add_argument
     add(
         '--runs',
         type=arguments.whole(2, 10**5),
@@ -109,7 +145,18 @@ def add_actions(add_action: main.AddAction) -> None:
         help='default: 200',
     )
     add('--seed', type=arguments.whole(0, 2**32), default=1)
-    add('--plot', type=arguments.new_file, metavar='FILE', help='PNG')
+    add = parser.add_mutually_exclusive_group().add_argument
+    add(
+        '--plot',
+        type=arguments.plot_file,
+        metavar='FILE',
+        help='.png, .svg or .pdf',
+    )
+    add(
+        '--risks',
+        action='store_true',
+        help='only check the reported risk, against very rare cheats',
+    )
 
 
 def _add_broker(parser: argparse._ActionsContainer, required: bool) -> None:
@@ -152,11 +199,11 @@ def run(args: argparse.Namespace) -> int:
     """run a job, and catch the workers that cheat"""
     fleet_roster = _roster(args) if args.broker else None
     _check_fleet_options(args)
-    overrides = {
-        n: v
-        for n in ('credit', 'audit')
-        if (v := getattr(args, n)) is not None
-    }
+    clouds = (
+        fleet_roster.clouds
+        if fleet_roster
+        else local.local_clouds(args.workers or _LOCAL_WORKERS)
+    )
     sources = [pathlib.Path(each) for each in (args.job, *args.inputs)]
     if args.output and args.output.resolve() in map(
         pathlib.Path.resolve, sources
@@ -166,10 +213,11 @@ def run(args: argparse.Namespace) -> int:
         job_loader.find(args.job),
         args.inputs,
         dict(args.set),
-        dataclasses.replace(master.SCHEMES[args.scheme], **overrides),
+        _scheme(args).fitted(clouds, args.colluders),
         runner.default_state_folder(),
         fleet_roster.storage if fleet_roster else None,
         args.fresh,
+        tables.Format(tuple(args.column), table_options.options(args)),
     )
     consume = (
         functools.partial(results.write, args.output)
@@ -180,7 +228,7 @@ def run(args: argparse.Namespace) -> int:
         # What a job prints must not get into the JSON.
         contextlib.redirect_stdout(sys.stderr),
         runner.Run(spec) as job_run,
-        _fleet(args, fleet_roster, job_run.folder) as fleet,
+        _fleet(args, clouds, job_run.folder) as fleet,
         output.progress() as progress,
     ):
         if job_run.resumed:
@@ -191,11 +239,18 @@ def run(args: argparse.Namespace) -> int:
         result, report = job_run.execute(
             fleet, args.timeout, consume, progress
         )
-    workers = [name for name, cloud in fleet.clouds.items() if cloud]
-    if 2 * len(report['caught']) > len(workers):
+    for note in report.get('notes', ()):
+        output.warn(note)
+    caught, left = len(report['caught']), report['risk']
+    if 2 * caught > left['workers']:
         output.warn(
             'Most workers were caught. Before you blame them, check that the '
             'job gives the same result on every machine.'
+        )
+    if caught > left['colluders'] and left['unverified_tasks']:
+        output.warn(
+            'More workers were caught than the risk allows for, so it does '
+            'not hold. Run again with more --colluders.'
         )
     if isinstance(fleet, local.LocalFleet) and args.cheaters:
         report['cheaters'] = sorted(fleet.adversary.members)
@@ -203,14 +258,32 @@ def run(args: argparse.Namespace) -> int:
         output.show_json(
             {'output' if args.output else 'result': result} | report
         )
+        return main.FINE
+    if args.output:
+        output.say(f'The result is in {result}.')
     else:
-        _show(args, result, report)
+        mapreduce_output.show_result(result)
+    mapreduce_output.show_report(report)
     return main.FINE
+
+
+def _scheme(args: argparse.Namespace) -> schemes.Scheme:
+    if args.risk is not None and args.scheme != 'default':
+        raise exception.ClrError(
+            'Only the default scheme can keep to a --risk. Leave out --scheme.'
+        )
+    overrides = {
+        name: value
+        for name in ('credit', 'audit', 'risk', 'verify_seconds')
+        if (value := getattr(args, name)) is not None
+    }
+    return dataclasses.replace(schemes.SCHEMES[args.scheme], **overrides)
 
 
 def _check_fleet_options(args: argparse.Namespace) -> None:
     if args.broker:
-        names, needs = ['workers', 'cheaters', 'cheat_rate'], 'without'
+        names = ['workers', 'cheaters', 'cheat_rate', 'cheat_tasks']
+        needs = 'without'
     else:
         names, needs = ['fleet'], 'with'
     for name in names:
@@ -223,59 +296,24 @@ def _check_fleet_options(args: argparse.Namespace) -> None:
 
 def _fleet(
     args: argparse.Namespace,
-    fleet_roster: roster.Roster | None,
+    clouds: dict[str, str | None],
     folder: pathlib.Path,
 ) -> contextlib.AbstractContextManager[worker_pool.Fleet]:
-    if fleet_roster:
+    if args.broker:
         from clr_scheduler.tenant.mapreduce import broker
         from clr_scheduler.tenant.mapreduce import remote
 
-        return remote.RemoteFleet(
-            broker.parse(args.broker), fleet_roster.clouds
-        )
-    return contextlib.closing(
-        local.LocalFleet(
-            folder / 'shelf',
-            args.workers or _LOCAL_WORKERS,
-            args.cheaters or 0,
-            args.cheat_rate or 1,
-        )
+        return remote.RemoteFleet(broker.parse(args.broker), clouds)
+    workers = args.workers or _LOCAL_WORKERS
+    adversary = cheating.Adversary(
+        clouds,
+        round((args.cheaters or 0) * workers) / workers,
+        args.cheat_rate or 1,
+        random.SystemRandom(),
+        args.cheat_tasks,
     )
-
-
-def _show(
-    args: argparse.Namespace, result: Any, report: dict[str, Any]
-) -> None:
-    if args.output:
-        output.say(f'The result is in {result}.')
-    elif isinstance(result, dict):
-        rows = list(result.items())
-        if all(isinstance(each, int | float) for each in result.values()):
-            rows = heapq.nlargest(_SHOWN, rows, key=lambda pair: pair[1])
-        output.show_table(
-            'Result',
-            ['Key', 'Value'],
-            [(k, f'{v!s:.400}') for k, v in rows[:_SHOWN]],
-        )
-        if len(result) > _SHOWN:
-            output.say(
-                f'These are {_SHOWN} of {len(result)}. --json gives all.'
-            )
-    else:
-        output.say(str(result))
-    for name, why in report['caught'].items():
-        output.say(f'Caught {name}: {why}.')
-    for name, why in report['replaced'].items():
-        output.say(f'Replaced {name}, not blacklisted: {why}.')
-    if not report['caught']:
-        output.say('No worker was caught.')
-    if 'cheaters' in report:
-        names = ', '.join(report['cheaters']) or 'none'
-        output.say(f'The cheaters were {names}.')
-    output.say(
-        '{tasks} tasks took {worker_runs} runs on workers and '
-        '{verifier_runs} on verifiers, an overhead of '
-        '{overhead:.0%}.'.format(**report['cost'])
+    return contextlib.closing(
+        local.LocalFleet(clouds, folder / 'shelf', adversary)
     )
 
 
@@ -309,42 +347,29 @@ def worker(args: argparse.Namespace) -> int:
 
 def experiment(args: argparse.Namespace) -> int:
     """measure accepted errors and overhead, beside the poster's scheme"""
-    from clr_scheduler.tenant.mapreduce import (
-        experiment as mapreduce_experiment,
-    )
+    from clr_scheduler.tenant.mapreduce import experiment as poster
     from clr_scheduler.tenant.mapreduce import plot
+    from clr_scheduler.tenant.mapreduce import risk_experiment
 
-    if args.plot and args.plot.suffix.lower() not in ('.png', '.svg', '.pdf'):
-        raise exception.ClrError('Give --plot a .png, .svg or .pdf file.')
+    size = args.tasks, args.runs, args.seed
     with output.progress() as progress:
-        outcomes = mapreduce_experiment.run(
-            args.tasks,
-            args.runs,
-            args.seed,
-            lambda part: progress('Running', part),
-        )
+        step = functools.partial(progress, 'Running')
+        outcomes = [] if args.risks else poster.run(*size, step)
+        risks = risk_experiment.run(*size, step)
     if args.json:
-        output.show_json({'outcomes': list(map(dataclasses.asdict, outcomes))})
-    else:
-        span = '{0.value:.1%} ({0.low:.1%} to {0.high:.1%})'.format
-        output.show_table(
-            f'{args.runs} runs of {args.tasks} tasks each, with 95% intervals',
-            [
-                *('Malicious', 'Cheating', 'Scheme', 'N', 'Errors'),
-                *('Runs with any', 'Overhead', 'On verifiers'),
-            ],
-            (
-                [
-                    f'{e.malicious:.0%}',
-                    f'{e.rate:.0%}',
-                    e.scheme,
-                    e.credit,
-                    e.errors,
-                    *map(span, [e.spoilt, e.overhead, e.on_verifiers]),
-                ]
-                for e in outcomes
-            ),
+        output.show_json(
+            {
+                'outcomes': list(map(dataclasses.asdict, outcomes)),
+                'risks': list(map(dataclasses.asdict, risks)),
+            }
         )
+    else:
+        title = (
+            f'{args.runs} runs of {args.tasks} tasks each, with 95% intervals'
+        )
+        if outcomes:
+            mapreduce_output.show_poster(title, outcomes)
+        mapreduce_output.show_risks(title, risks)
     if args.plot:
         plot.save(outcomes, args.plot)
     return main.FINE

@@ -21,8 +21,10 @@ import fixtures
 import trustme
 
 from clr_scheduler.tenant.mapreduce import broker
+from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import remote
+from clr_scheduler.tenant.mapreduce import worker_pool
 from clr_scheduler.testing.harness import workbench
 from tests import base
 from tests.unit.tenant.mapreduce import test_mapreduce
@@ -35,6 +37,7 @@ clouds:
   east: [east1, east2]
   west: [west1, west2]
 """
+WORKERS = 'home', 'east1', 'east2', 'west1', 'west2'
 CHEATER = """
 import sys
 from clr_scheduler.tenant.mapreduce import broker, cheating, worker
@@ -80,6 +83,7 @@ listeners.ssl.1 = 127.0.0.1:{port}
 ssl_options.certfile = {home}/server.pem
 ssl_options.keyfile = {home}/server.pem
 distribution.listener.interface = 127.0.0.1
+consumer_timeout = 500
 """)
     environment = os.environ | {
         'HOME': str(home),
@@ -87,6 +91,9 @@ distribution.listener.interface = 127.0.0.1
         'ERL_EPMD_PORT': mapper,
         'ERL_AFLAGS': '-start_epmd false '
         '-kernel inet_dist_use_interface {127,0,0,1}',
+        # How often it looks for consumers that are overdue.
+        'RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS': '-rabbit '
+        'channel_tick_interval 200',
         'RABBITMQ_NODENAME': 'test@localhost',
         'RABBITMQ_DIST_PORT': cluster,
         'RABBITMQ_CONF_ENV_FILE': '/dev/null',
@@ -113,7 +120,7 @@ distribution.listener.interface = 127.0.0.1
     return home
 
 
-class FleetTest(test_mapreduce.Base):
+class Base(test_mapreduce.Base):
     def setUp(self):
         super().setUp()
         self.home = rabbitmq()
@@ -125,6 +132,7 @@ class FleetTest(test_mapreduce.Base):
         self.options = (
             f'--broker {self.home}/master.url --fleet {self.home}/fleet.yaml'
         )
+        self.environment = dict(os.environ)
         self.stack = self.enterContext(contextlib.ExitStack())
 
     def url(self, name):
@@ -134,16 +142,16 @@ class FleetTest(test_mapreduce.Base):
         connection = broker.app(self.url(name)).connection_for_write()
         return self.stack.enter_context(connection).channel()
 
-    def workers(self, cheaters=()):
+    def workers(self, cheaters=(), names=WORKERS):
         started = {}
-        for name in 'home', 'east1', 'east2', 'west1', 'west2':
+        for name in names:
             program = [CLR, 'mapreduce', 'worker', '--broker']
             if name in cheaters:
                 program = [sys.executable, '-c', CHEATER]
             started[name] = start(
                 self.stack,
                 [*program, f'{self.home}/{name}.url'],
-                env=os.environ | {'TMPDIR': str(self.folder)},
+                env=self.environment | {'TMPDIR': str(self.folder)},
             )
         channel = self.channel('master')
         workbench.wait(
@@ -157,6 +165,8 @@ class FleetTest(test_mapreduce.Base):
         )
         return started
 
+
+class FleetTest(Base):
     def test_colluders_in_two_clouds_are_caught(self):
         self.workers(cheaters=['east1', 'west2'])
         content = test_mapreduce.prose(20_000)
@@ -175,7 +185,8 @@ class FleetTest(test_mapreduce.Base):
         workers, content = self.workers(), test_mapreduce.prose(3000)
         job = self.write(test_mapreduce.SLOW_COUNT, 'job.py')
         line = [CLR, 'mapreduce', 'run', job, self.write(content), '--json']
-        line += ['--timeout', '3', *self.options.split()]
+        line += ['--timeout', '3600', '--verify-seconds', '0']
+        line += self.options.split()
 
         def await_results(count):
             while len(list(self.folder.glob('tmp*/*'))) < count:
@@ -198,8 +209,30 @@ class FleetTest(test_mapreduce.Base):
             collections.Counter(content.split()), report['result']
         )
         self.assertEqual({}, report['caught'])
-        self.assertIn('west1', report['replaced'])
+        self.assertEqual('it left the broker', report['replaced']['west1'])
         self.assertGreater(report['cost']['resumed'], 3)
+
+    def test_a_task_may_outlast_the_consumer_timeout(self):
+        worker = self.workers(names=['east1'])['east1']
+        fleet = remote.RemoteFleet(self.url('master'), {'east1': 'east'})
+        self.stack.enter_context(fleet)
+        job = self.write(test_mapreduce.SLOW_COUNT.replace('0.1', '1.5'), 'j')
+        piece = messages.Piece(str(self.write('a')), 0, 1)
+        task = messages.Task(job_loader.find(str(job)), [piece], 1)
+        replies = []
+
+        def answered(count):
+            self.assertIsNone(worker.poll())
+            replies.extend(reply for _, reply in fleet.receive(['east1']))
+            return len(replies) == count
+
+        for count, order in enumerate(
+            [messages.Order('long', task), messages.Order('next')], 1
+        ):
+            fleet.send('east1', order)
+            workbench.wait('a reply', functools.partial(answered, count))
+        self.assertIsNotNone(replies[0].commitment)
+        self.assertNotIn('timed out', (self.home / 'log').read_text())
 
     def test_a_worker_reaches_only_its_own_two_queues(self):
         def publish(exchange, key=''):
@@ -260,6 +293,7 @@ class FleetTest(test_mapreduce.Base):
             status, _, err = base.clr(f'mapreduce worker --broker {wrong}')
             self.assertEqual((2, True), (status, words in err), err)
             self.assertNotIn(self.url('east1').password, err)
+        self.patch(worker_pool, 'PING_SECONDS', 0.2)
         self.assertIn(
             'No verifier', self.report('wordcount', 'a', self.options)
         )

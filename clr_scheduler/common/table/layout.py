@@ -30,6 +30,14 @@ class Shape(NamedTuple):
         """Return the layout that reads these columns."""
         return model.Layout(self.delimiter, self.above, self.width, columns)
 
+    def column(self, place: int, kind: model.Kind) -> model.Column:
+        """Return a column, under its own name or else its number."""
+        names = [each for each in self.header or [] if each]
+        name = ''.join((self.header or [])[place : place + 1])
+        if not name or len(set(names)) < len(names) or name.isdecimal():
+            name = str(place + 1)
+        return model.Column(name, place, kind)
+
     def cells(self, place: int) -> list[str]:
         """Return a column of the sample."""
         return [row[place] if place < len(row) else '' for row in self.sample]
@@ -79,7 +87,7 @@ def _below_header(
         (number, delimiter, row)
         for number, delimiter, row in found
         if head.options.delimiter
-        or (len(row), ' ') == _width_and_delimiter(head)
+        or (len(row), ' ') == width_and_delimiter(head)
     ]
     if not found:
         rows = (row for _, delimiter, row in splits if delimiter != ' ')
@@ -122,9 +130,19 @@ def _lower_half(rows: list[model.Row]) -> list[model.Row]:
     return filled[min(len(filled) // 2, max(len(filled) - 2, 0)) :]
 
 
-def _width_and_delimiter(head: records.Head) -> tuple[int, str]:
-    def split_rows(delimiter: str) -> int:
-        return sum(len(row) > 1 for row in _lower_half(head.rows(delimiter)))
+def width_and_delimiter(head: records.Head) -> tuple[int, str]:
+    """Return the delimiter that splits most rows, and their usual width."""
+
+    def split_rows(delimiter: str) -> float:
+        rows = _lower_half(head.rows(delimiter))
+        # Half a pair of quotes suggests a split inside a quoted cell.
+        return sum(
+            0.25
+            if delimiter != '\t' and any(cell.count('"') % 2 for cell in row)
+            else 1
+            for row in rows
+            if len(row) > 1
+        ) / max(len(rows), 1)
 
     candidates = head.delimiters()
     if not any(map(split_rows, candidates)):
@@ -144,7 +162,7 @@ def _is_value(cell: str) -> bool:
 
 def shape(head: records.Head) -> Shape:
     """Find a table that may have no header, and whose columns are unknown."""
-    width, delimiter = _width_and_delimiter(head)
+    width, delimiter = width_and_delimiter(head)
     rows = head.rows(delimiter)
     if not width:
         raise ValueError('there are no rows. Add some.')
@@ -160,7 +178,7 @@ def shape(head: records.Head) -> Shape:
     def is_data(row: model.Row) -> bool:
         cells = [row[place] for place in numeric if place < len(row)]
         if not numeric:
-            return _filled(row) >= min(width, 2)
+            return any(row) and len(row) >= min(width, 2)
         return any(map(notation.is_number, cells)) and all(
             map(_is_value, cells)
         )
@@ -231,7 +249,7 @@ def _numbers_are_header(row: model.Row, below: list[model.Row]) -> bool | None:
     cells = [r[place] for r in below for place in places if place < len(r)]
     unlike = len(below) > 1 and not any(c.lstrip('-').isdigit() for c in cells)
     # pandas numbers the columns from 0, and leaves its index unnamed.
-    if names[0] == 0 and not any(row[: places[0]]):
+    if names[0] == 0 and len(names) == _filled(row):
         return True if unlike or (places[0] and len(names) > 1) else None
     years = 1900 <= names[0] <= 2100 and not any(
         c.isdecimal() and 1900 <= int(c) <= 2100 for c in cells[: len(names)]

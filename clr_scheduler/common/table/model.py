@@ -57,7 +57,7 @@ class Layout:
     above: Sequence[Row]
     width: int
     columns: Sequence[Column]
-    #: The last column is free text, which may hold the delimiter unquoted.
+    #: The last column is free text. It must be there, and may hold bare tabs.
     open_ended: bool = False
     #: Cells that stand for a number, and that number.
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)

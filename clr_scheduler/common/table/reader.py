@@ -10,6 +10,7 @@ import itertools
 import pathlib
 import re
 from typing import IO
+from typing import TextIO
 import zlib
 
 import numpy as np
@@ -96,6 +97,21 @@ def chunks(
             raise ValueError('there are no rows below the header. Add some.')
 
 
+def chunk_characters() -> int:
+    """Return about how much of a file's text makes one of ``chunks``."""
+    return records.CHUNK_CHARACTERS
+
+
+def row_lengths(file: TextIO) -> Iterator[int]:
+    """Yield the characters of each row, of however many lines it is."""
+    head = records.Head(file, model.Options())
+    _, delimiter = layouts.width_and_delimiter(head)
+    for chunk in records.chunks(file, head, delimiter, lenient=True):
+        lines = io.StringIO(chunk.text, newline='').readlines()
+        starts = [each - chunk.lines[0] for each in chunk.lines]
+        yield from np.add.reduceat(list(map(len, lines)), starts).tolist()
+
+
 @contextlib.contextmanager
 def _translate_errors(source: str) -> Iterator[None]:
     try:
@@ -162,10 +178,15 @@ def _fitted(
 ) -> model.Row:
     """Pad or trim a row. ``regular`` says that others have the right width."""
     width = layout.width
+    if layout.open_ended and len(row) < width:
+        raise ValueError(
+            f'line {line} has too few cells. Give each row all its columns, '
+            f'and put quotes around a text that has line breaks.'
+        )
     if len(row) <= width:
         return row + [''] * (width - len(row))
-    if layout.open_ended:
-        return [*row[: width - 1], layout.delimiter.join(row[width - 1 :])]
+    if layout.open_ended and layout.delimiter == '\t':
+        return [*row[: width - 1], '\t'.join(row[width - 1 :])]
     # 52,000 may have pushed an empty last cell out.
     split = (
         layout.delimiter == ','

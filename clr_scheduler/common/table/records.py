@@ -45,12 +45,14 @@ class Head:
         return [[cell.strip() for cell in row] for row in rows]
 
 
-def chunks(file: TextIO, head: Head, delimiter: str) -> Iterator[Chunk]:
-    """Yield all of a file's rows, those of its head included."""
+def chunks(
+    file: TextIO, head: Head, delimiter: str, lenient: bool = False
+) -> Iterator[Chunk]:
+    """Yield all of a file's rows. If ``lenient``, an open quote is text."""
     more = itertools.chain.from_iterable(iter(lambda: _read_lines(file), []))
     lines, number = list(head.lines), 1
     while lines:
-        yield _parse(lines, more, delimiter, number)
+        yield _parse(lines, more, delimiter, number, lenient)
         number += len(lines)
         lines = _read_lines(file, CHUNK_CHARACTERS)
 

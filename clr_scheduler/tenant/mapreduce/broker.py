@@ -76,7 +76,9 @@ def app(url: urllib.parse.SplitResult) -> Any:
 def queue(name: str) -> Any:
     """Return a queue that already exists, with the exchange of its name."""
     exchange = kombu.Exchange(name, 'fanout', no_declare=True)
-    return kombu.Queue(name, exchange, no_declare=True)
+    # RabbitMQ closes the channel of a worker that owes an acknowledgement for
+    # longer than consumer_timeout. The master repeats lost orders anyway.
+    return kombu.Queue(name, exchange, no_declare=True, no_ack=True)
 
 
 @contextlib.contextmanager

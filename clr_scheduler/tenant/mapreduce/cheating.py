@@ -21,9 +21,15 @@ class Adversary:
         part: float,
         rate: float,
         rng: random.Random,
+        most_lies: int | None = None,
     ) -> None:
-        """Take over ``part`` of the workers, evenly across the clouds."""
-        self._rate, self._rng = rate, rng
+        """Take over ``part`` of the workers, evenly across the clouds.
+
+        With ``most_lies``, they cheat on only so many tasks in all, and no
+        worker starts more than one of those.
+        """
+        self._rate, self._rng, self._most_lies = rate, rng, most_lies
+        self._liars: set[str] = set()
         self._decisions: dict[object, bool] = {}
         by_cloud: dict[str, list[str]] = {}
         for name in rng.sample(list(clouds), len(clouds)):
@@ -41,9 +47,12 @@ class Adversary:
         """
         if worker not in self.members:
             return False
-        return self._decisions.setdefault(
-            task, self._rng.random() < self._rate
-        )
+        lies = self._rng.random() < self._rate
+        if self._most_lies is not None and task not in self._decisions:
+            lies &= worker not in self._liars
+            if lies := lies and len(self._liars) < self._most_lies:
+                self._liars.add(worker)
+        return self._decisions.setdefault(task, lies)
 
 
 def forge(task: messages.Task) -> bytes:

@@ -9,8 +9,10 @@ from collections.abc import Collection
 from collections.abc import Sequence
 from concurrent import futures
 import dataclasses
+import functools
 import itertools
 import random
+from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +23,7 @@ from clr_scheduler.tenant.mapreduce import ledger
 from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import schemes
 from clr_scheduler.tenant.mapreduce import worker_pool
 
 #: As on the poster.
@@ -28,6 +31,8 @@ WORKERS = 12
 MALICIOUS = 0.15, 0.3, 0.5
 #: The first is below the poster's range.
 RATES = 0.01, 0.1, 0.3, 0.5, 1.0
+
+_T = TypeVar('_T')
 
 RIGHT, WRONG = messages.Commitment('right', 0), messages.Commitment('wrong', 0)
 
@@ -65,14 +70,21 @@ class Outcome(Case):
     on_verifiers: Estimate
 
 
-class SimulatedFleet:
+class SimulatedFleet(worker_pool.Fleet):
     """Stands in for both the fleet and the storage."""
 
     def __init__(
-        self, malicious: float, rate: float, rng: random.Random
+        self,
+        malicious: float,
+        rate: float,
+        rng: random.Random,
+        workers: int = WORKERS,
+        most_lies: int | None = None,
     ) -> None:
-        self.clouds, self._rng = local.local_clouds(WORKERS), rng
-        self.adversary = cheating.Adversary(self.clouds, malicious, rate, rng)
+        self.clouds, self._rng = local.local_clouds(workers), rng
+        self.adversary = cheating.Adversary(
+            self.clouds, malicious, rate, rng, most_lies
+        )
         self._replies: list[tuple[str, messages.Reply]] = []
 
     def send(self, worker: str, order: messages.Order) -> None:
@@ -101,25 +113,39 @@ class SimulatedFleet:
         return []
 
 
-def trial(case: Case, tasks: int, seed: str) -> tuple[int, float, float]:
-    """Run once. Return accepted errors, overhead, and verifiers' overhead."""
-    rng, job_ledger = random.Random(seed), ledger.Ledger()
-    fleet = SimulatedFleet(case.malicious, case.rate, rng)
+def simulate(
+    fleet: SimulatedFleet,
+    scheme: schemes.Scheme,
+    tasks: int,
+    rng: random.Random,
+) -> tuple[int, float, float, float]:
+    """Run one phase, of a job that is too large to verify wholly.
+
+    Return accepted errors, overhead, verifiers' overhead, and reported risk.
+    """
     pool = worker_pool.WorkerPool[master.Assignment](fleet, rng)
-    scheme = dataclasses.replace(
-        master.SCHEMES[case.scheme], credit=case.credit
-    )
-    job_master = master.Master(pool, fleet, job_ledger, scheme, rng)
+    job_master = master.Master(pool, fleet, ledger.Ledger(), scheme, rng)
     pool.wait_for_workers()
     entries = job_master.run(
         {str(n): messages.Task(str(n), []) for n in range(tasks)}
     )
-    tally = job_ledger.tally
+    tally = job_master.ledger.tally
     return (
         sum(each.stored != RIGHT for each in entries),
         (tally.worker_runs + tally.verifier_runs) / tasks - 1,
         tally.verifier_runs / tasks,
+        job_master.risk(),
     )
+
+
+def trial(case: Case, tasks: int, seed: str) -> tuple[int, float, float]:
+    """Run once. Return accepted errors, overhead, and verifiers' overhead."""
+    rng = random.Random(seed)
+    fleet = SimulatedFleet(case.malicious, case.rate, rng)
+    scheme = dataclasses.replace(
+        schemes.SCHEMES[case.scheme], credit=case.credit
+    )
+    return simulate(fleet, scheme, tasks, rng)[:3]
 
 
 def measure(case: Case, tasks: int, runs: int, seed: int) -> Outcome:
@@ -129,12 +155,11 @@ def measure(case: Case, tasks: int, runs: int, seed: int) -> Outcome:
     errors, overhead, verifiers = np.array(
         [trial(case, tasks, f'{name} {run}') for run in range(runs)]
     ).T
-    spoilt = stats.binomtest(np.count_nonzero(errors), runs)
     return Outcome(
         **vars(case),
         runs=runs,
         errors=int(errors.sum()),
-        spoilt=Estimate(spoilt.statistic, *spoilt.proportion_ci()),
+        spoilt=part_spoilt(errors),
         errors_per_run=_mean(errors),
         overhead=_mean(overhead),
         on_verifiers=_mean(verifiers),
@@ -145,22 +170,37 @@ def run(
     tasks: int, runs: int, seed: int, progress: Callable[[float], object]
 ) -> Sequence[Outcome]:
     """Measure every case, on all cores."""
-    schemes = [('poster', credit) for credit in range(1, 10)]
-    schemes.append(('default', master.SCHEMES['default'].credit))
-    outcomes: list[Outcome] = []
-    with futures.ProcessPoolExecutor() as executor:
-        pending = [
-            executor.submit(measure, Case(*scheme, *attack), tasks, runs, seed)
+    settings = [('poster', credit) for credit in range(1, 10)]
+    settings.append(('default', schemes.SCHEMES['default'].credit))
+    return on_all_cores(
+        [
+            functools.partial(measure, Case(*each, *attack), tasks, runs, seed)
             for attack in itertools.product(MALICIOUS, RATES)
-            for scheme in schemes
-        ]
+            for each in settings
+        ],
+        progress,
+    )
+
+
+def on_all_cores(
+    calls: Sequence[Callable[[], _T]], progress: Callable[[float], object]
+) -> list[_T]:
+    """Make calls in other processes, and return their results in order."""
+    outcomes: list[_T] = []
+    with futures.ProcessPoolExecutor() as executor:
         try:
-            for each in pending:
+            for each in list(map(executor.submit, calls)):
                 outcomes.append(each.result())
-                progress(len(outcomes) / len(pending))
+                progress(len(outcomes) / len(calls))
         finally:
             executor.shutdown(cancel_futures=True)
     return outcomes
+
+
+def part_spoilt(errors: npt.NDArray[np.float64]) -> Estimate:
+    """Return the part of the runs that had any error."""
+    test = stats.binomtest(np.count_nonzero(errors), len(errors))
+    return Estimate(test.statistic, *test.proportion_ci())
 
 
 def _mean(samples: npt.NDArray[np.float64]) -> Estimate:

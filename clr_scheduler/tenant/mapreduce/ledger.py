@@ -18,7 +18,11 @@ class Entry(msgspec.Struct, eq=False):
     truth: messages.Commitment | None = None
     #: It has been drawn for a verifier.
     audit: bool = False
-    #: Two workers agreed, and the draw for a verifier has been made.
+    #: For each worker after the first, the chance that it was a colluder.
+    draws: dict[int, float] = {}
+    #: The chance that a lie by its first worker would have stood.
+    chance: float = 1
+    #: Its workers agreed, and the draw for a verifier has been made.
     matched: bool = False
     #: It is no longer held for its worker's credit.
     cleared: bool = False
@@ -36,6 +40,8 @@ class Tally(msgspec.Struct):
     corrected: int = 0
     #: The blacklist, with the reasons.
     caught: dict[str, str] = {}
+    #: How many had been caught when the job last proved repeatable.
+    confirmed: int = 0
 
 
 class Ledger:

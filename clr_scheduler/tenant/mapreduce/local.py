@@ -1,17 +1,19 @@
 """Run workers and a verifier as processes on this machine."""
 
 from collections.abc import Collection
-from concurrent import futures
+from collections.abc import Mapping
+import contextlib
 import multiprocessing
+from multiprocessing import connection
 import os
 import pathlib
-import random
 import signal
 import threading
 
 from clr_scheduler.tenant.mapreduce import cheating
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import work
+from clr_scheduler.tenant.mapreduce import worker_pool
 
 
 def local_clouds(workers: int) -> dict[str, str | None]:
@@ -23,66 +25,104 @@ def local_clouds(workers: int) -> dict[str, str | None]:
     return clouds
 
 
-class LocalFleet:
-    """A fleet whose workers share a pool of local processes.
+class _Process:
+    """A process that executes one order at a time."""
+
+    def __init__(self, cache: pathlib.Path) -> None:
+        context = multiprocessing.get_context('spawn')
+        self.pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, cache))
+        self._process.start()
+        theirs.close()
+        #: It has started, and has no order.
+        self.idle = False
+        #: Whose order it has.
+        self.worker: str | None = None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
+
+
+class LocalFleet(worker_pool.Fleet):
+    """A fleet whose workers take turns on a process for each core.
 
     The processes are the master's own, and so are trusted.
     """
 
+    uneven = False
+
     def __init__(
-        self, cache: pathlib.Path, workers: int, cheaters: float, rate: float
+        self,
+        clouds: Mapping[str, str | None],
+        cache: pathlib.Path,
+        adversary: cheating.Adversary,
     ) -> None:
-        self.clouds = local_clouds(workers)
-        rounded = round(cheaters * workers) / workers
-        self.adversary = cheating.Adversary(
-            self.clouds, rounded, rate, random.SystemRandom()
-        )
+        self.clouds, self.adversary, self._cache = clouds, adversary, cache
         cache.mkdir(exist_ok=True)
-        self._cache = cache
         os.environ.update(work.ENVIRONMENT)
-        self._executor = futures.ProcessPoolExecutor(
-            min(len(os.sched_getaffinity(0)), workers + 1),
-            multiprocessing.get_context('spawn'),
-            _exit_with_master,
-        )
-        self._running: dict[futures.Future[messages.Reply], str] = {}
+        cores = min(len(os.sched_getaffinity(0)), len(clouds))
+        self._processes = [_Process(cache) for _ in range(cores)]
+        self._queue: dict[str, tuple[messages.Order, work.Compute]] = {}
+        self._replies: list[tuple[str, messages.Reply]] = []
 
     def close(self) -> None:
-        """Kill the processes."""
-        # A task may be stuck, and its result is no longer wanted.
-        for each in multiprocessing.active_children():
+        """Kill the processes, since a task may be stuck."""
+        for each in self._processes:
             each.kill()
-        self._executor.shutdown(cancel_futures=True)
 
     def send(self, worker: str, order: messages.Order) -> None:
-        """Submit an order to the pool. A cheater's result is forged."""
-        cheats = (
-            order.task
-            and worker in self.adversary.members
-            and self.adversary.cheats(worker, order.task.identity())
+        """Queue an order for a core. A cheater's result is forged."""
+        if not order.task:
+            self._replies.append((worker, messages.Reply(order.id)))
+            return
+        cheats = worker in self.adversary.members and self.adversary.cheats(
+            worker, order.task.identity()
         )
-        compute_result = cheating.forge if cheats else work.compute
-        future = self._executor.submit(
-            work.execute, order, self._cache, compute_result
-        )
-        self._running[future] = worker
+        self._queue[worker] = order, cheating.forge if cheats else work.compute
+
+    def is_queued(self, worker: str) -> bool:
+        """Return whether a worker's order is still waiting for a core."""
+        return worker in self._queue
+
+    def cancel(self, worker: str) -> None:
+        """Free the core that a worker's overdue order is on."""
+        for number, each in enumerate(self._processes):
+            if each.worker == worker:
+                each.kill()
+                self._processes[number] = _Process(self._cache)
 
     def receive(
         self, awaited: Collection[str]
     ) -> list[tuple[str, messages.Reply]]:
         """Return the replies that are ready, after at most half a second."""
-        done, _ = futures.wait(self._running, 0.5, futures.FIRST_COMPLETED)
+        replies, self._replies = self._replies, []
+        pipes = [each.pipe for each in self._processes]
         try:
-            return [(self._running.pop(each), each.result()) for each in done]
-        except futures.BrokenExecutor:
+            self._start_orders()
+            ready = connection.wait(pipes, 0 if replies else 0.5)
+            for each in self._processes:
+                if each.pipe in ready:
+                    if (reply := each.pipe.recv()) and each.worker:
+                        replies.append((each.worker, reply))
+                    each.idle, each.worker = True, None
+        except (EOFError, OSError):
             raise messages.JobError(
                 'A local worker was killed, perhaps for want of memory. The '
                 'same command resumes the job.'
             ) from None
+        return replies
+
+    def _start_orders(self) -> None:
+        idle = [each for each in self._processes if each.idle]
+        for process, worker in zip(idle, list(self._queue), strict=False):
+            process.pipe.send(self._queue.pop(worker))
+            process.idle, process.worker = False, worker
 
 
-def _exit_with_master() -> None:
-    """Make this process exit when the master does, even if that is killed."""
+def _serve(pipe: connection.Connection, cache: pathlib.Path) -> None:
+    """Execute orders until the master exits, even if that is killed."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
@@ -93,3 +133,8 @@ def _exit_with_master() -> None:
     threading.Thread(target=watch, daemon=True).start()
     # What a job prints must not get into the master's JSON.
     os.dup2(2, 1)
+    with contextlib.suppress(EOFError, OSError):
+        pipe.send(None)
+        while True:
+            order, compute_result = pipe.recv()
+            pipe.send(work.execute(order, cache, compute_result))

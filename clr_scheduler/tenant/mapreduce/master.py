@@ -7,12 +7,14 @@ blacklist alone. So a master that starts again just looks at each task anew.
 import collections
 from collections.abc import Callable
 from collections.abc import Mapping
-import dataclasses
+import math
 import random
 from typing import Protocol
 
 from clr_scheduler.tenant.mapreduce import ledger
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import risk
+from clr_scheduler.tenant.mapreduce import schemes
 from clr_scheduler.tenant.mapreduce import worker_pool
 
 #: New tasks are begun while there are fewer orders than this for each worker.
@@ -22,27 +24,8 @@ _MOST_MISSES = 3
 
 #: A task's key, and the order that was given for it.
 Assignment = tuple[str, messages.Order]
-
-
-@dataclasses.dataclass(frozen=True)
-class Scheme:
-    """The settings that decide how results are checked."""
-
-    #: N: how many of a worker's results must match before any is accepted.
-    credit: int = 9
-    #: The part of the matches that a verifier does again.
-    audit: float = 0.05
-    #: What was accepted from a worker is checked again when it is caught.
-    rechecks: bool = True
-    #: Each task runs on two workers.
-    replicates: bool = True
-
-
-SCHEMES = {
-    'default': Scheme(),
-    'poster': Scheme(audit=0.2, rechecks=False),
-    'unchecked': Scheme(credit=1, audit=0, replicates=False),
-}
+#: Is passed the part that is done.
+Progress = Callable[[float], object]
 
 
 class Storage(Protocol):
@@ -69,10 +52,10 @@ class Master:
         pool: worker_pool.WorkerPool[Assignment],
         storage: Storage,
         job_ledger: ledger.Ledger,
-        scheme: Scheme,
+        scheme: schemes.Scheme,
         rng: random.Random,
     ) -> None:
-        self._pool, self._storage, self._ledger = pool, storage, job_ledger
+        self.pool, self._storage, self.ledger = pool, storage, job_ledger
         self._scheme, self._rng = scheme, rng
         self._entries, self._tally = job_ledger.entries, job_ledger.tally
         #: The tasks of every phase so far. Catching a worker may reopen any.
@@ -91,30 +74,64 @@ class Master:
     def run(
         self,
         tasks: Mapping[str, messages.Task],
-        progress: Callable[[float], object] = lambda _: None,
+        progress: Progress = lambda _: None,
     ) -> list[ledger.Entry]:
         """Run tasks, and return their entries once all results are stored.
 
         Earlier tasks that are reopened meanwhile are finished too.
         """
         self.tasks |= tasks
-        self._pool.reset_durations()
+        self.pool.reset_durations()
         for key in tasks:
             self._entries.setdefault(key, ledger.Entry())
-        waiting = self._rng.sample(list(tasks), len(tasks))
-        window = _WINDOW * len(self._pool.clouds)
-        while waiting or self._pool.outstanding or self._resolve_held():
-            while waiting and self._pool.outstanding < window:
+        self._finish(self._rng.sample(list(tasks), len(tasks)), progress)
+        return [self._entries[key] for key in tasks]
+
+    def verify(
+        self, keys: list[str], progress: Progress = lambda _: None
+    ) -> None:
+        """Have verifiers redo tasks, and mend what proves wrong."""
+        for key in keys:
+            self._entries[key].audit = True
+        self._finish(list(keys), progress)
+
+    def unverified(self) -> list[str]:
+        """Return the tasks that no verifier has done."""
+        return [key for key in self.tasks if not self._entries[key].truth]
+
+    def disputed(self) -> list[str]:
+        """Return the tasks on which a worker differed from a verifier."""
+        return [
+            key
+            for key in self.tasks
+            if (entry := self._entries[key]).truth
+            and set(entry.votes.values()) - {entry.truth}
+        ]
+
+    def risk(self) -> float:
+        """Bound the chance that the scheme's colluders spoilt the job."""
+        if not (keys := self.unverified()):
+            return 0
+        # Without rechecks, a liar who is caught keeps what it got through.
+        if not self._scheme.rechecks:
+            return 1
+        chance = max(self._entries[key].chance for key in keys)
+        return risk.of_job(chance, self._scheme.colluders)
+
+    def _finish(self, waiting: list[str], progress: Progress) -> None:
+        count = len(waiting)
+        window = _WINDOW * len(self.pool.clouds)
+        while waiting or self.pool.outstanding or self._resolve_held():
+            while waiting and self.pool.outstanding < window:
                 self._advance(waiting.pop())
-            if self._pool.outstanding:
-                for assignment, worker, reply in self._pool.collect():
+            if self.pool.outstanding:
+                for assignment, worker, reply in self.pool.collect():
                     self._on_reply(assignment, worker, reply)
             if self._changed:
-                self._ledger.save(self._changed)
+                self.ledger.save(self._changed)
                 self._changed.clear()
             left = len(waiting) + len(self._busy) / 2
-            progress(max(1 - left / len(tasks), 0))
-        return [self._entries[key] for key in tasks]
+            progress(max(1 - left / count, 0))
 
     def _advance(self, key: str) -> None:
         """Take a task's next step, unless an order for it is outstanding."""
@@ -128,40 +145,63 @@ class Master:
         tainted = next(iter(entry.votes), '') in caught
         if tainted and not (entry.cleared or self._scheme.rechecks):
             entry = self._entries[key] = ledger.Entry()
+            tainted = False
         voters = list(entry.votes)
-        # A wrong result can only have been accepted if its first worker
-        # cheated, so only catching that worker reopens an accepted task.
-        if self._scheme.rechecks and (tainted or not entry.cleared):
+        if self._scheme.rechecks and not entry.cleared:
             voters = [each for each in voters if each not in caught]
         claims = set(entry.votes.values())
         if len(claims) > 1 or entry.audit or key in self._for_verifier:
             self._assign(key, None)
-        elif claims and not voters:
-            # One run on a verifier costs less than two more on workers.
+        elif tainted and self._scheme.rechecks:
+            # A wrong result can only have been accepted if its first worker
+            # lied, so only catching that worker reopens an accepted task.
             self._assign(key, None)
-        elif len(voters) < (2 if self._scheme.replicates else 1):
-            # The second worker is picked only after the first hash is in.
-            self._assign(key, self._pool.pick_worker(avoid=voters))
+        elif len(voters) < self._scheme.replicas:
+            # The next worker is picked only after the last hash is in.
+            self._assign(key, self._draw(entry, voters))
         elif not entry.matched:
-            entry.matched = True
-            entry.audit = self._rng.random() < self._scheme.audit
+            self._match(entry)
             self._advance(key)
         elif entry.cleared:
             self._fetch(key, claims.pop())
         else:
             self._credit(voters[0], key)
 
+    def _draw(self, entry: ledger.Entry, voters: list[str]) -> str | None:
+        """Pick a task's next worker at random, or None if there is none.
+
+        Busy workers are as likely as idle ones, or else cheaters could get
+        picked by staying idle.
+        """
+        if not (names := self.pool.candidates(voters)):
+            return None
+        if voters:
+            entry.draws[len(voters)] = risk.draw_chance(
+                self._scheme.colluders, len(voters), len(names)
+            )
+        return self._rng.choice(names)
+
+    def _match(self, entry: ledger.Entry) -> None:
+        """Record that a task's workers agree, and draw for an audit."""
+        scheme, chance = self._scheme, math.prod(entry.draws.values())
+        audit = max(
+            scheme.audit,
+            risk.audit_needed(scheme.risk, scheme.colluders, chance),
+        )
+        entry.matched, entry.chance = True, chance * (1 - audit)
+        entry.audit = self._rng.random() < audit
+
     def _assign(self, key: str, worker: str | None) -> None:
         """Have a worker compute a task, or a verifier if it is None."""
-        order = messages.Order(self._pool.new_id(), self.tasks[key])
+        order = messages.Order(self.pool.new_id(), self.tasks[key])
         self._busy.add(key)
-        self._pool.assign(
-            worker or self._pool.pick_verifier(), order, (key, order)
+        self.pool.assign(
+            worker or self.pool.pick_verifier(), order, (key, order)
         )
 
     def _fetch(self, key: str, wanted: messages.Commitment) -> None:
         """Have the wanted result delivered to storage, if it isn't there."""
-        entry, pool = self._entries[key], self._pool
+        entry, pool = self._entries[key], self.pool
         if entry.stored == wanted:
             return
         holders = (
@@ -212,13 +252,13 @@ class Master:
         if not unproven:
             for worker in list(self._held):
                 self._release_held(worker)
-        return bool(self._pool.outstanding)
+        return bool(self.pool.outstanding)
 
     def _on_reply(
         self, assignment: Assignment, worker: str, reply: messages.Reply | None
     ) -> None:
         key, order = assignment
-        trusted = self._pool.clouds[worker] is None
+        trusted = self.pool.clouds[worker] is None
         if worker in self._tally.caught:
             pass
         elif reply is None:
@@ -229,7 +269,7 @@ class Master:
             if trusted:
                 raise messages.JobError(reply.error or 'A verifier failed.')
             # A verifier will tell whether the fault is the job's.
-            self._pool.suspend(worker, reply.error or 'it gave no hash')
+            self.pool.suspend(worker, reply.error or 'it gave no hash')
             self._for_verifier.add(key)
         elif order.deliver:
             self._on_delivery(key, worker, *order.deliver)
@@ -257,7 +297,7 @@ class Master:
             if entry.stored is not None:
                 self._tally.corrected += 1
             entry.stored, entry.parts = wanted, parts
-        elif self._pool.clouds[worker] is None:
+        elif self.pool.clouds[worker] is None:
             raise messages.JobError(
                 f"Verifier {worker}'s result did not arrive whole at {url}. "
                 f'Check that it and the master share that storage.'
@@ -265,7 +305,7 @@ class Master:
         elif fault:
             self._blacklist(worker, fault)
         else:
-            self._pool.suspend(worker, 'its result did not reach the storage')
+            self.pool.suspend(worker, 'its result did not reach the storage')
             self._for_verifier.add(key)
 
     def _on_verified(self, key: str, truth: messages.Commitment) -> None:
@@ -278,10 +318,7 @@ class Master:
             self._first_verifier_results[key] = truth
             return
         if self._first_verifier_results.pop(key, truth) != truth:
-            raise messages.JobError(
-                'The job gives different results for the same input, so it '
-                "can't be checked. Keep clocks and chance out of it."
-            )
+            raise messages.NotRepeatable()
         entry.truth = truth
         for worker, vote in list(entry.votes.items()):
             if vote != truth:
@@ -298,7 +335,7 @@ class Master:
         if worker in self._tally.caught:
             return
         self._tally.caught[worker] = reason
-        self._pool.remove(worker)
+        self.pool.remove(worker)
         self._held.pop(worker, None)
         for key in [k for k in self.tasks if worker in self._entries[k].votes]:
             self._advance(key)

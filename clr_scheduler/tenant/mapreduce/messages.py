@@ -2,7 +2,6 @@
 
 import hashlib
 from typing import Annotated
-from typing import Any
 
 import msgspec
 
@@ -18,25 +17,37 @@ class JobError(exception.ClrError):
     """The job cannot go on."""
 
 
+class NotRepeatable(JobError):
+    """A verifier got different results for one task."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The job gives different results for the same input, so it can't "
+            'be checked, and no worker is to blame. Keep clocks, chance and '
+            'what earlier tasks left behind out of it.'
+        )
+
+
 class Piece(msgspec.Struct, frozen=True, array_like=True):
     """A range of bytes in a file in storage."""
 
     url: str
     start: int
     stop: int
-    #: None for the job's own input.
+    #: None for a text that is the job's input.
     digest: str | None = None
 
 
 class Task(msgspec.Struct, frozen=True):
     """One map or reduce over some pieces."""
 
-    #: A built-in job's name, or else a module's source.
+    #: A built-in job's name, or else its files, as JSON.
     job: str
     pieces: list[Piece]
     #: How many parts a map's result has. None for a reduce, which has one.
     parts: int | None = None
-    params: dict[str, Any] = {}
+    #: The keywords for ``map``, as a packed list of names and values.
+    params: str = '[]'
 
     def identity(self) -> str:
         """Return a hash of the task, which is its key in the ledger."""
@@ -61,6 +72,8 @@ class Order(msgspec.Struct, frozen=True):
     task: Task | None = None
     #: Write the result that was committed to, at this URL.
     deliver: tuple[Commitment, str] | None = None
+    #: Import the job anew, as another worker would have.
+    reload: bool = False
 
 
 class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -13,11 +13,13 @@ from clr_scheduler.tenant.mapreduce import broker
 from clr_scheduler.tenant.mapreduce import enrolment
 from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import worker_pool
 
 _LONGEST_PAUSE = 0.05
+_SEEN_SECONDS = 2
 
 
-class RemoteFleet(contextlib.ExitStack):
+class RemoteFleet(contextlib.ExitStack, worker_pool.Fleet):
     """Sends orders through Celery, and fetches the workers' replies.
 
     It uses no Celery result backend, which would build whatever exception a
@@ -35,6 +37,7 @@ class RemoteFleet(contextlib.ExitStack):
         self._app.conf.task_queues = list(self._queues.values())
         self._app.conf.task_default_queue = enrolment.orders(min(clouds))
         self._pause = 0.0
+        self._seen: dict[str, float] = {}
         with broker.translate_errors(url), contextlib.ExitStack() as undo:
             undo.push(self)
             self._sender = self._connect()
@@ -77,6 +80,18 @@ class RemoteFleet(contextlib.ExitStack):
             0 if received else min(self._pause * 1.5 + 0.001, _LONGEST_PAUSE)
         )
         return received
+
+    def is_connected(self, worker: str) -> bool:
+        """Ask the broker, now and then, whether a worker's queue is read."""
+        now = time.monotonic()
+        if worker in self._seen and now - self._seen[worker] < _SEEN_SECONDS:
+            return True
+        with broker.translate_errors(self._url):
+            queue = self._sender.default_channel.queue_declare(
+                enrolment.orders(worker), passive=True
+            )
+        self._seen[worker] = now
+        return bool(queue.consumer_count)
 
     def _fetch(self, worker: str) -> messages.Reply | None:
         # The raw message: Kombu's own would unpack a compressed body.

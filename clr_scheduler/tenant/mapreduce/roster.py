@@ -7,6 +7,7 @@ import re
 import yaml
 
 from clr_scheduler.common import yaml_nodes
+from clr_scheduler.tenant.mapreduce import urls
 
 MASTER = 'master'
 MAX_WORKERS = 1000
@@ -68,5 +69,10 @@ def _storage(text: str) -> str:
     if '://' not in text and not text.startswith('/'):
         raise ValueError(
             'give a URL, or a full path that is the same on every machine.'
+        )
+    if urls.PASSWORD.search(text):
+        raise ValueError(
+            'every worker is sent this URL, so leave the password out. Give '
+            "each machine its own in fsspec's configuration."
         )
     return text.rstrip('/')

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import inspect
-import itertools
-import json
 import os
 import pathlib
 import random
@@ -18,25 +17,21 @@ from typing import Any
 from typing import TypeVar
 
 from clr_scheduler.common import exception
+from clr_scheduler.tenant.mapreduce import blocks
 from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import ledger
 from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import review
+from clr_scheduler.tenant.mapreduce import rounds
+from clr_scheduler.tenant.mapreduce import schemes
 from clr_scheduler.tenant.mapreduce import storage
+from clr_scheduler.tenant.mapreduce import tables
+from clr_scheduler.tenant.mapreduce import urls
 from clr_scheduler.tenant.mapreduce import work
 from clr_scheduler.tenant.mapreduce import worker_pool
 
-MAX_REDUCES = 64
-_HEAD_BYTES = 2**16
-
-Pairs = Iterator[tuple[job_loader.Key, Any]]
-Progress = Callable[[str, float], object]
-
 _T = TypeVar('_T')
-
-
-class _ResultCorrected(BaseException):
-    """A result that later ones were made from has proved wrong."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,12 +42,13 @@ class JobSpec:
     job: str
     inputs: Sequence[str]
     options: Mapping[str, Any]
-    scheme: master.Scheme
+    scheme: schemes.Scheme
     #: Holds a folder for each job that has not ended.
     state: pathlib.Path
     #: Where workers exchange data. None keeps it in the job's folder.
     storage: str | None = None
     fresh: bool = False
+    table: tables.Format = dataclasses.field(default_factory=tables.Format)
 
 
 class Run(contextlib.ExitStack):
@@ -68,7 +64,7 @@ class Run(contextlib.ExitStack):
         with _job_errors():
             self._job = job_loader.load(spec.job)
         self._check_options()
-        self._inputs = list(map(storage.describe, spec.inputs))
+        self._inputs = list(map(urls.describe, spec.inputs))
         if len(set(self._inputs)) < len(self._inputs):
             raise messages.JobError('An input is named twice. Name each once.')
         facts = (
@@ -78,7 +74,7 @@ class Run(contextlib.ExitStack):
         )
         self._name = hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
         self.folder = spec.state / self._name
-        with storage.translate_errors(str(self.folder)):
+        with urls.translate_errors(str(self.folder)):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self._ledger = ledger.FileLedger(self.folder / 'ledger.db')
         self._storage = storage.Storage(
@@ -103,6 +99,12 @@ class Run(contextlib.ExitStack):
         self._ledger.close()
 
     def _check_options(self) -> None:
+        spec = self._spec
+        if not job_loader.schema(spec.job) and spec.table != tables.Format():
+            raise messages.JobError(
+                'This job reads text, not a table. Leave out --column and '
+                'the other options for reading one.'
+            )
         function = getattr(self._job, 'drive', self._job.map)
         signature = inspect.signature(function)
         try:
@@ -119,7 +121,7 @@ class Run(contextlib.ExitStack):
         fleet: worker_pool.Fleet,
         timeout: float,
         consume: Callable[[Any], _T],
-        progress: Progress,
+        progress: rounds.Progress,
     ) -> tuple[_T, dict[str, Any]]:
         """Run the job on a fleet, and return its result and a report.
 
@@ -133,121 +135,98 @@ class Run(contextlib.ExitStack):
         )
         self._storage.prepare()
         pool.wait_for_workers()
-        blocks = self._blocks(progress)
+        schema = job_loader.schema(spec.job)
+        stager = tables.Stager(schema, spec.table) if schema else None
+        pieces = self._blocks(stager, progress)
+        columns = stager.columns if stager else []
         drive = getattr(self._job, 'drive', _one_round)
         while True:
             # Correct results stay in the ledger, so starting over is quick.
             job_master.tasks.clear()
-            rounds = Rounds(spec.job, blocks, job_master, progress)
-            with contextlib.suppress(_ResultCorrected), _job_errors():
-                result = drive(rounds, **spec.options)
+            run = rounds.Rounds(
+                spec.job, pieces, columns, job_master, progress
+            )
+            try:
+                with _job_errors():
+                    result = drive(run, **spec.options)
+                review.verify_rest(
+                    job_master,
+                    spec.scheme.verify_seconds,
+                    rng,
+                    functools.partial(progress, 'Verifying'),
+                )
+                run.review()
                 break
-        if self._inputs != list(map(storage.describe, spec.inputs)):
+            except rounds.ResultCorrected:
+                continue
+            except messages.NotRepeatable:
+                # A resumed job would keep the blame.
+                self._finished = True
+                raise
+        if self._inputs != list(map(urls.describe, spec.inputs)):
             self._finished = True
             raise messages.JobError('The input changed meanwhile. Run again.')
         with _job_errors():
             consumed, self._finished = consume(result), True
-        tally, tasks = self._ledger.tally, len(job_master.tasks)
-        runs = tally.worker_runs + tally.verifier_runs
-        return consumed, {
-            'caught': tally.caught,
-            'replaced': {
-                name: reason
-                for name, reason in pool.replaced.items()
-                if name not in tally.caught
-            },
-            'cost': {
-                'tasks': tasks,
-                'worker_runs': tally.worker_runs,
-                'verifier_runs': tally.verifier_runs,
-                'overhead': round(runs / tasks - 1, 3) if tasks else 0,
-                'corrected': tally.corrected,
-                'resumed': self.resumed,
-            },
-        }
+        report = _report(job_master, spec.scheme, self.resumed)
+        if stager:
+            report |= {'columns': columns, 'notes': stager.notes}
+        return consumed, report
 
-    def _blocks(self, progress: Progress) -> list[messages.Piece]:
-        inputs = []
-        for index, (url, size, _) in enumerate(self._inputs):
-            if self._spec.storage and url.startswith('file:'):
-                progress('Uploading', index / len(self._inputs))
-                url = self._storage.upload(url, f'input{index}', size)
-            inputs.append((url, size))
-        return storage.split(
-            inputs,
-            getattr(self._job, 'BOUNDARY', rb'\n|\r(?=[^\n])'),
-            # Larger blocks for a job of many rounds, each of which has a task
-            # for every block.
-            2**18 if hasattr(self._job, 'drive') else 16,
-        )
+    def _blocks(
+        self, stager: tables.Stager | None, progress: rounds.Progress
+    ) -> list[messages.Piece]:
+        """Put the inputs where workers can read them, and cut them up."""
+        # Larger blocks for a job of many rounds, each of which has a task for
+        # every block.
+        least = 2**18 if hasattr(self._job, 'drive') else 16
+        size = blocks.block_size(self._inputs, least)
+        boundary = getattr(self._job, 'BOUNDARY', None)
+        pieces = []
+        for index, source in enumerate(self._inputs):
+            name, copy = source.name, f'input{index}'
+            step = functools.partial(progress, f'Reading input {index + 1}')
+            step(0)
+            if stager:
+                with self._storage.create(copy) as (file, url):
+                    pieces += stager.stage(source, size, file, url, step)
+                continue
+            # Workers never get a URL with a secret, or one that can't seek.
+            if not source.is_shared and (
+                self._spec.storage or not source.is_local
+            ):
+                source = self._storage.upload(source, copy)
+            pieces += blocks.split(source, name, size, boundary, step)
+        return pieces
 
 
-class Rounds:
-    """The ``run`` argument of a job's ``drive``.
-
-    Each call runs one round: a map phase and a reduce phase.
-    """
-
-    def __init__(
-        self,
-        job: str,
-        blocks: list[messages.Piece],
-        job_master: master.Master,
-        progress: Progress,
-    ) -> None:
-        self._job, self._blocks = job, blocks
-        self._master, self._progress = job_master, progress
-        self._numbers = itertools.count(1)
-        self._used: list[tuple[ledger.Entry, messages.Commitment | None]] = []
-
-    def head(self) -> str:
-        """Return the input's first lines."""
-        if not self._blocks:
-            return ''
-        first = self._blocks[0]
-        stop = min(first.stop, _HEAD_BYTES)
-        content = work.read(messages.Piece(first.url, 0, stop))
-        if stop < first.stop:
-            stop = content.rfind(b'\n') + 1 or content.rfind(b'\r') + 1
-        return work.text(messages.Piece(first.url, 0, stop))
-
-    def __call__(self, **params: Any) -> Pairs:
-        if not self._blocks:
-            return iter(())
-        number = next(self._numbers)
-        params = json.loads(work.encode([[params]]))[0]
-        parts = min(len(self._blocks) // 8 + 1, MAX_REDUCES)
-        mapped = self._run_phase(
-            f'Round {number}, map',
-            [
-                messages.Task(self._job, [b], parts, params)
-                for b in self._blocks
-            ],
-        )
-        reduced = self._run_phase(
-            f'Round {number}, reduce',
-            [
-                messages.Task(self._job, [each.parts[n] for each in mapped])
-                for n in range(parts)
-            ],
-        )
-        return (
-            (key, value)
-            for each in reduced
-            for key, value in work.pairs(each.parts[0])
-        )
-
-    def _run_phase(
-        self, title: str, tasks: list[messages.Task]
-    ) -> list[ledger.Entry]:
-        entries = self._master.run(
-            {each.identity(): each for each in tasks},
-            lambda part: self._progress(title, part),
-        )
-        if any(entry.stored != stored for entry, stored in self._used):
-            raise _ResultCorrected()
-        self._used += [(each, each.stored) for each in entries]
-        return entries
+def _report(
+    job_master: master.Master, scheme: schemes.Scheme, resumed: int
+) -> dict[str, Any]:
+    tally, tasks = job_master.ledger.tally, len(job_master.tasks)
+    runs = tally.worker_runs + tally.verifier_runs
+    return {
+        'caught': tally.caught,
+        'replaced': {
+            name: reason
+            for name, reason in job_master.pool.replaced.items()
+            if name not in tally.caught
+        },
+        'risk': {
+            'at_most': round(job_master.risk(), 12),
+            'colluders': scheme.colluders,
+            'workers': sum(map(bool, job_master.pool.clouds.values())),
+            'unverified_tasks': len(job_master.unverified()),
+        },
+        'cost': {
+            'tasks': tasks,
+            'worker_runs': tally.worker_runs,
+            'verifier_runs': tally.verifier_runs,
+            'overhead': round(runs / tasks - 1, 3) if tasks else 0,
+            'corrected': tally.corrected,
+            'resumed': resumed,
+        },
+    }
 
 
 def default_state_folder() -> pathlib.Path:
@@ -256,7 +235,7 @@ def default_state_folder() -> pathlib.Path:
     return pathlib.Path(cache, 'clr', 'mapreduce').absolute()
 
 
-def _one_round(run: Rounds, **options: Any) -> Pairs:
+def _one_round(run: rounds.Rounds, **options: Any) -> rounds.Pairs:
     return run(**options)
 
 

@@ -2,20 +2,20 @@
 
 import collections
 from collections.abc import Callable
-import functools
 import hashlib
-import json
 import pathlib
 import secrets
 import traceback
 from typing import Any
 import zlib
 
-import fsspec
-
 from clr_scheduler.common import exception
+from clr_scheduler.tenant.mapreduce import bundle
 from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import tables
+from clr_scheduler.tenant.mapreduce import urls
+from clr_scheduler.tenant.mapreduce import values
 
 #: Limits on a worker's cache of results that the master may still ask for.
 _CACHE_BYTES, _CACHE_FILES = 2**32, 2000
@@ -35,49 +35,50 @@ def compute(task: messages.Task) -> bytes:
     groups: dict[job_loader.Key, list[Any]] = collections.defaultdict(list)
     if task.parts is None:
         for piece in task.pieces:
-            for key, values in pairs(piece):
-                groups[key] += values
+            for key, some in pairs(piece):
+                groups[key] += some
         keys = sorted(groups, key=str)
-        return encode([[(key, job.reduce(key, groups[key])) for key in keys]])
+        return encode(
+            [[(k, values.pack(job.reduce(k, groups[k]))) for k in keys]]
+        )
+    is_table = job_loader.schema(task.job)
     for piece in task.pieces:
-        for key, value in job.map(text(piece), **task.params):
+        block = tables.columns(read(piece)) if is_table else text(piece)
+        for key, value in job.map(block, **dict(values.loads(task.params))):
+            if type(key) is not str:
+                key = _checked_key(key)
+            if type(value) not in values.SCALARS:
+                # Copied now, in case map changes it and gives it again.
+                value = values.pack(value)
             groups[key].append(value)
     parts: list[list[Any]] = [[] for _ in range(task.parts)]
     for key in sorted(groups, key=str):
-        if type(key) not in (str, int) and not isinstance(key, str):
-            raise messages.JobError(
-                f'map gave the key {key!r:.60}. Use a str or an int.'
-            )
         parts[zlib.crc32(str(key).encode()) % task.parts].append(
             (key, groups[key])
         )
     return encode(parts)
 
 
-def encode(parts: list[list[Any]]) -> bytes:
-    """Encode each part as a line of canonical JSON."""
-    dump = functools.partial(
-        json.dumps,
-        separators=(',', ':'),
-        sort_keys=True,
-        allow_nan=False,
-        default=_to_json,
+def _checked_key(key: object) -> job_loader.Key:
+    if type(key) is int or isinstance(key, str):
+        return key
+    raise messages.JobError(
+        f'map gave the key {key!r:.60}. Use a str or an int.'
     )
-    return ''.join(f'{dump(each)}\n' for each in parts).encode()
 
 
-def _to_json(value: Any) -> Any:
-    if not hasattr(value, 'tolist'):
-        raise messages.JobError(
-            f'The job gave a {type(value).__name__}. Give what JSON can hold.'
-        )
-    return value.tolist()
+def encode(parts: list[list[Any]]) -> bytes:
+    """Encode each part, whose values are packed, as a line of JSON."""
+    return ''.join(f'{values.dumps(each)}\n' for each in parts).encode()
 
 
 def read(piece: messages.Piece) -> bytes:
     """Read a piece, and check its length and any digest."""
-    filesystem, path = fsspec.url_to_fs(piece.url)
-    content: bytes = filesystem.cat_file(path, piece.start, piece.stop)
+    with urls.translate_errors(piece.url):
+        filesystem, path = urls.locate(piece.url)
+        content: bytes = filesystem.cat_file(
+            path, start=piece.start, end=piece.stop
+        )
     if len(content) != piece.stop - piece.start or (
         piece.digest and piece.digest != hashlib.sha256(content).hexdigest()
     ):
@@ -91,11 +92,11 @@ def read(piece: messages.Piece) -> bytes:
 def pairs(piece: messages.Piece) -> list[tuple[job_loader.Key, Any]]:
     """Read the keys and values in one part of a result."""
     try:
-        return [(key, value) for key, value in json.loads(read(piece))]
-    except (ValueError, TypeError, RecursionError):
+        return [(key, value) for key, value in values.loads(read(piece))]
+    except (ValueError, TypeError, LookupError, RecursionError):
         raise messages.JobError(
             'Cheating workers got a result through that is not even valid. '
-            'Run with --fresh, and a higher --audit.'
+            'Run with --fresh, and a low --risk.'
         ) from None
 
 
@@ -130,9 +131,12 @@ def execute(
                 if cached.exists()
                 else compute_result(order.task)
             )
-            with fsspec.open(url, 'wb', expand=False) as file:
-                file.write(content)
+            if hashlib.sha256(content).hexdigest() != commitment.digest:
+                raise messages.NotRepeatable()
+            urls.write(url, content)
             return messages.Reply(order.id, commitment)
+        if order.reload:
+            job_loader.load.cache_clear()
         content = compute_result(order.task)
         if len(content) > messages.MAX_RESULT_BYTES:
             raise messages.JobError(
@@ -155,10 +159,12 @@ def describe_error(error: BaseException) -> str:
     if isinstance(error, exception.ClrError):
         return str(error)[:500]
     frames = traceback.extract_tb(error.__traceback__)
-    lines = [
-        each.lineno for each in frames if each.filename == job_loader.FILE_NAME
-    ]
-    where = f' at line {lines[-1]}' if lines else ''
+    where = ''
+    for each in frames:
+        if each.filename.startswith(bundle.FOLDER):
+            name = each.filename.removeprefix(bundle.FOLDER)
+            where = f' at line {each.lineno}'
+            where += '' if name == bundle.MAIN else f' of {name}'
     return f'The job failed{where}: {type(error).__name__}: {error}'[:500]
 
 

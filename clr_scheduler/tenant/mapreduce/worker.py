@@ -54,7 +54,7 @@ def serve(
 
     app.task(execute, name=broker.TASK, shared=False)
     with tempfile.TemporaryDirectory() as cache:
-        app.Worker(
+        celery_worker = app.Worker(
             hostname=name,
             pool='solo',
             concurrency=1,
@@ -63,4 +63,9 @@ def serve(
             without_gossip=True,
             without_heartbeat=True,
             without_mingle=True,
-        ).start()
+        )
+        celery_worker.start()
+    if celery_worker.exitcode:
+        raise messages.JobError(
+            'The worker has stopped, for the reason above. Start it again.'
+        )

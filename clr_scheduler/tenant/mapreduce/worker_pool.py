@@ -1,14 +1,15 @@
 """Track which workers are present, their orders, and their timeouts."""
 
+import abc
 import collections
 from collections.abc import Collection
 from collections.abc import Mapping
+from collections.abc import Sequence
 import dataclasses
 import random
 import statistics
 import time
 from typing import Generic
-from typing import Protocol
 from typing import TypeVar
 
 from clr_scheduler.tenant.mapreduce import messages
@@ -28,16 +29,20 @@ _PING_ID = 'call'
 _T = TypeVar('_T')
 
 
-class Fleet(Protocol):
+class Fleet(abc.ABC):
     """The transport between the master and its workers."""
 
-    @property
-    def clouds(self) -> Mapping[str, str | None]:
-        """Each worker's cloud. None marks a verifier."""
+    #: Whether one worker can be slower than another.
+    uneven: bool = True
 
+    #: Each worker's cloud. None marks a verifier.
+    clouds: Mapping[str, str | None]
+
+    @abc.abstractmethod
     def send(self, worker: str, order: messages.Order) -> None:
         """Send an order to a worker, without waiting for its reply."""
 
+    @abc.abstractmethod
     def receive(
         self, awaited: Collection[str]
     ) -> list[tuple[str, messages.Reply]]:
@@ -45,6 +50,18 @@ class Fleet(Protocol):
 
         It blocks only briefly. A worker cannot forge the sender.
         """
+
+    def is_queued(self, worker: str) -> bool:
+        """Return whether a worker's order is still waiting for a core."""
+        return False
+
+    def is_connected(self, worker: str) -> bool:
+        """Return whether a worker is still there to answer its order."""
+        return True
+
+    def cancel(self, worker: str) -> None:
+        """Stop a worker's overdue order, if that can be done."""
+        return
 
 
 @dataclasses.dataclass
@@ -80,6 +97,8 @@ class WorkerPool(Generic[_T]):
         self._durations: collections.deque[float] = collections.deque(
             maxlen=99
         )
+        #: How long each task took that a verifier did.
+        self.verifier_seconds: list[float] = []
         #: The number of orders that ``collect`` has yet to return.
         self.outstanding = 0
         #: Why each worker last had its orders given to others.
@@ -93,7 +112,7 @@ class WorkerPool(Generic[_T]):
         start = time.monotonic()
         # Without a verifier there is no job, so one is awaited for longer.
         while time.monotonic() - start < PING_SECONDS * (
-            1 if self._present_verifiers() else 3
+            1 if self.present_verifiers() else 3
         ):
             self.collect()
             if not any(each.absent for each in self._workers.values()):
@@ -103,7 +122,7 @@ class WorkerPool(Generic[_T]):
                 self.replaced.setdefault(
                     name, 'it did not answer at the start'
                 )
-        if not self._present_verifiers():
+        if not self.present_verifiers():
             raise messages.JobError(
                 'No verifier answers. Start one, on a machine that you trust.'
             )
@@ -119,6 +138,7 @@ class WorkerPool(Generic[_T]):
         """
         if (
             state.cloud is None
+            or not self._fleet.uneven
             or state.backlog[0][0].deliver
             or len(self._durations) < _SAMPLES
         ):
@@ -134,23 +154,23 @@ class WorkerPool(Generic[_T]):
         """Return whether a worker can be given orders."""
         return worker in self._workers and not self._workers[worker].absent
 
-    def pick_worker(self, avoid: Collection[str] = ()) -> str | None:
-        """Pick a random worker outside the clouds of those in ``avoid``.
+    def candidates(self, voters: Sequence[str]) -> list[str]:
+        """Return the workers who may do a task after ``voters`` have.
 
-        Return None if there is none. Busy workers are as likely as idle ones,
-        or else cheaters could get picked by staying idle.
+        The second must be in another cloud than the first.
         """
-        barred = {None, *(self.clouds.get(each) for each in avoid)}
-        names = [
+        barred = self.clouds.get(voters[0]) if len(voters) == 1 else None
+        return [
             name
             for name, each in self._workers.items()
-            if not each.absent and each.cloud not in barred
+            if not each.absent
+            and each.cloud not in (None, barred)
+            and name not in voters
         ]
-        return self._rng.choice(names) if names else None
 
     def pick_verifier(self) -> str:
         """Pick the verifier with the fewest timeouts, then the least work."""
-        names = self._present_verifiers() or [
+        names = self.present_verifiers() or [
             name for name, cloud in self.clouds.items() if cloud is None
         ]
         name = min(
@@ -169,7 +189,8 @@ class WorkerPool(Generic[_T]):
         self._workers[name].absent = False
         return name
 
-    def _present_verifiers(self) -> list[str]:
+    def present_verifiers(self) -> list[str]:
+        """Return the verifiers that can be given orders."""
         workers = self._workers.items()
         return [n for n, e in workers if e.cloud is None and not e.absent]
 
@@ -215,16 +236,28 @@ class WorkerPool(Generic[_T]):
             # Use the time from before receiving, so that a reply that came
             # meanwhile is not counted as late.
             for name in awaited:
-                state = self._workers[name]
-                waited = now - state.since if state.backlog else 0
-                if waited > min(_FLOOR_SECONDS, self._timeout) and (
-                    waited > self._time_limit(state)
-                ):
-                    state.timeouts += 1
-                    self.suspend(name, f'it took over {waited:.0f} s')
+                if self._workers[name].backlog:
+                    self._check_overdue(name, now)
         done, self._done = self._done, []
         self.outstanding -= len(done)
         return done
+
+    def _check_overdue(self, worker: str, now: float) -> None:
+        state = self._workers[worker]
+        if self._fleet.is_queued(worker):
+            state.since = time.monotonic()
+        waited = now - state.since
+        if waited > min(_FLOOR_SECONDS, self._timeout) and (
+            waited > self._time_limit(state)
+        ):
+            reason = f'it took over {waited:.0f} s'
+        elif waited > PING_SECONDS and not self._fleet.is_connected(worker):
+            reason = 'it left the broker'
+        else:
+            return
+        state.timeouts += 1
+        self._fleet.cancel(worker)
+        self.suspend(worker, reason)
 
     def _on_reply(self, worker: str, reply: messages.Reply) -> None:
         if not (state := self._workers.get(worker)):
@@ -237,6 +270,8 @@ class WorkerPool(Generic[_T]):
             state.timeouts = 0
             if not state.backlog[0][0].deliver:
                 self._durations.append(time.monotonic() - state.since)
+                if state.cloud is None:
+                    self.verifier_seconds.append(self._durations[-1])
             self._done.append((state.backlog.popleft()[1], worker, reply))
             if state.backlog:
                 self._send(worker)

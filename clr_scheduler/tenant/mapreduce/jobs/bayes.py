@@ -1,25 +1,20 @@
-"""Train multinomial naive Bayes on lines of a label, a tab and a text."""
+"""Train multinomial naive Bayes on rows of a label and a text."""
 
 import collections
 from collections.abc import Iterable
 import math
 from typing import Any
 
-from clr_scheduler.common import text
-from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce.jobs import points
+from clr_scheduler.tenant.mapreduce.jobs import schemas
+
+SCHEMA = schemas.DOCUMENTS
 
 
-def map(block: str) -> Iterable[tuple[str, int]]:
+def map(columns: list[list[str]]) -> Iterable[tuple[str, int]]:
     """Count each label and word. The empty word counts the documents."""
     counts: collections.Counter[str] = collections.Counter()
-    for line in points.lines(block):
-        label, tab, document = line.partition('\t')
-        if not (tab and (label := label.strip())):
-            raise messages.JobError(
-                f'The line {text.quote(line)} must be a label, a tab and '
-                f'a text. Save the file with tabs, and no header.'
-            )
+    for label, document in zip(*columns, strict=True):
         counts.update(f'{label}\t{word}' for word in ['', *document.split()])
     return counts.items()
 
@@ -34,7 +29,7 @@ def drive(run: Any, smoothing: float = 1) -> dict[str, Any]:
     points.check_positive(smoothing=smoothing)
     labels: dict[str, dict[str, int]] = collections.defaultdict(dict)
     for key, count in run():
-        label, _, word = key.partition('\t')
+        label, _, word = key.rpartition('\t')
         labels[label][word] = count
     documents = {label: words.pop('') for label, words in labels.items()}
     vocabulary = len(set().union(*labels.values()))

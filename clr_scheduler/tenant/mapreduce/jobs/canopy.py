@@ -11,13 +11,16 @@ import numpy as np
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import portable
 from clr_scheduler.tenant.mapreduce.jobs import points
+from clr_scheduler.tenant.mapreduce.jobs import schemas
+
+SCHEMA = schemas.POINTS
 
 
 def map(
-    text: str, layout: points.Layout, reach: float, centres: Any = None
+    columns: list[points.Floats], reach: float, centres: Any = None
 ) -> Iterator[tuple[str | int, Any]]:
     """Pick a block's centres or, given centres, count the points near each."""
-    table = points.read(text, layout)
+    table = np.column_stack(columns)
     if centres is None:
         yield 'centres', [reach, _thin(table, reach)]
         return
@@ -39,9 +42,8 @@ def drive(run: Any, t2: float, t1: float | None = None) -> dict[str, Any]:
     points.check_positive(t1=(t1 := 2 * t2 if t1 is None else t1))
     if t1 < t2:
         raise messages.JobError('Give a t1 that is at least t2.')
-    layout = points.find_layout(run)
-    centres = dict(run(layout=layout, reach=t2))['centres']
-    counts = sorted(run(layout=layout, reach=t1, centres=centres))
+    centres = dict(run(reach=t2))['centres']
+    counts = sorted(run(reach=t1, centres=centres))
     return {'centres': centres, 'sizes': [count for _, count in counts]}
 
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from clr_scheduler.tenant.mapreduce import portable
 from clr_scheduler.tenant.mapreduce.jobs import points
+from clr_scheduler.tenant.mapreduce.jobs import schemas
 
+SCHEMA = schemas.POINTS
 reduce = points.reduce
 
 
 def map(
-    text: str,
-    layout: points.Layout,
+    columns: list[points.Floats],
     centres: Any = None,
     precisions: Any = None,
     offsets: Any = None,
@@ -29,7 +30,7 @@ def map(
         odds = portable.exp(logs - logs.max(axis=0))
         return odds / portable.total(odds)
 
-    return points.moments(text, layout, centres, weigh)
+    return points.moments(columns, centres, weigh)
 
 
 def drive(
@@ -44,10 +45,9 @@ def drive(
 
     points.check_positive(whole=True, most=most, rounds=rounds)
     points.check_positive(concentration=concentration, tolerance=tolerance)
-    layout = points.find_layout(run)
-    centres, sample = points.first_centres(run, layout, most, at_most=True)
+    centres, sample = points.first_centres(run, most, at_most=True)
     # The priors are scikit-learn's, but taken from the sample.
-    width, middle = layout['width'], sample.mean(axis=0)
+    width, middle = len(run.columns), sample.mean(axis=0)
     spread = sample.var(axis=0).mean() or 1.0
     gaps = portable.squared_distances(sample, centres).min(axis=0).mean()
     precisions = np.full(len(centres), width / (gaps or spread))
@@ -55,7 +55,6 @@ def drive(
     for number in range(1, rounds + 1):  # noqa: B007
         sizes, squares, totals = points.sums(
             run,
-            layout=layout,
             centres=centres,
             precisions=precisions,
             offsets=offsets,

@@ -8,15 +8,15 @@ import numpy as np
 from clr_scheduler.tenant.mapreduce import portable
 from clr_scheduler.tenant.mapreduce.jobs import kmeans
 from clr_scheduler.tenant.mapreduce.jobs import points
+from clr_scheduler.tenant.mapreduce.jobs import schemas
 
+SCHEMA = schemas.POINTS
 reduce, drive = points.reduce, kmeans.drive
 
 
-def map(
-    text: str, layout: points.Layout, centres: Any = None
-) -> Iterator[Any]:
+def map(columns: list[points.Floats], centres: Any = None) -> Iterator[Any]:
     """Yield each centre's sums, with points weighted by their membership."""
-    return points.moments(text, layout, centres, _weigh)
+    return points.moments(columns, centres, _weigh)
 
 
 def _weigh(distances: points.Floats) -> points.Floats:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from clr_scheduler.tenant.mapreduce.jobs import points
+from clr_scheduler.tenant.mapreduce.jobs import schemas
 
+SCHEMA = schemas.POINTS
 reduce = points.reduce
 
 
-def map(
-    text: str, layout: points.Layout, centres: Any = None
-) -> Iterator[Any]:
+def map(columns: list[points.Floats], centres: Any = None) -> Iterator[Any]:
     """Yield each centre's sums over the points that are nearest to it."""
-    return points.moments(text, layout, centres, _weigh)
+    return points.moments(columns, centres, _weigh)
 
 
 def _weigh(distances: points.Floats) -> Iterator[points.Floats]:

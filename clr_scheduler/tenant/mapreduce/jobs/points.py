@@ -1,109 +1,22 @@
-"""What the clustering jobs share: reading points, sampling, and sums."""
+"""What the clustering jobs share: sampling, and sums."""
 
 from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
 import heapq
-import re
 from typing import Any
 import warnings
 import zlib
 
 import numpy as np
 
-from clr_scheduler.common import text
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import portable
 
 MAX_CLUSTERS = 1000
 _SAMPLE = 2000
-_NUMBER = re.compile(
-    r'[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?', re.ASCII
-)
-#: For each separator, the numbers that may hold a thousands mark.
-_GROUPED = {
-    separator: re.compile(
-        rf'(?<![\d.,])[1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\d.,])'
-    )
-    for separator, mark in [(';', '.'), ('\t', ','), (None, ',')]
-}
 
 Floats = portable.Floats
-#: The file's separator, its width, and the lines above its data.
-Layout = dict[str, Any]
-
-
-def lines(block: str) -> list[str]:
-    """Return a block's lines, without the blank ones."""
-    return [
-        each for each in re.split(r'[\r\n]+', block) if each.strip(' \t,;')
-    ]
-
-
-def find_layout(run: Any) -> Layout:
-    """Detect the input's layout from its first lines.
-
-    Leading lines that hold no number are taken for titles and headers.
-    """
-    above: list[str] = []
-    for line in lines(run.head()):
-        separator = next((e for e in ';\t,' if e in line), None)
-        cells = _cells(line, separator)
-        numeric = [bool(_NUMBER.fullmatch(each)) for each in cells]
-        if all(numeric):
-            return {
-                'separator': separator,
-                'width': len(cells),
-                'above': above,
-            }
-        if any(numeric) and (separator or numeric[0]):
-            raise _bad_line(line, len(cells))
-        above.append(line)
-    raise messages.JobError(
-        'The input has no points near its start. Give a line of numbers for '
-        'each point.'
-    )
-
-
-def read(block: str, layout: Layout) -> Floats:
-    """Parse a block into an array with a row for each point."""
-    separator, width = layout['separator'], layout['width']
-    rows = [each for each in lines(block) if each not in layout['above']]
-    found = []
-    for line in rows:
-        if separator in _GROUPED and (
-            ambiguous := _GROUPED[separator].search(line)
-        ):
-            raise messages.JobError(
-                f'{ambiguous[0]} can be read in two ways. Write it with no '
-                f'thousands separator, or with one more decimal.'
-            )
-        plain = line if separator == ',' else line.replace(',', '.')
-        plain = plain.replace('\u2212', '-')
-        try:
-            found.append([float(each) for each in _cells(plain, separator)])
-        except ValueError:
-            raise _bad_line(line, width) from None
-        if len(found[-1]) != width:
-            raise _bad_line(line, width)
-    table = np.array(found, float).reshape(-1, width)
-    if (
-        too_large := np.flatnonzero(~(np.abs(table) < 1e100).all(axis=1))
-    ).size:
-        raise _bad_line(rows[too_large[0]], width)
-    return table
-
-
-def _cells(line: str, separator: str | None) -> list[str]:
-    cells = line.rstrip(f' {separator or ""}').split(separator)
-    return [each.strip(' "') for each in cells]
-
-
-def _bad_line(line: str, width: int) -> messages.JobError:
-    return messages.JobError(
-        f'The line {text.quote(line)} must be {width} plain numbers. '
-        f'Remove columns of names, and rows with gaps.'
-    )
 
 
 def check_positive(whole: bool = False, **values: object) -> None:
@@ -124,8 +37,7 @@ def _sample(rows: Iterable[list[float]]) -> list[tuple[float, ...]]:
 
 
 def moments(
-    block: str,
-    layout: Layout,
+    columns: list[Floats],
     centres: Any,
     weigh: Callable[[Floats], Iterable[Floats]],
 ) -> Iterator[tuple[str | int, Any]]:
@@ -134,17 +46,17 @@ def moments(
     Before there are centres it yields a sample, drawn by hash so that every
     worker draws the same.
     """
-    table = read(block, layout)
+    table = np.column_stack(columns)
     if centres is None:
         yield 'sample', _sample(table.tolist())
         return
     distances = portable.squared_distances(table, np.array(centres))
     for index, weight in enumerate(weigh(distances)):
         mine = weight > 0
-        columns = np.column_stack(
+        terms = np.column_stack(
             [np.ones(mine.sum()), distances[index, mine], table[mine]]
         )
-        yield index, portable.total(columns * weight[mine, None])
+        yield index, portable.total(terms * weight[mine, None])
 
 
 def reduce(key: str | int, values: list[Any]) -> Any:
@@ -161,7 +73,7 @@ def sums(run: Any, **params: Any) -> tuple[Floats, Floats, Floats]:
 
 
 def first_centres(
-    run: Any, layout: Layout, count: int, at_most: bool = False
+    run: Any, count: int, at_most: bool = False
 ) -> tuple[Floats, Floats]:
     """Return starting centres, and the sample that they were fitted to.
 
@@ -169,7 +81,7 @@ def first_centres(
     """
     from scipy.cluster import vq
 
-    rows = np.array(dict(run(layout=layout))['sample'])
+    rows = np.array(dict(run())['sample'])
     count = min(count, len(rows)) if at_most else count
     if count > min(len(rows), MAX_CLUSTERS):
         raise messages.JobError(
@@ -192,15 +104,15 @@ def converge(
     """Move each centre to its weighted mean, until none moves."""
     check_positive(whole=True, k=k, rounds=rounds)
     check_positive(tolerance=tolerance)
-    layout = find_layout(run)
+    width = len(run.columns)
     if start is None:
-        centres, _ = first_centres(run, layout, k)
-    elif (centres := np.array(start, float)).shape != (k, layout['width']):
+        centres, _ = first_centres(run, k)
+    elif (centres := np.array(start, float)).shape != (k, width):
         raise messages.JobError(
-            f'Give --set start= {k} lists of {layout["width"]} numbers.'
+            f'Give --set start= {k} lists of {width} numbers.'
         )
     for number in range(1, rounds + 1):  # noqa: B007
-        sizes, squares, totals = sums(run, layout=layout, centres=centres)
+        sizes, squares, totals = sums(run, centres=centres)
         before, filled = centres, sizes[:, None] > 0
         centres = np.divide(
             totals, sizes[:, None], before.copy(), where=filled

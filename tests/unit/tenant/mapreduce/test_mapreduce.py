@@ -8,8 +8,10 @@ import random
 import subprocess
 import sys
 import time
+import types
 
 import fixtures
+import msgspec
 import numpy as np
 from scipy.spatial import distance
 from sklearn import cluster
@@ -17,14 +19,17 @@ from sklearn import mixture
 from sklearn import naive_bayes
 from sklearn.feature_extraction import text as extraction
 
+from clr_scheduler.common.table import records
+from clr_scheduler.tenant.mapreduce import blocks
 from clr_scheduler.tenant.mapreduce import cheating
+from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import local
-from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import portable
 from clr_scheduler.tenant.mapreduce import runner
-from clr_scheduler.tenant.mapreduce import storage
+from clr_scheduler.tenant.mapreduce import schemes
 from clr_scheduler.tenant.mapreduce import work
+from clr_scheduler.tenant.mapreduce import worker_pool
 from tests import base
 
 CLR = pathlib.Path(sys.executable).with_name('clr')
@@ -109,6 +114,25 @@ class RunTest(Base):
         self.assertEqual(set(report['cheaters']), set(report['caught']))
         self.assertGreater(report['cost']['overhead'], 1)
 
+    def test_a_lie_on_one_task_does_not_survive_a_cheap_job(self):
+        content = prose(500)
+        # With both workers cheating, the lie is sure to be matched.
+        options = '--workers 2 --cheaters 1 --cheat-tasks 1 --audit 0'
+        for more in '', '--risk 0 --verify-seconds 0':
+            report = self.report('wordcount', content, f'{options} {more}')
+            self.assertEqual(
+                collections.Counter(content.split()), report['result']
+            )
+            self.assertEqual({'a1', 'b1'}, set(report['caught']))
+            self.assertEqual(0, report['risk']['unverified_tasks'])
+
+    def test_a_costly_job_reports_the_risk_that_is_left(self):
+        line = f'mapreduce run wordcount {self.write(prose(500))}'
+        for options, bound in ('', '54%'), ('--risk 1%', '0%'):
+            _, out, _ = base.clr(f'{line} --verify-seconds 0 {options}')
+            self.assertIn('If up to 2 of the 6 workers collude', out)
+            self.assertIn(f'a wrong result is at most {bound}.', out)
+
     def test_unchecked_they_spoil_it(self):
         content = prose(5000)
         report = self.report(
@@ -130,6 +154,64 @@ class RunTest(Base):
         self.report(job, 'a bb ccc d', f'--set most=2 --output {path}')
         self.assertEqual('[1,["a","d"]]\n[2,["bb","ccc"]]\n', path.read_text())
 
+    def test_counters_and_files_beside_the_job(self):
+        (self.folder / 'lib').mkdir()
+        self.write('from .count import lengths', 'lib/words.py')
+        self.write(
+            'import collections\n'
+            'def lengths(text):\n'
+            '    return collections.Counter(map(len, text.split()))\n',
+            'lib/count.py',
+        )
+        self.write('password = 1', 'secrets_of_mine.py')
+        job = self.write(
+            'from lib import words\n'
+            'def map(text): yield "threes", words.lengths(text)\n'
+            'def reduce(key, all): return sum(all[1:], all[0])[3]\n',
+            'job.py',
+        )
+        self.assertEqual({'threes': 40}, self.result(job, 'a bcd\n' * 40))
+        self.assertNotIn('password', job_loader.find(str(job)))
+
+    def test_nobody_is_blamed_for_a_job_that_is_not_repeatable(self):
+        for top, value in (
+            ('', 'random.random()'),
+            ('', 'random.random() < 0.3'),
+            ('seen = []', 'seen.append(1) or len(seen)'),
+        ):
+            job = self.write(
+                f'import random\n{top}\n'
+                f'def map(text): yield 1, {value}\n'
+                f'def reduce(key, values): return values\n',
+                'job.py',
+            )
+            self.assertIn('no worker is to', self.report(job, 'word\n' * 200))
+            self.assertEqual([], list(self.state.iterdir()))
+
+    def test_an_order_that_waits_for_a_core_is_not_late(self):
+        self.patch(os, 'sched_getaffinity', lambda _: {0})
+        clouds, rng = local.local_clouds(2), random.Random(0)
+        fleet = local.LocalFleet(
+            clouds, self.folder, cheating.Adversary(clouds, 0, 0, rng)
+        )
+        self.addCleanup(fleet.close)
+        pool = worker_pool.WorkerPool(fleet, rng, timeout=100)
+        pool.wait_for_workers()
+        piece = messages.Piece(str(self.write('a')), 0, 1)
+        stuck = self.write(SLOW_COUNT.replace('0.1', '600'), 'job.py')
+        for name, job in ('a1', str(stuck)), ('b1', 'wordcount'):
+            task = messages.Task(job_loader.find(job), [piece], 1)
+            pool.assign(name, messages.Order(name, task), name)
+        while fleet.is_queued('a1'):
+            pool.collect()
+        clock = types.SimpleNamespace(monotonic=lambda: time.monotonic() + 999)
+        self.patch(worker_pool, 'time', clock)
+        replies = {}
+        while pool.outstanding:
+            replies |= {name: reply for name, _, reply in pool.collect()}
+        self.assertEqual(['a1'], list(pool.replaced))
+        self.assertIsNotNone(replies['b1'].commitment)
+
     def test_whole_lines_sets_and_prints(self):
         job = self.write(
             'def map(text):\n'
@@ -141,7 +223,7 @@ class RunTest(Base):
             '    return sum(dict(run())["lines"])\n',
             'job.py',
         )
-        self.patch(storage, 'MAX_BLOCK_BYTES', 101)
+        self.patch(blocks, 'MAX_BLOCK_BYTES', 101)
         for end in '\r\n', '\r':
             report = self.report(
                 job, ''.join(f'w{n}{end}' for n in range(1000))
@@ -165,11 +247,9 @@ class RunTest(Base):
                 'Cannot read fleet.yaml',
             ),
             ('kmeans', '1,2', '', "missing a required argument: 'k'"),
-            ('kmeans', '1,2\n3', '--set k=1', "'3' must be 2 plain numbers"),
-            ('kmeans', 'x,y\n1,?\n3,4', '--set k=1', 'must be 2 plain'),
             ('kmeans', '1,2', '--set k=2', 'no more than 1 clusters'),
-            ('kmeans', '1,200\t1\n950\t2', '--set k=1', 'in two ways'),
-            ('kmeans', '5 NaN\n1 2', '--set k=1', 'must be 2 plain'),
+            ('wordcount', 'a', '--column x', 'reads text'),
+            ('wordcount', 'a', '--risk 1% --scheme poster', 'Only the'),
             ('wordcount', 'a', f'--output {self.folder}/input', 'an input'),
             (
                 job('__import__("time").sleep(600)'),
@@ -177,18 +257,18 @@ class RunTest(Base):
                 '--timeout 1',
                 'over 1 s',
             ),
-            ('bayes', 'a,b', '', 'a label, a tab'),
             (job('1 / 0'), 'a', '', 'at line 3: ZeroDivisionError'),
             (job('return ('), 'a', '', 'SyntaxError'),
             (job('yield (1, 2), 3'), 'a', '', 'Use a str or an int'),
             (job('yield 1, float("nan")'), 'a', '', 'not JSON compliant'),
-            (job('yield 1, __import__("time").time()'), 'a', '', 'different'),
+            (job('import no_such'), 'a', '', "No module named 'no_such'"),
         ):
             self.assertIn(cause, self.report(name, content, options))
 
     def test_a_killed_master_resumes(self):
         content, job = prose(3000), self.write(SLOW_COUNT, 'job.py')
         line = [CLR, 'mapreduce', 'run', job, self.write(content), '--json']
+        line += ['--verify-seconds', '0']
         with subprocess.Popen(line, stderr=subprocess.DEVNULL) as process:
             deadline = time.monotonic() + 60
             while len(list(self.state.glob('*/shelf/*'))) < 20:
@@ -208,7 +288,7 @@ class RunTest(Base):
     def test_a_late_catch_mends_what_was_built_on_the_error(self):
         content, cache = prose(2000), self.folder
 
-        class Fleet:
+        class Fleet(worker_pool.Fleet):
             """All collude on the maps, and fall out over the reduces."""
 
             clouds, replies = local.local_clouds(2), []
@@ -230,7 +310,7 @@ class RunTest(Base):
             'wordcount',
             [str(self.write(content))],
             {},
-            master.Scheme(credit=1, audit=0),
+            schemes.Scheme(credit=1, audit=0, verify_seconds=0),
             self.state,
         )
         with runner.Run(spec) as run:
@@ -243,7 +323,8 @@ class JobsTest(Base):
     def setUp(self):
         super().setUp()
         # So that even this input is in several blocks.
-        self.patch(storage, 'MAX_BLOCK_BYTES', 20_000)
+        self.patch(blocks, 'MAX_BLOCK_BYTES', 20_000)
+        self.patch(records, 'CHUNK_CHARACTERS', 20_000)
         self.points = blobs(1500)
         self.csv = 'Survey\n\nx,y\n' + ''.join(
             f'{x!r},{y!r}\n' for x, y in self.points.tolist()
@@ -252,6 +333,8 @@ class JobsTest(Base):
     def test_naive_bayes(self):
         labels = ['spam', 'ham', 'ham', 'good news'] * 200
         texts = [' '.join(prose(n % 30, n).split()) for n in range(800)]
+        # A cell that is wholly in quotes would lose them.
+        texts = [each and f'{each} .' for each in texts]
         lines = map('\t'.join, zip(labels, texts, strict=True))
         model = self.result('bayes', '\n'.join(lines))
         words = extraction.CountVectorizer(analyzer=str.split)
@@ -314,10 +397,10 @@ class JobsTest(Base):
             return kept
 
         found = self.result('canopy', self.csv, '--set t2=3 --set t1=5')
-        blocks = storage.split(
-            [(str(self.folder / 'input'), len(self.csv))], b'\n', 2**18
-        )
-        edges = [self.csv[: each.start].count('\n') - 3 for each in blocks[1:]]
+        ends = [0]
+        while end := self.csv.find('\n', ends[-1] + 20_000) + 1:
+            ends.append(end)
+        edges = [self.csv[:each].count('\n') - 3 for each in ends[1:]]
         centres = thin(
             r for b in np.split(self.points, edges) for r in thin(b)
         )
@@ -346,14 +429,14 @@ class JobsTest(Base):
         )
 
     def test_other_processors_give_the_same_bytes(self):
-        piece = messages.Piece(str(self.write(self.csv)), 12, len(self.csv))
-        params = {
-            'layout': {'separator': ',', 'width': 2, 'above': []},
-            'centres': [[0.1, 0.2], [8.7, 0.3]],
-        }
+        block = msgspec.msgpack.encode([[e.tobytes() for e in self.points.T]])
+        piece = messages.Piece(str(self.write(block)), 0, len(block))
+        params = {'centres': [[0.1, 0.2], [8.7, 0.3]]}
         more = {'precisions': [0.3, 0.7], 'offsets': [-1.1, 0.4]}
         tasks = [
-            messages.Task(job, [piece], 1, params | own)
+            messages.Task(
+                job, [piece], 1, json.dumps([*(params | own).items()])
+            )
             for job, own in [
                 ('kmeans', {}),
                 ('fuzzy', {}),

@@ -14,13 +14,14 @@ from clr_scheduler.tenant.mapreduce import ledger
 from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import schemes
 from clr_scheduler.tenant.mapreduce import storage
 from clr_scheduler.tenant.mapreduce import worker_pool
 from clr_scheduler.tenant.mapreduce.experiment import RIGHT
 from clr_scheduler.tenant.mapreduce.experiment import WRONG
 from tests import base
 
-NEVER_AUDITS = master.Scheme(audit=0)
+NEVER_AUDITS = schemes.Scheme(audit=0)
 
 
 class Clock:
@@ -109,7 +110,7 @@ class ProtocolTest(base.TestCase):
             )
 
     def test_results_are_held_until_the_credit_is_reached(self):
-        fleet = ScriptedFleet(scheme=master.Scheme(credit=5, audit=0))
+        fleet = ScriptedFleet(scheme=schemes.Scheme(credit=5, audit=0))
         fleet.run(range(300))
         originals, matched, delivered = (
             {},
@@ -127,7 +128,7 @@ class ProtocolTest(base.TestCase):
         self.assertLessEqual(fleet.ledger.tally.verifier_runs, 12)
 
     def test_matches_are_verified_at_random(self):
-        fleet = ScriptedFleet(scheme=master.Scheme(credit=1, audit=0.5))
+        fleet = ScriptedFleet(scheme=schemes.Scheme(credit=1, audit=0.5))
         fleet.run(range(2000))
         entries = fleet.ledger.entries.values()
         self.assertUniform([False, True], [bool(e.truth) for e in entries])
@@ -158,7 +159,7 @@ class ProtocolTest(base.TestCase):
         for rechecks, left in (True, RIGHT), (False, WRONG):
             fleet = ScriptedFleet(
                 lambda worker, _: RIGHT if worker == 'verifier' else WRONG,
-                master.Scheme(credit=1, audit=0, rechecks=rechecks),
+                schemes.Scheme(credit=1, audit=0, rechecks=rechecks),
             )
             self.assertEqual([WRONG], fleet.run(['early']))
             original = next(iter(fleet.ledger.entries['early'].votes))
@@ -252,7 +253,7 @@ class StorageTest(base.TestCase):
         for bad in b'[1]\n[23]\n', good + b'\n', good[:-1], b'':
             self.assertIsNone(import_result(bad))
         self.assertIsNone(import_result(b'[1]\n', b'[1]\n'))
-        self.assertEqual([], list(pathlib.Path(root, 'jobs/job').iterdir()))
+        self.assertFalse(pathlib.Path(root, 'jobs/job/sent').exists())
         self.assertEqual(
             [(0, 4), (4, 9)], [(p.start, p.stop) for p in import_result(good)]
         )
