@@ -44,6 +44,8 @@ def write_text(path, size):
 def count(path, scheme):
     result = path.with_name(scheme)
     words = 'mapreduce', 'run', 'wordcount', path, '--scheme', scheme
+    # As for a job that is too large to verify wholly.
+    words += '--verify-seconds', '0'
     before, start = (
         resource.getrusage(resource.RUSAGE_CHILDREN),
         time.monotonic(),

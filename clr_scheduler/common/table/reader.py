@@ -296,7 +296,8 @@ class _Converter:
                 f'Left out the totals in {self._source}, at line {lines}'
                 f'{" and more" * (len(rows) > 10)}. --totals keep keeps them.'
             )
-        if labels.get(end := len(chunk.rows) - 1) and last and end not in rows:
+        end = len(chunk.rows) - 1
+        if last and end not in rows and totals.is_label(labels.get(end, '')):
             table.notes.append(
                 f'Line {chunk.lines[end]} of {self._source} is labelled as a '
                 f'total, but the rows do not add up to it. It counts as data.'

@@ -1,6 +1,7 @@
 """Find the rows that are totals of other rows.
 
 Only arithmetic makes a row a total. A label such as "Subtotal" then tells it
+import collections
 from a coincidence, and without one the user is asked.
 """
 
@@ -40,19 +41,23 @@ class Total(NamedTuple):
     labelled: bool
 
 
-def labels(chunk: records.Chunk) -> dict[int, bool]:
-    """Return the rows that mention a total, and whether that is all."""
+def labels(chunk: records.Chunk) -> dict[int, str]:
+    """Return the rows that mention a total, each with the cell that does."""
     lower = chunk.text.lower()
     if not any(word in lower for word in _WORDS.split('|')):
         return {}
-    cells = {cell for row in chunk.rows for cell in row if cell[:1] > '9'}
-    exact = {cell for cell in cells if _LABEL.fullmatch(cell)}
-    mentions = exact | set(filter(_MENTION.search, cells))
+    cells = {c for row in chunk.rows for c in row if c.lstrip()[:1] > '9'}
+    mentions = {c for c in cells if is_label(c) or _MENTION.search(c)}
     return {
-        number: not exact.isdisjoint(row)
+        number: min(found, key=lambda cell: (not is_label(cell), cell))
         for number, row in enumerate(chunk.rows)
-        if not mentions.isdisjoint(row)
+        if (found := mentions.intersection(row))
     }
+
+
+def is_label(cell: str) -> bool:
+    """Return whether a cell says "Total" or the like, and nothing else."""
+    return bool(_LABEL.fullmatch(cell.strip()))
 
 
 class Finder:
@@ -64,19 +69,34 @@ class Finder:
         #: The same, at the start and at the latest totals.
         self._starts = [(0.0, 0)]
         self._largest = 0.0
+        #: Labels that are also on rows of data, as "Average" is for a grade.
+        self._ordinary: set[str] = set()
 
     def find(
         self,
         values: model.Floats,
         rows: Sequence[model.Row],
-        labelled: dict[int, bool],
+        mentions: dict[int, str],
         last: bool,
     ) -> list[Total]:
         """Return the totals among the next rows, leaving out coincidences."""
         values = np.nan_to_num(values, posinf=0, neginf=0)
-        matches = self._matches(values, labelled)
-        if last and not self._count and not matches:
-            matches = _leading(values, labelled)
+        while True:
+            labelled = {
+                row: is_label(cell)
+                for row, cell in mentions.items()
+                if cell not in self._ordinary and values[row]
+            }
+            matches = self._matches(values, labelled)
+            if last and not self._count and not matches:
+                matches = _leading(values, labelled)
+            unmatched = labelled.keys() - {each.row for each in matches}
+            if not unmatched:
+                break
+            # A common label goes first: its rows may have upset the sums.
+            counts = collections.Counter(mentions[row] for row in unmatched)
+            common = {cell for cell, count in counts.items() if count > 1}
+            self._ordinary.update(common or counts)
         others = np.delete(values, [each.row for each in matches])
         largest = max(self._largest, np.abs(others).max(initial=0))
         unlabelled = [each for each in matches if each.row not in labelled]
@@ -150,7 +170,8 @@ def _terms(
                 value, whole, rel_tol=_ROUNDING
             ):
                 return terms
-            if label and math.isclose(value, whole / terms, rel_tol=0.02):
+            mean = whole / terms
+            if label and terms > 1 and math.isclose(value, mean, rel_tol=0.02):
                 return terms
     return 0
 

@@ -179,6 +179,14 @@ class TotalsTest(Base):
             content += f'{label},{sum(values)}'
             self.assertEqual(values, self.read(content, totals='drop'))
 
+    def test_a_label_that_is_also_on_data_is_a_category(self):
+        rng = random.Random(0)
+        values = [rng.randint(40, 60) for _ in range(300)]
+        content = 'grade,pay\n' + ''.join(
+            f'{rng.choice(["Good", "Average", "All"])},{n}\n' for n in values
+        )
+        self.assertEqual(values, self.read(f'{content}Total,{sum(values)}'))
+
     def test_random_columns_hold_no_totals(self):
         rng = random.Random(0)
         for least, most in [(0, 1), (1, 5), (-3, 3), (18, 90)] * 25:

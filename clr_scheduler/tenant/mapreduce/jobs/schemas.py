@@ -48,7 +48,7 @@ def _find_points(head: table.Head, names: Sequence[str]) -> table.Layout:
 def _doubt(column: table.Column, cells: list[str], columns: int) -> str | None:
     """Return why a column may be no coordinate."""
     if not any(map(table.is_number, cells)):
-        return 'has text, not numbers'
+        return 'has no numbers'
     # The last row may be a total.
     counted = list(map(int, itertools.takewhile(str.isdecimal, cells)))
     counts = (
