@@ -3,7 +3,9 @@
 Through the APIs, a thousand hosts would take minutes.
 """
 
+import collections
 import dataclasses
+import datetime
 import json
 import uuid
 
@@ -22,6 +24,9 @@ from tests.unit import nova_objects
 HOST = 64, 262144, 2000
 INSTANCE = 4, 16384, 100
 SLOTS = 16
+CLASSES = 'VCPU', 'MEMORY_MB', 'DISK_GB'
+#: The aggregate through which hosts reach the shared pool.
+POOL = '00000000-0000-4000-8000-000000000001'
 
 
 @dataclasses.dataclass
@@ -32,31 +37,75 @@ class Host:
     #: Whose the instances are.
     project: str = 'resident'
     uuid: str = dataclasses.field(default_factory=nova_objects.new_uuid)
+    #: The project of each further instance.
+    others: list[str] = dataclasses.field(default_factory=list)
+    #: Its cell's place among the engines.
+    cell: int = 0
+    traits: tuple[str, ...] = ()
+    #: How many VGPUs it has, on a nested provider.
+    vgpus: int = 0
+    #: Its disks are in a pool that it shares with other hosts.
+    pooled: bool = False
+    #: The UUIDs of its aggregates in Placement.
+    aggregates: tuple[str, ...] = ()
+
+    @property
+    def projects(self):
+        return [self.project] * self.instances + self.others
 
 
-def write(hosts, numa, main, api, placement):
-    """Replace all hosts. The last three arguments are SQLAlchemy engines."""
+def write(hosts, numa, main, api, placement, ages=None):
+    """Replace all hosts, and return the UUIDs of the instances on each.
+
+    :param main: A SQLAlchemy engine, or a list with one for each cell.
+    :param ages: For how many days each project has had instances. With it,
+        the hosts have not reported lately either.
+    """
     guests = [
-        (number, host, str(uuid.uuid4()))
+        (number, host, project, str(uuid.uuid4()))
         for number, host in enumerate(hosts, 1)
-        for _ in range(host.instances)
+        for project in host.projects
     ]
-    _write_cell(main, hosts, guests, numa)
-    with api.connect() as connection:
-        cell = connection.scalar(
-            sqlalchemy.select(api_models.CellMapping.id).where(
-                api_models.CellMapping.name == 'cell1'
-            )
+    now = timeutils.utcnow()
+    reported = now - datetime.timedelta(hours=bool(ages))
+    for cell, engine in enumerate(main if isinstance(main, list) else [main]):
+        _write_cell(
+            engine,
+            [host for host in hosts if host.cell == cell],
+            [guest for guest in guests if guest[1].cell == cell],
+            numa,
+            reported,
         )
-    _replace(
-        api,
-        {
-            api_models.HostMapping: [
-                {'host': h.name, 'cell_id': cell} for h in hosts
-            ]
-        },
-    )
+    m = api_models
+    with api.connect() as connection:
+        cells = dict(
+            connection.execute(
+                sqlalchemy.select(m.CellMapping.name, m.CellMapping.id)
+            ).all()
+        )
+    tables = {
+        m.HostMapping: [
+            {'host': h.name, 'cell_id': cells[f'cell{h.cell + 1}']}
+            for h in hosts
+        ]
+    }
+    if ages:
+        tables[m.InstanceMapping] = [
+            {
+                'instance_uuid': guest,
+                'cell_id': cells[f'cell{host.cell + 1}'],
+                'project_id': project,
+                'queued_for_delete': False,
+                'created_at': now - datetime.timedelta(ages[project]),
+            }
+            for _, host, project, guest in guests
+        ]
+    _replace(api, tables)
     _write_placement(placement, hosts, guests)
+    by_host = {host.name: [] for host in hosts}
+    for _, host, _, guest in guests:
+        by_host[host.name].append(guest)
+    return by_host
 
 
 def label(aggregates):
@@ -89,7 +138,7 @@ def _replace(engine, tables):
                 connection.execute(model.__table__.insert(), rows)
 
 
-def _write_cell(engine, hosts, guests, numa):
+def _write_cell(engine, hosts, guests, numa, reported):
     topology = nova_objects.numa(HOST[0] // 2, memory_mb=HOST[1] // 2, cells=2)
     topology = topology._to_json() if numa else None
     services = [
@@ -119,21 +168,17 @@ def _write_cell(engine, hosts, guests, numa):
             'cpu_info': '{}',
             'supported_instances': '[["x86_64", "kvm", "hvm"]]',
             'numa_topology': topology,
-            'stats': json.dumps(
-                dict.fromkeys(
-                    ['num_instances', f'num_proj_{host.project}'],
-                    str(host.instances),
-                )
-            ),
+            'stats': _stats(host.projects),
+            'created_at': reported,
             'metrics': '[]',
             'vcpus': HOST[0],
             'memory_mb': HOST[1],
             'local_gb': HOST[2],
-            'vcpus_used': INSTANCE[0] * host.instances,
-            'memory_mb_used': INSTANCE[1] * host.instances,
-            'local_gb_used': INSTANCE[2] * host.instances,
-            'free_ram_mb': HOST[1] - INSTANCE[1] * host.instances,
-            'free_disk_gb': HOST[2] - INSTANCE[2] * host.instances,
+            'vcpus_used': INSTANCE[0] * len(host.projects),
+            'memory_mb_used': INSTANCE[1] * len(host.projects),
+            'local_gb_used': INSTANCE[2] * len(host.projects),
+            'free_ram_mb': HOST[1] - INSTANCE[1] * len(host.projects),
+            'free_disk_gb': HOST[2] - INSTANCE[2] * len(host.projects),
             'cpu_allocation_ratio': 1.0,
             'ram_allocation_ratio': 1.0,
             'disk_allocation_ratio': 1.0,
@@ -146,11 +191,11 @@ def _write_cell(engine, hosts, guests, numa):
             'uuid': guest,
             'host': host.name,
             'node': host.name,
-            'project_id': host.project,
+            'project_id': project,
             'vcpus': INSTANCE[0],
             'memory_mb': INSTANCE[1],
         }
-        for _, host, guest in guests
+        for _, host, project, guest in guests
     ]
     _replace(
         engine,
@@ -162,64 +207,120 @@ def _write_cell(engine, hosts, guests, numa):
     )
 
 
+def _stats(projects):
+    counts = collections.Counter(f'num_proj_{each}' for each in projects)
+    counts['num_instances'] = len(projects)
+    return json.dumps({key: str(count) for key, count in counts.items()})
+
+
 def _write_placement(engine, hosts, guests):
     m = placement_models
     with engine.connect() as connection:
-        owner = connection.scalar(
-            sqlalchemy.select(m.Trait.id).where(m.Trait.name == 'OWNER_NOVA')
+        traits, classes = (
+            dict(connection.execute(sqlalchemy.select(t.name, t.id)).all())
+            for t in (m.Trait, m.ResourceClass)
         )
-    numbered = list(enumerate(hosts, 1))
+    providers, inventories, having, joined = [], [], [], []
+
+    def provider(name, uuid, totals, names, aggregates=(), parent=None):
+        number = len(providers) + 1
+        providers.append(
+            {
+                'id': number,
+                'root_provider_id': parent or number,
+                'parent_provider_id': parent,
+                'uuid': uuid,
+                'name': name,
+                'generation': 0,
+            }
+        )
+        inventories.extend(
+            {
+                'resource_provider_id': number,
+                'resource_class_id': classes[kind],
+                'total': total,
+                'reserved': 0,
+                'min_unit': 1,
+                'max_unit': total,
+                'step_size': 1,
+                'allocation_ratio': 1.0,
+            }
+            for kind, total in totals.items()
+        )
+        having.extend(
+            {'resource_provider_id': number, 'trait_id': traits[each]}
+            for each in names
+            if each in traits
+        )
+        joined.extend((number, each) for each in aggregates)
+        return number
+
+    for host in hosts:
+        provider(
+            *(host.name, host.uuid),
+            dict(zip(CLASSES[: 3 - host.pooled], HOST, strict=False)),
+            ['OWNER_NOVA', *host.traits],
+            [*host.aggregates, *[POOL] * host.pooled],
+        )
+    for number, host in enumerate(hosts, 1):
+        if host.vgpus:
+            name, totals = f'{host.name}-gpu', {'VGPU': host.vgpus}
+            child = nova_objects.new_uuid()
+            provider(name, child, totals, ['OWNER_NOVA'], parent=number)
+    pool = any(host.pooled for host in hosts) and provider(
+        *('pool', nova_objects.new_uuid(), {'DISK_GB': HOST[2] * len(hosts)}),
+        ['MISC_SHARES_VIA_AGGREGATE'],
+        {POOL, *(each for host in hosts for each in host.aggregates)},
+    )
+    aggregates = _numbered(each for _, each in joined)
+    projects = _numbered(['resident', *(guest[2] for guest in guests)])
+    with engine.begin() as connection:
+        # MariaDB deletes no row that another refers to.
+        connection.execute(
+            m.ResourceProvider.__table__.update().values(
+                root_provider_id=None, parent_provider_id=None
+            )
+        )
     _replace(
         engine,
         {
-            m.Project: [{'id': 1, 'external_id': 'resident'}],
+            m.Project: [
+                {'id': n, 'external_id': p} for p, n in projects.items()
+            ],
             m.User: [{'id': 1, 'external_id': 'resident'}],
             m.Consumer: [
-                {'uuid': guest, 'project_id': 1, 'user_id': 1}
-                for *_, guest in guests
+                {'uuid': guest, 'project_id': projects[project], 'user_id': 1}
+                for *_, project, guest in guests
             ],
-            m.ResourceProvider: [
-                {
-                    'id': n,
-                    'root_provider_id': n,
-                    'uuid': h.uuid,
-                    'name': h.name,
-                    'generation': 0,
-                }
-                for n, h in numbered
+            m.ResourceProvider: providers,
+            m.ResourceProviderTrait: having,
+            m.PlacementAggregate: [
+                {'id': number, 'uuid': each}
+                for each, number in aggregates.items()
             ],
-            m.ResourceProviderTrait: [
-                {'resource_provider_id': n, 'trait_id': owner}
-                for n, _ in numbered
-                if owner
+            m.ResourceProviderAggregate: [
+                {'resource_provider_id': n, 'aggregate_id': aggregates[each]}
+                for n, each in joined
             ],
-            # The classes 0, 1 and 2 are VCPU, MEMORY_MB and DISK_GB.
-            m.Inventory: [
-                {
-                    'resource_provider_id': n,
-                    'resource_class_id': kind,
-                    'total': total,
-                    'reserved': 0,
-                    'min_unit': 1,
-                    'max_unit': total,
-                    'step_size': 1,
-                    'allocation_ratio': 1.0,
-                }
-                for n, _ in numbered
-                for kind, total in enumerate(HOST)
-            ],
+            m.Inventory: inventories,
             m.Allocation: [
                 {
-                    'resource_provider_id': n,
+                    'resource_provider_id': pool
+                    if host.pooled and kind == 'DISK_GB'
+                    else number,
                     'consumer_id': guest,
-                    'resource_class_id': kind,
+                    'resource_class_id': classes[kind],
                     'used': used,
                 }
-                for n, _, guest in guests
-                for kind, used in enumerate(INSTANCE)
+                for number, host, _, guest in guests
+                for kind, used in zip(CLASSES, INSTANCE, strict=True)
             ],
         },
     )
+
+
+def _numbered(names):
+    return {name: n for n, name in enumerate(dict.fromkeys(names), 1)}
 
 
 def request(count=1, size=INSTANCE, **fields):

@@ -64,12 +64,15 @@ class Plugin(scheduler.Policy):
             return []
         first, rest = ranking.rows[0], ranking.rows[1:]
         if (steps := ranking.order.steps) is not None:
-            allowed = [Step.HOME, Step.BORROWED]
-            if not self._is_hoarding(request, rows):
-                allowed += [Step.EMPTY_HOME]
-                if self.settings.spill is placement.Spill.ALLOW:
-                    allowed += [Step.EMPTY]
-                allowed += [Step.MIXED] if steps[first] >= Step.MIXED else []
+            hoards = self._is_hoarding(request, rows)
+            spills = bool(steps[first] >= Step.MIXED)
+            allowed = [
+                step
+                for step in Step
+                if placement.suits_alternate(
+                    step, self.settings, spills, lambda: hoards
+                )
+            ]
             rest = rest[np.isin(steps[rest], allowed)]
         hosts: list[int] = rows[
             [first, *rest[: scheduler.MAX_ATTEMPTS - 1]]

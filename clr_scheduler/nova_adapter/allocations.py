@@ -58,11 +58,17 @@ def summaries_with_room() -> summaries.Summaries:
     return summaries.Summaries(_with_room())
 
 
-def fresh_summaries(nodes: Collection[str]) -> summaries.Summaries:
-    """Ask Placement for the capacity and usage of these, if they have room."""
-    found = _with_room() if len(nodes) > _FEW_HOSTS else {}
-    # Placement may be set to cut a long answer short.
-    for node in set(nodes) - found.keys():
+def fresh_summaries(
+    nodes: Collection[str], thorough: bool = True
+) -> summaries.Summaries:
+    """Ask Placement for the capacity and usage of these, if they have room.
+
+    Placement may be set to cut a long answer short. ``thorough`` then asks
+    about each node that was left out.
+    """
+    many = len(nodes) > _FEW_HOSTS
+    found = _with_room() if many else {}
+    for node in set(nodes) - found.keys() if thorough or not many else ():
         found |= _with_room(f'&in_tree={node}')
     return summaries.Summaries(found)
 
@@ -85,7 +91,7 @@ def shares(
 
 def claimed(node: str) -> dict[str, Share]:
     """Return each claim that Placement has on a node, by its consumer."""
-    claims = _get(f'/resource_providers/{node}/allocations')['allocations']
+    claims = get(f'/resource_providers/{node}/allocations')['allocations']
     if not claims:
         return {}
     mapping = api_models.InstanceMapping
@@ -101,7 +107,7 @@ def claimed(node: str) -> dict[str, Share]:
         consumer: Share(
             # A migration holds the room on the host that it leaves.
             owners.get(consumer)
-            or _get(f'/allocations/{consumer}').get('project_id', ''),
+            or get(f'/allocations/{consumer}').get('project_id', ''),
             1,
             *placement.merge_cpus(placement.vector(claim['resources'])),
         )
@@ -111,7 +117,7 @@ def claimed(node: str) -> dict[str, Share]:
 
 def providers(instance: str) -> set[str]:
     """Return the providers on which an instance has a claim."""
-    return set(_get(f'/allocations/{instance}')['allocations'])
+    return set(get(f'/allocations/{instance}')['allocations'])
 
 
 def _settled(
@@ -143,15 +149,31 @@ def _settled(
 
 def _with_room(condition: str = '') -> dict[str, Any]:
     path = f'/allocation_candidates?resources=MEMORY_MB:1{condition}'
-    return dict(_get(path)['provider_summaries'])
+    return dict(get(path)['provider_summaries'])
 
 
-def _get(path: str) -> Any:
+def get(path: str, unless: int | None = None) -> Any:
+    """Return Placement's answer, or None for the status ``unless``.
+
+    Raises Unavailable for any other failure.
+    """
+    return _call('get', unless, path)
+
+
+def put(path: str, body: Any, unless: int | None = None) -> Any:
+    """Change something in Placement, and answer as ``get`` does."""
+    return _call('put', unless, path, body)
+
+
+def _call(method: str, unless: int | None, *arguments: Any) -> Any:
     try:
-        reply = report.report_client_singleton().get(path, _MICROVERSION)
+        send = getattr(report.report_client_singleton(), method)
+        reply = send(*arguments, version=_MICROVERSION)
+        if reply.status_code == unless:
+            return None
         reply.raise_for_status()
         return reply.json()
     except Exception as error:
         raise exception.Unavailable(
-            f"Placement did not tell the hosts' usage ({error!r})"
+            f'Placement failed with {error!r}'
         ) from None

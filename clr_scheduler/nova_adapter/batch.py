@@ -5,7 +5,9 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 from typing import Any
+from typing import Protocol
 
+from nova import objects
 from nova.scheduler import host_manager
 import numpy as np
 
@@ -17,6 +19,28 @@ from clr_scheduler.nova_adapter import reservations as host_reservations
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
 from clr_scheduler.placement import tenants
+
+
+class Search(Protocol):
+    """Finds the hosts that a ranking would be wrong without."""
+
+    #: Hosts are left out, so a request that fails is tried again with all.
+    partial: bool
+    #: Some of those might take it with no spill.
+    look_further: bool
+
+    def more(
+        self,
+        hosts: Sequence[host_manager.HostState],
+        columns: placement.Hosts,
+        request: placement.Request,
+        spec: objects.RequestSpec,
+        claiming: bool,
+    ) -> list[host_manager.HostState] | None:
+        """Look at more hosts, and return those that pass the filters.
+
+        None means that no other host can change the decision.
+        """
 
 
 class Batch:
@@ -36,9 +60,8 @@ class Batch:
         )
         #: Every first choice so far was a spill.
         self.only_spills = True
-        #: clr-nova-scheduler has left out hosts that would be no spill. If the
-        #: request fails, it tries again with them.
-        self.look_further = False
+        #: Set if clr-nova-scheduler shows the filter only some of the hosts.
+        self.search: Search | None = None
         #: The instance that the last pass was for. None before the first.
         self.instance: str | None = None
         #: The UUIDs of the nodes that turned down a claim by this batch.
@@ -60,6 +83,11 @@ class Batch:
         self._ranked: list[tuple[host_manager.HostState, int]] = []
 
     @property
+    def look_further(self) -> bool:
+        """Whether a spill must wait until all hosts have been seen."""
+        return bool(self.search and self.search.look_further)
+
+    @property
     def unseen(self) -> int:
         """How many hosts of the pool were left out."""
         return self._unseen.total()
@@ -67,9 +95,7 @@ class Batch:
     def columns(self, nodes: Sequence[str]) -> dict[str, Any]:
         """Return what is known of these nodes, for placement.Hosts."""
         found = self.conditions.columns(nodes, self.taken)
-        shard = found['shard'] = np.array(
-            list(map(self.occupancy.shard, nodes))
-        )
+        shard = found['shard'] = self.occupancy.column(nodes)
         if promised := self.reservations.promised:
             found['promised'] = np.array([n in promised for n in nodes])
 
@@ -81,25 +107,28 @@ class Batch:
         self, shard: model.Column, devices: model.Column
     ) -> dict[str, Any]:
         """Describe the whole pool: these hosts, and those left out."""
-        unseen = np.repeat(list(self._unseen), list(self._unseen.values()))
-        pool = np.sort(np.concatenate([devices, unseen]))
-        usual = int(pool[(len(pool) - 1) // 4])
-        # Hosts with more devices are kept back, so they make no plenty.
-        empty = np.count_nonzero(shard[devices <= usual] == tenants.EMPTY)
-        empty += sum(
-            n for kinds, n in self._unseen_empty.items() if kinds <= usual
-        )
-        return {
-            'usual_devices': usual,
-            'empty_share': empty / np.count_nonzero(pool <= usual),
-        }
+        pool, empty = self._unseen.copy(), self._unseen_empty.copy()
+        pool.update(_counts(devices))
+        empty.update(_counts(devices[shard == tenants.EMPTY]))
+        # Hosts with more devices than usual are kept back, and make no plenty.
+        hosts = spare = 0
+        for usual in sorted(pool):
+            hosts, spare = hosts + pool[usual], spare + empty[usual]
+            if hosts > (pool.total() - 1) // 4:
+                break
+        return {'usual_devices': usual, 'empty_share': spare / hosts}
 
-    def leave_out(self, hosts: placement.Hosts, rows: model.Column) -> None:
-        """Count hosts that later passes won't see."""
+    def leave_out(
+        self, hosts: placement.Hosts, rows: model.Column, anew: bool = False
+    ) -> None:
+        """Count hosts that later passes won't see, or ``anew`` only these."""
+        if anew:
+            self._unseen.clear()
+            self._unseen_empty.clear()
         shard = hosts.shard[rows]
         devices = 0 * shard if hosts.devices is None else hosts.devices[rows]
-        self._unseen.update(devices.tolist())
-        self._unseen_empty.update(devices[shard == tenants.EMPTY].tolist())
+        self._unseen.update(_counts(devices))
+        self._unseen_empty.update(_counts(devices[shard == tenants.EMPTY]))
 
     def record(
         self, instance: str, ranked: Sequence[host_manager.HostState]
@@ -107,6 +136,11 @@ class Batch:
         """Note the ranking that Nova is about to claim from."""
         self.instance = instance
         self._ranked = [(host, host.num_instances) for host in ranked]
+
+    @property
+    def last_used(self) -> host_manager.HostState | None:
+        """The host of the last ranking that has taken an instance."""
+        return next((h for h, n in self._ranked if h.num_instances > n), None)
 
     def advance(self) -> None:
         """Learn from what Nova did with the last ranking.
@@ -124,6 +158,10 @@ class Batch:
                 return
         # Nothing was claimed, so this is the first instance.
         self.instance = None
+
+
+def _counts(devices: model.Column) -> dict[int, int]:
+    return dict(enumerate(np.bincount(devices).tolist()))
 
 
 #: None until the request's tenant has been looked up.

@@ -64,8 +64,7 @@ class Census:
         )
         firsts: dict[str, float] = {}
         if settings.probation_days and settings.draw is placement.Draw.SHARDED:
-            cutoff = now - settings.probation_days * tenant_rules.DAY_SECONDS
-            firsts = self._first_launches.get(projects, cutoff)
+            firsts = self._first_launches.get(projects)
         by_domain = settings.tenant is placement.TenantKind.DOMAIN
         policy, doubtful = self._source.hierarchy.resolve(
             policy,
@@ -86,26 +85,29 @@ class Census:
 class Shards:
     """Gives shards for one request, and looks up each project only once."""
 
-    def __init__(self, census: Census, request: placement.Request) -> None:
-        self._census, project = census, request.project
+    def __init__(self, census: Census) -> None:
+        self._census = census
         self.settings, self.policy = census.settings(), census.policy()
         self.tenants: dict[str, placement.Tenant | None] = {}
         self._shards: dict[str, int] = {}
         self._sharded = self.settings.draw is placement.Draw.SHARDED
-        #: Whether it matters who is on a host. Bare metal is never shared.
-        self.matter = bool(request.demand.any()) and (
-            self._sharded or self.policy.dedicates
-        )
+        #: Whether it matters who is on a host.
+        self.matter = self._sharded or self.policy.dedicates
         self.own = 0
+
+    def begin(self, request: placement.Request) -> None:
+        """Look up the request's own shard. Raises Refused if it can't."""
+        # Bare metal is never shared.
+        self.matter &= bool(request.demand.any())
         if not self.matter:
             return
-        self.learn([project])
-        if self.tenants[project] is None:
+        self.learn([request.project])
+        if self.tenants[request.project] is None:
             raise exception.Unavailable(
                 "its shard depends on its project's domain or ancestors, "
                 'which Keystone did not tell'
             )
-        self.own = self._shards[project]
+        self.own = self._shards[request.project]
 
     def learn(self, projects: Iterable[str]) -> None:
         """Look up the projects that are not known yet, all at once."""

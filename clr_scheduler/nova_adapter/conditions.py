@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Mapping
 from collections.abc import Sequence
+import itertools
 from typing import Any
 
 from nova import objects
@@ -25,6 +27,8 @@ from clr_scheduler.nova_adapter import weighers
 from clr_scheduler.placement import model
 
 LOG = logging.getLogger(__name__)
+
+Counts = collections.Counter[str]
 
 
 class Sources:
@@ -53,8 +57,6 @@ class Conditions:
         shards = occupancy.shards
         project = request.project
         self._tenant = shards.tenants.get(project) or placement.Tenant(project)
-        if not shards.settings.probation_days:
-            self._tenant = self._tenant._replace(on_probation=False)
         self._apply = (
             shards.matter and shards.settings.draw is placement.Draw.SHARDED
         )
@@ -63,10 +65,14 @@ class Conditions:
         #: Whether the operator's weighers can tell those apart.
         self.weighed = sources.weighers.matter(())
         self._health: dict[str, model.Health] = {}
-        self._classes: dict[str, int] = {}
+        #: How many special resource classes each node has.
+        self.classes: dict[str, int] = {}
         self._growth: dict[str, model.Amounts] = {}
         self._members = groups.Members()
         self._building: dict[str, str] = {}
+        #: Others' builds as last counted, and the counts.
+        self._counted: tuple[object, Counts, Counts] | None = None
+        self._settled: set[str] = set()
 
     def survey(self, uuids: Sequence[str], spec: objects.RequestSpec) -> None:
         """Look up all about the candidates, once."""
@@ -76,7 +82,7 @@ class Conditions:
         nodes = self.nodes = {u: known[u] for u in uuids if u in known}
         self._health = sources.failed_builds.begin(nodes, self._tenant)
         self.weighed = sources.weighers.matter(
-            node.hypervisor_version for node in nodes.values()
+            {node.hypervisor_version for node in nodes.values()}
         )
         try:
             self._look_up(spec)
@@ -92,9 +98,9 @@ class Conditions:
             return
         self._building = residents.building(nodes.values())
         if given := summaries.OF[spec]:
-            self._classes = given.special_classes()
+            self.classes |= given.special_classes()
         elif sources.spares_devices:
-            self._classes = sources.classes.of(nodes)
+            self.classes = sources.classes.of(nodes)
         if (
             self._request.group in placement.APART
             and len(spec.instance_group.members or ()) > 1
@@ -128,28 +134,33 @@ class Conditions:
         if not self._apply:
             return {}
         nodes = [self.nodes.get(each, residents.UNKNOWN) for each in uuids]
+        rows = dict(zip(uuids, itertools.count()))
+
+        def column(*values: Mapping[str, Any], like: Any = 0) -> model.Column:
+            # Few nodes of a large cloud have any value.
+            found = np.zeros(
+                (len(uuids), *np.shape(like)), np.result_type(like)
+            )
+            for each in values:
+                for node in each.keys() & rows.keys():
+                    found[rows[node]] += each[node]
+            return found
+
         builds, own = self._in_flight()
-        builds.update(taken)
-        held, project = self._occupancy.projects, self._request.project
-        found: dict[str, Any] = {
-            'cores': [node.cores for node in nodes],
-            'builds': [builds.get(each, 0) for each in uuids],
-            'own': [
-                held.get(each, {}).get(project, 0) + own.get(each, 0)
-                for each in uuids
-            ],
+        found = {
+            'cores': np.array([node.cores for node in nodes]),
+            'builds': column(builds, taken),
+            'own': column(self._occupancy.own, own),
         }
         if self._health:
-            found['health'] = [self._health.get(each, 0) for each in uuids]
+            found['health'] = column(self._health)
         if self._sources.spares_devices:
-            found['devices'] = [
-                node.pci_kinds + self._classes.get(node.uuid, 0)
-                for node in nodes
-            ]
+            found['devices'] = column(self.classes) + np.array(
+                [node.pci_kinds for node in nodes], dtype=int
+            )
         if self._growth:
-            none = placement.vector({})
-            found['growth'] = [self._growth.get(each, none) for each in uuids]
-        return {name: np.array(values) for name, values in found.items()}
+            found['growth'] = column(self._growth, like=placement.vector({}))
+        return found
 
     def draw(self, node: str, regardless: bool = False) -> bool:
         """Tell other requests that the next instance goes to a node.
@@ -165,7 +176,9 @@ class Conditions:
 
     def settle(self, node: str, instance: str) -> None:
         """Note the node on which Nova is about to claim."""
-        if node in self.nodes:
+        # A batch's first build on a node stands for all that follow it there.
+        if node in self.nodes and node not in self._settled:
+            self._settled.add(node)
             sources, request = self._sources, self._request
             self._health = sources.failed_builds.draw(
                 self.nodes[node], self._tenant, instance
@@ -175,18 +188,23 @@ class Conditions:
 
     def _in_flight(
         self,
-    ) -> tuple[collections.Counter[str], collections.Counter[str]]:
+    ) -> tuple[Counts, Counts]:
         """Count each node's builds, and the project's that it can't report."""
-        own = collections.Counter[str]()
-        if not databases.configured():
-            reported = {u: n.io_operations for u, n in self.nodes.items()}
-            return collections.Counter(reported), own
-        builds = collections.Counter(self._building.values())
-        for instance, build in self._reservations.builds.items():
-            if instance not in self._building:
-                builds[build.node] += 1
-                own[build.node] += build.project == self._request.project
-        return builds, own
+        others = self._reservations.builds
+        if self._counted is None or self._counted[0] is not others:
+            own = collections.Counter[str]()
+            builds = collections.Counter(self._building.values())
+            if not databases.configured():
+                builds.update(
+                    {u: n.io_operations for u, n in self.nodes.items()}
+                )
+                return builds, own
+            for instance, build in others.items():
+                if instance not in self._building:
+                    builds[build.node] += 1
+                    own[build.node] += build.project == self._request.project
+            self._counted = others, builds, own
+        return self._counted[1:]
 
     def _unlisted(self, spec: objects.RequestSpec) -> list[str]:
         """Guess from the RequestSpec which earlier members have no host."""

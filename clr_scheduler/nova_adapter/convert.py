@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-import itertools
 
 from nova import objects
 from nova.scheduler import host_manager
@@ -58,28 +57,6 @@ def source_cell(spec: objects.RequestSpec) -> str | None:
     return str(cell.uuid) if cell else None
 
 
-def prefers_some_hosts(spec: objects.RequestSpec) -> bool:
-    """Whether a cell or an affinity group can outrank the hosts' order."""
-    crossing = (
-        is_move(spec) and spec.requested_destination.allow_cross_cell_move
-    )
-    return bool(crossing) or _group_policy(spec) in placement.TOGETHER
-
-
-def without_members(
-    hosts: Sequence[host_manager.HostState],
-    spec: objects.RequestSpec,
-    state: batch.Batch,
-) -> list[host_manager.HostState]:
-    """Return the hosts that a group that keeps apart likes best."""
-    if state.request.group not in placement.APART:
-        return list(hosts)
-    members = _members(hosts, spec, state)
-    return list(
-        itertools.compress(hosts, members < state.request.members_per_host)
-    )
-
-
 def to_request(
     spec: objects.RequestSpec, alternates: int
 ) -> placement.Request:
@@ -122,8 +99,7 @@ def to_hosts(
                 request.demand,
                 state.vectors,
             )
-        capacity, used = known.vectors([nodes[row] for row in rows.tolist()])
-        return capacity, used + np.outer(placed[rows], request.demand)
+        return capacity[rows], used[rows]
 
     def weigh(rows: model.Indexes) -> model.Amounts:
         return operators.weigh([hosts[row] for row in rows.tolist()], spec)
@@ -132,6 +108,8 @@ def to_hosts(
         running = np.array([host.num_instances > 0 for host in hosts])
     else:
         running = known.running(nodes) | (placed > 0)
+        capacity, used = known.vectors(nodes)
+        used = used + np.outer(placed, request.demand)
     return placement.Hosts(
         node=np.array(nodes, dtype=np.bytes_),
         vectors=vectors,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
 import contextlib
+import functools
 from typing import Any
 import weakref
 
@@ -51,13 +52,22 @@ def api_write(statement: Any) -> None:
         session.execute(statement)
 
 
+@functools.cache
+def mapping(cell_uuid: str) -> objects.CellMapping:
+    """Return a cell. Like Nova's connection to it, it lasts until SIGHUP."""
+    return objects.CellMapping.get_by_uuid(
+        context.get_admin_context(), cell_uuid
+    )
+
+
 def cell_rows(cell_uuid: str, query: Any) -> list[Any]:
     """Return the rows of a query on a cell's database. Raises Refused."""
     admin = context.get_admin_context()
-    with _refusing(f'cell {cell_uuid}'):
-        cell = objects.CellMapping.get_by_uuid(admin, cell_uuid)
-        with context.target_cell(admin, cell) as targeted:
-            return rows(targeted, query)
+    with (
+        _refusing(f'cell {cell_uuid}'),
+        context.target_cell(admin, mapping(cell_uuid)) as targeted,
+    ):
+        return rows(targeted, query)
 
 
 def rows(targeted: context.RequestContext, query: Any) -> list[Any]:

@@ -91,16 +91,13 @@ class Fallbacks:
             self.state.conditions.settle(host.uuid, self.state.instance or '')
 
     def _suits_alternate(self, host: HostState) -> bool:
-        """Return whether a tenant may reach a host by failing his build."""
-        step, settings = self.steps[host], self.state.occupancy.shards.settings
-        if step in _SHARDS_OWN:
-            return True
-        if step >= Step.MIXED:
-            return step is Step.MIXED and self.state.only_spills
-        # With refusals, holding another home's host could refuse its shard.
-        if step is Step.EMPTY and settings.spill is placement.Spill.REFUSE:
-            return False
-        return not self.is_hoarding()
+        state = self.state
+        return placement.suits_alternate(
+            self.steps[host],
+            state.occupancy.shards.settings,
+            state.only_spills,
+            self.is_hoarding,
+        )
 
     def _may_claim(self, host: HostState) -> bool:
         state, node, step = self.state, host.uuid, self.steps[host]

@@ -21,12 +21,10 @@ class FirstLaunches:
         self._known: dict[str, float] = {}
         self._read_at = -math.inf
 
-    def get(
-        self, projects: Collection[str], cutoff: float
-    ) -> dict[str, float]:
+    def get(self, projects: Collection[str]) -> dict[str, float]:
         """Return every project's time, in seconds since 1970.
 
-        It asks anew about ``projects`` that may be younger than ``cutoff``.
+        It asks anew about those of ``projects`` that had made no instance.
         """
         row = models.InstanceMapping
         query = sqlalchemy.select(
@@ -34,12 +32,9 @@ class FirstLaunches:
         ).group_by(row.project_id)
         now = time.monotonic()
         if partial := now - self._read_at < REFRESH_SECONDS:
-            young = [
-                p for p in projects if self._known.get(p, math.inf) > cutoff
-            ]
-            if not young:
+            if not (new := [p for p in projects if p not in self._known]):
                 return self._known
-            query = query.where(row.project_id.in_(young))
+            query = query.where(row.project_id.in_(new))
         earlier = {}
         for project, created in databases.api_rows(query):
             first = seconds(created) if created else 0

@@ -77,12 +77,7 @@ def _lone_hosts(
             return none
         occupancy.add_the_rest()
 
-    tenant = shards.tenants[request.project]
-    alone = {
-        node
-        for node, projects in occupancy.projects.items()
-        if projects and all(shards.tenants[p] == tenant for p in projects)
-    }
+    alone = occupancy.alone()
     if len(alone) < limit:
         return none
     if databases.configured():

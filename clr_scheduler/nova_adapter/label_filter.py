@@ -194,9 +194,10 @@ class LabelFilter:
             request.count,
             convert.is_move(spec),
         )
-        preferences.OF[spec].expected = acts and (
-            bool(task.tier) or any(each.scores for each in policy.filters)
-        )
+        if acts:
+            liked = preferences.OF[spec]
+            liked.tiered = bool(task.tier)
+            liked.scored = any(each.scores for each in policy.filters)
         turn, given = turns.Turn(spec, request.count), summaries.OF[spec]
 
         def get_summaries(

@@ -39,7 +39,7 @@ class Narrowing:
             section.available_filters
         )
         # Another filter might rule out a whole rack for the next instance.
-        self._steady = all(
+        self.is_steady = all(
             each.run_filter_once_per_request
             or (
                 each.__name__ in _STEADY
@@ -51,7 +51,7 @@ class Narrowing:
 
     def is_safe(self, request: placement.Request) -> bool:
         """Return whether the filters keep passing the hosts that it keeps."""
-        return self._steady or request.count == 1
+        return self.is_steady or request.count == 1
 
     def rows(
         self,
@@ -63,7 +63,8 @@ class Narrowing:
         """Return the ranking's rows, without those that can't be needed."""
         rows: list[int] = ranking.rows.tolist()
         first = state.instance is None
-        if not (self.is_safe(state.request) if first else state.narrowed):
+        safe = self.is_safe(state.request) if first else state.narrowed
+        if state.search or not safe:
             return rows
         # Each instance of a batch leaves one host fewer to keep in reserve.
         kept = placement.needed(

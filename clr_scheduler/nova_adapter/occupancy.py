@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from collections.abc import Mapping
 from collections.abc import Sequence
+import itertools
 
 from nova import context
-from nova import objects
 from nova.scheduler import host_manager
+import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import allocations
 from clr_scheduler.nova_adapter import census
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import residents
+from clr_scheduler.placement import model
 from clr_scheduler.placement import tenants
 
 
@@ -23,21 +26,44 @@ class Occupancy:
     def __init__(self, shards: census.Shards, project: str) -> None:
         self.shards, self._project = shards, project
         self.nodes: dict[str, residents.Node] = {}
-        #: By node UUID: how many instances each project has there.
-        self.projects: dict[str, dict[str, int]] = {}
+        #: How many instances the request's project has, on the nodes with any.
+        self.own: dict[str, int] = {}
+        #: The nodes on which Placement has just shown this request no claim.
+        self.unclaimed: set[str] = set()
         self._shard: dict[str, int] = {}
         self._migrating: dict[str, dict[tuple[str, str], set[str]]] = {}
         self._loaded_cells: set[str] = set()
+        #: The nodes whose shards were worked out for this very request.
+        self._judged: set[str] = set()
 
-    def add_cells(
+    def assume(
         self,
-        request: context.RequestContext,
-        cells: Iterable[objects.CellMapping],
+        cell: str,
+        nodes: Mapping[str, residents.Node],
+        shards: Mapping[str, int],
+        doubtful: Iterable[str],
     ) -> None:
-        """Take in every node of some cells."""
-        if new := [c for c in cells if c.uuid not in self._loaded_cells]:
-            self._loaded_cells.update(each.uuid for each in new)
-            self._add(residents.nodes(request, new))
+        """Take in a whole cell, with shards that were worked out earlier.
+
+        They are worked out anew for ``doubtful`` nodes, for those in a
+        migration, and for any node whose HostState is added.
+        """
+        self._loaded_cells.add(cell)
+        self.nodes |= nodes
+        if not self.shards.matter:
+            return
+        self.own |= {
+            uuid: node.projects[self._project]
+            for uuid, node in nodes.items()
+            if self._project in node.projects
+        }
+        self._shard |= shards
+        again = [nodes[uuid] for uuid in doubtful]
+        if moving := self._migrating_in(cell):
+            again += (
+                n for n in nodes.values() if (n.host, n.nodename) in moving
+            )
+        self._add(again)
 
     @property
     def cells(self) -> set[str]:
@@ -46,50 +72,85 @@ class Occupancy:
 
     def add_the_rest(self) -> None:
         """Take in the other nodes of the cells that have answered."""
-        admin = context.get_admin_context()
-        self.add_cells(
-            admin,
-            (
-                objects.CellMapping.get_by_uuid(admin, cell)
-                for cell in self.cells - self._loaded_cells
-            ),
+        if new := self.cells - self._loaded_cells:
+            self._loaded_cells |= new
+            answers = residents.nodes(
+                context.get_admin_context(), map(databases.mapping, new)
+            )
+            # Most hosts hold neither the project nor any other of its domain.
+            by_domain = (
+                self.shards.settings.tenant is placement.TenantKind.DOMAIN
+            )
+            self._add(
+                [
+                    node
+                    for nodes in answers.values()
+                    for node in nodes
+                    if by_domain or self._project in self._residents(node)
+                ]
+            )
+
+    def _residents(self, node: residents.Node) -> dict[str, int]:
+        moving = self._migrating_in(node.cell_uuid).get(
+            (node.host, node.nodename), ()
         )
+        return dict.fromkeys(moving, 1) | node.projects
 
     def _add(self, nodes: Sequence[residents.Node]) -> None:
         """Take in what some nodes have reported."""
-        nodes = [each for each in nodes if each.uuid not in self.projects]
+        nodes = [each for each in nodes if each.uuid not in self._judged]
+        held = {node.uuid: self._residents(node) for node in nodes}
+        self.shards.learn(p for projects in held.values() for p in projects)
         for node in nodes:
+            self._judged.add(node.uuid)
             self.nodes[node.uuid] = node
-            moving = self._migrating_in(node.cell_uuid).get(
-                (node.host, node.nodename), ()
-            )
-            self.projects[node.uuid] = dict.fromkeys(moving, 1) | node.projects
-        self.shards.learn(p for n in nodes for p in self.projects[n.uuid])
-        for node in nodes:
-            self._shard[node.uuid] = self.shards.of_host(
-                self.projects[node.uuid]
-            )
+            self._shard[node.uuid] = self.shards.of_host(held[node.uuid])
+            if self._project in held[node.uuid] or node.uuid in self.own:
+                self.own[node.uuid] = held[node.uuid].get(self._project, 0)
 
     def add_hosts(self, hosts: Sequence[host_manager.HostState]) -> None:
         """Take in HostStates, unless their nodes are known already."""
         if not self.shards.matter:
             return
-        new = [host for host in hosts if host.uuid not in self.projects]
-        self._add(list(map(residents.of_host, new)))
+        if new := [host for host in hosts if host.uuid not in self._judged]:
+            self._add(list(map(residents.of_host, new)))
         for host in new:
-            if host.num_instances and not self.projects[host.uuid]:
+            if host.num_instances and self.is_empty(host.uuid):
                 self._shard[host.uuid] = tenants.MIXED
+
+    def alone(self) -> set[str]:
+        """Return the nodes that hold the request's tenant and no other."""
+        shards = self.shards
+        ours = {
+            node: self._residents(self.nodes[node]).keys()
+            | ({self._project} if self.own.get(node) else set())
+            for node, shard in self._shard.items()
+            if shard == shards.own and node in self.nodes
+        }
+        if shards.settings.tenant is placement.TenantKind.PROJECT:
+            return {n for n, held in ours.items() if held == {self._project}}
+        shards.learn(p for held in ours.values() for p in held)
+        tenant = shards.tenants[self._project]
+        return {
+            node
+            for node, held in ours.items()
+            if {shards.tenants[p] for p in held} == {tenant}
+        }
 
     def place(self, node: str) -> None:
         """Count one more of the request's instances on a node."""
-        if node in self.projects:
-            held = self.projects[node]
-            held[self._project] = held.get(self._project, 0) + 1
+        if node in self._judged:
+            self.own[node] = self.own.get(node, 0) + 1
             self.join(node, self.shards.own)
 
     def shard(self, node: str) -> int:
         """Return whose a node is. One that was never added counts as empty."""
         return self._shard.get(node, tenants.EMPTY)
+
+    def column(self, nodes: Iterable[str]) -> model.Column:
+        """Return whose each of many nodes is."""
+        empty = itertools.repeat(tenants.EMPTY)
+        return np.fromiter(map(self._shard.get, nodes, empty), dtype=int)
 
     def is_empty(self, node: str) -> bool:
         """Return whether no one is known to be on a node."""
@@ -101,7 +162,7 @@ class Occupancy:
 
     def look(self, node: str) -> bool:
         """Add a node's claims, and return whether this shard may join them."""
-        if databases.configured():
+        if databases.configured() and node not in self.unclaimed:
             self.join(node, self.claimed(node))
         return self.fits_in(self.shard(node))
 

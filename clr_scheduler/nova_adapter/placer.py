@@ -46,6 +46,10 @@ class Placer:
         self._candidates = candidate_limit.Watch(conf)
         self._log = decision_log.DecisionLog(self._census.settings())
 
+    def shards(self) -> census.Shards:
+        """Return what tells projects' shards, as of now."""
+        return census.Shards(self._census)
+
     def begin(self, spec: objects.RequestSpec) -> batch.Batch:
         """Return a request's batch, with its tenant looked up.
 
@@ -55,7 +59,8 @@ class Placer:
             request = convert.to_request(
                 spec, alternates=self._conf.scheduler.max_attempts - 1
             )
-            shards = census.Shards(self._census, request)
+            shards = self.shards()
+            shards.begin(request)
             request = dataclasses.replace(request, shard=shards.own)
             occupancy = host_occupancy.Occupancy(shards, request.project)
             held = reservations.Reservations(
@@ -77,6 +82,9 @@ class Placer:
             state.unweighed = self._decide(hosts, spec, state)
         except exception.Refused as reason:
             decision_log.refusal(spec, str(reason), reason.kind)
+            if (begun := batch.OF[spec]) and begun.search:
+                # More hosts would not help.
+                begun.search.partial = False
             return []
         return state.unweighed
 
@@ -91,9 +99,7 @@ class Placer:
             # Nova does not claim in our order, so no host was passed over.
             state.refused.clear()
             state.record(spec.instance_uuid, hosts)
-            _, ranking = self._rank(
-                hosts, spec, _request(hosts, spec, state), state, False
-            )
+            *_, ranking = self._rank(hosts, spec, state, False)
         except exception.Refused as reason:
             return decision_log.Verdict(
                 'refuse', None, str(reason), reason.kind
@@ -122,19 +128,16 @@ class Placer:
         # After a batch, Nova ranks for its last instance again, only to pick
         # alternates.
         claiming = spec.instance_uuid != state.instance
-        request = _request(hosts, spec, state)
         if claiming:
             state.reservations.begin(spec.instance_uuid)
-        columns, ranking = self._rank(hosts, spec, request, state, claiming)
+        columns, request, ranking = self._rank(hosts, spec, state, claiming)
         if not len(ranking.rows):
-            if claiming and not state.look_further:
+            if claiming and not (state.search and state.search.partial):
                 decision_log.refusal(
                     spec, decision_log.why(ranking, hosts), ranking.refusal
                 )
             return []
         spills = _spills(ranking)
-        if claiming and spills and state.look_further:
-            return []
         if state.instance is None:
             self._candidates.observe(hosts)
         rows = self.narrowing.rows(hosts, columns, ranking, state)
@@ -163,28 +166,33 @@ class Placer:
         self,
         hosts: HostStates,
         spec: objects.RequestSpec,
-        request: placement.Request,
         state: batch.Batch,
         claiming: bool,
-    ) -> tuple[placement.Hosts, placement.Ranking]:
-        """Rank the hosts, and again if another request took the first."""
-        shards = state.occupancy.shards
+    ) -> tuple[placement.Hosts, placement.Request, placement.Ranking]:
+        """Rank the hosts, and again if another request took the first.
+
+        A search may add to ``hosts``.
+        """
+        shards, search = state.occupancy.shards, state.search
         while True:
+            request = _request(hosts, spec, state)
             columns = convert.to_hosts(hosts, spec, state, self.weighers)
-            ranking = placement.rank(
-                columns,
-                dataclasses.replace(request, ahead=state.conditions.ahead),
-                shards.settings,
+            more = search and search.more(
+                hosts, columns, request, spec, claiming
             )
+            if isinstance(more, list):
+                hosts += more
+                continue
+            ranking = placement.rank(columns, request, shards.settings)
             if not (claiming and shards.matter and len(ranking.rows)):
-                return columns, ranking
+                return columns, request, ranking
             first = ranking.rows[0]
             node = hosts[first].uuid
             if state.conditions.draw(node) and (
                 columns.shard[first] != tenants.EMPTY
                 or state.reservations.draw(node)
             ):
-                return columns, ranking
+                return columns, request, ranking
 
 
 def places(
@@ -226,7 +234,9 @@ def _request(
     hosts: HostStates, spec: objects.RequestSpec, state: batch.Batch
 ) -> placement.Request:
     is_hoarding = hoard.test(state, hosts, convert.group_members(spec))
-    return dataclasses.replace(state.request, is_hoarding=is_hoarding)
+    return dataclasses.replace(
+        state.request, is_hoarding=is_hoarding, ahead=state.conditions.ahead
+    )
 
 
 def _spills(ranking: placement.Ranking) -> bool:

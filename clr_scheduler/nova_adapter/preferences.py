@@ -19,8 +19,10 @@ class Preferences:
     by_host: dict[host_manager.HostState, admission.Preference] = (
         dataclasses.field(default_factory=dict)
     )
-    #: A host that the filter has not seen yet might be preferred.
-    expected: bool = False
+    #: A host that the filter has not seen yet might be reserved for the tier,
+    #: or have a higher score.
+    tiered: bool = False
+    scored: bool = False
 
     def columns(
         self, hosts: Iterable[host_manager.HostState]

@@ -34,8 +34,8 @@ class Promise:
     instances: list[str] = dataclasses.field(default_factory=list)
     #: The UUIDs of its alternates, and of the empty nodes that it drew.
     nodes: list[str] = dataclasses.field(default_factory=list)
-    #: The node that it drew last.
-    drawn: str = ''
+    #: The empty nodes that it drew. A batch may claim them all at its end.
+    drawn: list[str] = dataclasses.field(default_factory=list)
     changed: float = 0
 
     @property
@@ -45,7 +45,7 @@ class Promise:
 
     def is_claiming(self, node: str) -> bool:
         """Return whether a claim on this node may be on its way."""
-        return node == self.drawn and self.age < CLAIM_SECONDS
+        return node in self.drawn and self.age < CLAIM_SECONDS
 
 
 class Promises:

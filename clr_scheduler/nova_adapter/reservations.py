@@ -51,7 +51,9 @@ class Reservations:
             for node in each.nodes
         }
         #: Other requests' builds in flight, by instance.
-        self.builds = self._builds(current)
+        self.builds: dict[str, Build] = {}
+        self._stamps: dict[str, tuple[float, int]] = {}
+        self._read_builds(current)
 
     def forget_reported(self) -> None:
         """Free hosts once they report, if no database can tell."""
@@ -71,10 +73,14 @@ class Reservations:
     def build(self, node: str, regardless: bool) -> bool:
         """Send the next instance to a node, unless another has just gone."""
         with self._promises.editing() as promises:
-            known, self.builds = self.builds, self._builds(promises)
-            if not regardless and any(
-                each.node == node and known.get(instance) != each
-                for instance, each in self.builds.items()
+            known = self.builds
+            if (
+                self._read_builds(promises)
+                and not regardless
+                and any(
+                    each.node == node and known.get(instance) != each
+                    for instance, each in self.builds.items()
+                )
             ):
                 return False
             self._own.builds[self._own.instances[-1]] = node
@@ -98,7 +104,7 @@ class Reservations:
                 or (each.is_claiming(node) and databases.configured())
             ]
             if held := not rivals or (last_resort and not firm):
-                self._own.drawn = node
+                self._own.drawn.append(node)
                 self._promise(promises, node)
         if not held:
             self.promised.add(node)
@@ -108,6 +114,7 @@ class Reservations:
         if not occupancy.look(node):
             with self._promises.editing() as promises:
                 self._own.nodes.remove(node)
+                self._own.drawn.pop()
                 promises[self._name] = self._own
             return False
         if rivals:
@@ -135,7 +142,8 @@ class Reservations:
 
         Only a scheduler on another machine could have.
         """
-        occupancy, node = self._occupancy, self._own.drawn
+        occupancy = self._occupancy
+        node = self._own.drawn[-1] if self._own.drawn else ''
         if node not in providers or not occupancy.is_empty(node):
             return None
 
@@ -147,15 +155,19 @@ class Reservations:
 
         return is_ours
 
-    def _builds(
-        self, promises: dict[str, host_promises.Promise]
-    ) -> dict[str, Build]:
-        return {
+    def _read_builds(self, promises: dict[str, host_promises.Promise]) -> bool:
+        """Bring ``builds`` up to date, and return whether that changed it."""
+        others = {n: p for n, p in promises.items() if n != self._name}
+        stamps = {n: (p.changed, len(p.builds)) for n, p in others.items()}
+        if stamps == self._stamps:
+            return False
+        self._stamps = stamps
+        self.builds = {
             instance: Build(node, each.project, each.group)
-            for name, each in promises.items()
-            if name != self._name
+            for each in others.values()
             for instance, node in each.builds.items()
         }
+        return True
 
     def _rivals(
         self, promises: dict[str, host_promises.Promise], node: str

@@ -6,6 +6,7 @@ import collections
 from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Mapping
+import datetime
 import functools
 import json
 from typing import Any
@@ -50,6 +51,9 @@ class Node(NamedTuple):
     pci_kinds: int = 0
     failed_builds: int = 0
     io_operations: int = 0
+    #: Its vCPUs, MiB and GiB with allocation ratios applied, and then as many
+    #: as are used. A node that was read from a HostState has none.
+    amounts: tuple[float, ...] = ()
 
     @property
     def instances(self) -> int:
@@ -155,27 +159,43 @@ def of_host(host: host_manager.HostState) -> Node:
 
 
 def nodes(
-    request: context.RequestContext, cells: Iterable[objects.CellMapping]
-) -> list[Node]:
-    """Return every compute node, for far less than its HostState costs."""
+    request: context.RequestContext,
+    cells: Iterable[objects.CellMapping],
+    since: datetime.datetime | None = None,
+) -> dict[str, list[Node]]:
+    """Return the hypervisors of each cell that answers.
+
+    They cost far less than their HostStates. With ``since``, only those come
+    that were made or changed after it.
+    """
     row = models.ComputeNode
     query = sqlalchemy.select(
         *(row.uuid, row.host, row.hypervisor_hostname, row.stats),
-        *(row.vcpus, row.hypervisor_version, row.pci_stats),
-    ).where(row.deleted == 0)
-    found = []
+        *(row.hypervisor_version, row.pci_stats, row.vcpus),
+        row.vcpus * row.cpu_allocation_ratio,
+        row.memory_mb * row.ram_allocation_ratio,
+        row.local_gb * row.disk_allocation_ratio,
+        *(row.vcpus_used, row.memory_mb_used, row.local_gb_used),
+    ).where(row.deleted == 0, row.hypervisor_type != 'ironic')
+    if since:
+        changed = sqlalchemy.func.coalesce(row.updated_at, row.created_at)
+        query = query.where(changed >= since)
     answers = databases.in_each_cell(request, cells, databases.rows, query)
-    for cell, rows in answers.items():
-        for uuid, host, name, text, cores, version, pci in rows:
-            stats = json.loads(text or '{}')
-            found.append(
-                Node(
-                    *(uuid, host, name, cell, usage.counts(stats)),
-                    *(cores, version, _stored_kinds(pci)),
-                    int(stats.get('failed_builds', 0)),
-                )
-            )
-    return found
+    return {
+        cell: [_stored(cell, *each) for each in rows]
+        for cell, rows in answers.items()
+    }
+
+
+def _stored(cell: str, *row: Any) -> Node:
+    uuid, host, name, text, version, pci, cores, *amounts = row
+    stats = json.loads(text or '{}')
+    return Node(
+        *(uuid, host, name, cell, usage.counts(stats)),
+        *(cores, version, _stored_kinds(pci)),
+        int(stats.get('failed_builds', 0)),
+        amounts=tuple(each or 0 for each in amounts),
+    )
 
 
 @functools.lru_cache(maxsize=1024)

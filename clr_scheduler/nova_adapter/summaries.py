@@ -23,6 +23,7 @@ class Summaries:
 
     def __init__(self, by_provider: Mapping[str, Any]) -> None:
         self._by_provider = by_provider
+        self._rows: dict[str, model.Amounts] = {}
 
     def resources(self, node: str) -> Mapping[str, Mapping[str, int]]:
         """Return a node's capacity and usage by class, or nothing."""
@@ -30,39 +31,36 @@ class Summaries:
 
     def running(self, nodes: Sequence[str]) -> model.Mask:
         """Return which nodes Placement holds anything on."""
-        return np.array(
-            [
-                any(
-                    each['used']
-                    for each in self._by_provider[node]['resources'].values()
-                )
-                for node in nodes
-            ],
-            dtype=bool,
-        )
+        return np.array([self._row(node)[-1] for node in nodes], dtype=bool)
 
     def vectors(
         self, nodes: Sequence[str]
     ) -> tuple[model.Amounts, model.Amounts]:
         """Return capacity and usage, as they were before the batch."""
-        numbers = [
-            self._by_provider[node]['resources'].get(name, _NONE)[field]
-            for node in nodes
-            for field in ('capacity', 'used')
-            for name in placement.RESOURCES
-        ]
-        table = np.array(numbers, dtype=float).reshape(
-            -1, 2, len(placement.RESOURCES)
-        )
-        return table[:, 0], table[:, 1]
+        size = len(placement.RESOURCES)
+        table = np.array(list(map(self._row, nodes))).reshape(-1, 2 * size + 1)
+        return table[:, :size], table[:, size:-1]
 
-    def roots(self) -> list[str]:
-        """Return the UUIDs of the compute nodes."""
-        return [
+    def _row(self, node: str) -> model.Amounts:
+        """Return a node's capacity, its usage, and whether it has any."""
+        if node not in self._rows:
+            resources = self._by_provider[node]['resources']
+            numbers = [
+                resources.get(name, _NONE)[field]
+                for field in ('capacity', 'used')
+                for name in placement.RESOURCES
+            ]
+            running = any(each['used'] for each in resources.values())
+            self._rows[node] = np.array([*numbers, running], dtype=float)
+        return self._rows[node]
+
+    def unclaimed(self) -> set[str]:
+        """Return the providers on which Placement holds nothing."""
+        return {
             provider
-            for provider, summary in self._by_provider.items()
-            if summary['parent_provider_uuid'] is None
-        ]
+            for provider, each in self._by_provider.items()
+            if not any(r['used'] for r in each['resources'].values())
+        }
 
     def special_classes(self) -> dict[str, int]:
         """Count each node's classes but vCPU, RAM and disk, nested or not."""
@@ -73,18 +71,6 @@ class Summaries:
             node: len(found - model.PLAIN_CLASSES)
             for node, found in classes.items()
         }
-
-    def hosts(self, nodes: Sequence[str], **columns: Any) -> placement.Hosts:
-        """Lay out these nodes for placement, without their HostStates."""
-        return placement.Hosts(
-            node=np.array(nodes, dtype=np.bytes_),
-            vectors=lambda rows: self.vectors(
-                [nodes[row] for row in rows.tolist()]
-            ),
-            running=self.running(nodes),
-            offered=np.ones(len(nodes), dtype=bool),
-            **columns,
-        )
 
 
 #: Only clr-nova-scheduler can hand over those that Nova got for a request.

@@ -41,9 +41,8 @@ class Rules:
             first = self._first_of_domain.get(name, math.inf)
         if name is None:
             return None
-        return placement.Tenant(
-            name, first > self._cutoff and not entry.trusted
-        )
+        new = bool(self._settings.probation_days) and first > self._cutoff
+        return placement.Tenant(name, new and not entry.trusted)
 
     @functools.cached_property
     def _first_of_domain(self) -> dict[str | None, float]:

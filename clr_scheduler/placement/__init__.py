@@ -19,8 +19,10 @@ from clr_scheduler.placement.model import TenantKind
 from clr_scheduler.placement.model import merge_cpus
 from clr_scheduler.placement.model import vector
 from clr_scheduler.placement.ranking import Ranking
+from clr_scheduler.placement.ranking import allowed
 from clr_scheduler.placement.ranking import order
 from clr_scheduler.placement.ranking import rank
+from clr_scheduler.placement.ranking import suits_alternate
 from clr_scheduler.placement.reserve import needed
 from clr_scheduler.placement.tenants import Tenant
 from clr_scheduler.placement.tenants import shard_of
@@ -41,11 +43,13 @@ __all__ = [
     'Step',
     'Tenant',
     'TenantKind',
+    'allowed',
     'merge_cpus',
     'needed',
     'order',
     'rank',
     'shard_of',
     'shard_of_host',
+    'suits_alternate',
     'vector',
 ]

@@ -77,6 +77,16 @@ def order(
     return ORDERS[settings.draw](hosts, request, settings)
 
 
+def allowed(
+    hosts: model.Hosts, request: model.Request, settings: model.Settings
+) -> tuple[open_set.Order, dict[str, model.Mask]]:
+    """Order the hosts that are not forbidden, and say why the rest are."""
+    found = order(hosts, request, settings)
+    if forbidden := _forbidden(hosts, request, settings, found):
+        found = _without(found, np.any(list(forbidden.values()), axis=0))
+    return found, forbidden
+
+
 def rank(
     hosts: model.Hosts,
     request: model.Request,
@@ -88,9 +98,7 @@ def rank(
     Only a simulation passes ``entropy``. The default has no state that
     forked workers could inherit or a tenant could learn.
     """
-    found = order(hosts, request, settings)
-    if forbidden := _forbidden(hosts, request, settings, found):
-        found = _without(found, np.any(list(forbidden.values()), axis=0))
+    found, forbidden = allowed(hosts, request, settings)
     rows, opened = found.rows.copy(), found.open_rows
     if not len(rows):
         return Ranking(rows, found, rows, forbidden)
@@ -108,6 +116,26 @@ def rank(
             sort_keys.insert(1, empty & hosts.promised[rest])
         rest[:] = rest[np.lexsort(sort_keys)]
     return Ranking(rows, found, opened[keys == keys.min()], forbidden)
+
+
+def suits_alternate(
+    step: Step,
+    settings: model.Settings,
+    only_spills: bool,
+    is_hoarding: Callable[[], bool],
+) -> bool:
+    """Return whether a tenant may reach a host by failing his build.
+
+    ``only_spills`` says that every first choice of the request was a spill.
+    """
+    if step in (Step.HOME, Step.BORROWED):
+        return True
+    if step >= Step.MIXED:
+        return step is Step.MIXED and only_spills
+    # With refusals, holding another home's host could refuse its shard.
+    if step is Step.EMPTY and settings.spill is model.Spill.REFUSE:
+        return False
+    return not is_hoarding()
 
 
 def _draw_keys(

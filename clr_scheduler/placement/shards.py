@@ -107,6 +107,21 @@ def order(
     )
 
 
+def ignores_scarcity(
+    hosts: model.Hosts, found: open_set.Order, head: model.Indexes
+) -> bool:
+    """Return whether the head of an order would stay if empty hosts ran short.
+
+    Scarcity moves only hosts that are empty or failing, and empty ones down.
+    """
+    assert found.steps is not None
+    held_back = [Step.EMPTY, Step.EMPTY_HOME][: 2 if hosts.weigh else 1]
+    return not (
+        (hosts.health is not None and hosts.health.any())
+        or set(held_back).intersection(found.steps[head].tolist())
+    )
+
+
 def _weights(hosts: model.Hosts, ours: model.Mask) -> model.Amounts | None:
     """Return the weights of the shard's hosts. All others weigh least.
 

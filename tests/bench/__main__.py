@@ -10,28 +10,66 @@ import argparse
 import collections
 import dataclasses
 import gc
-import itertools
 import json
 import logging
 import pathlib
 import random
-import statistics
+from typing import NamedTuple
 
+import numpy as np
 from rich import box
 from rich import console
 from rich import progress
 from rich import table
 
+from clr_scheduler import placement
 from tests import base
 from tests import fleet
 from tests.bench import backend as bench_backend
+from tests.bench import clouds
 from tests.bench import contestants
 
-#: The least and the most of its 16 slots that a host has in use.
-FILLS = {'empty': (0, 0), 'half': (1, 15), 'nearly full': (13, 16)}
 BATCH = 50
-HEADLINE = {'hosts': 1000, 'fill': 'half', 'numa': True}
-STOCK = 'stock', None, False
+SECRET = 'the key of the benchmark'
+#: Sampling ends once every ratio is this close, with 95% confidence.
+TOLERANCE = 0.1
+LEAST_SAMPLES, MOST_SAMPLES = {1: 15, BATCH: 5}, {1: 150, BATCH: 30}
+TASK_FILTERS = [
+    {'name': 'load', 'expression': 'host.load < 0.9'},
+    {'name': 'source', 'expression': 'task.trusted || task.vcpus <= 8'},
+    {
+        'name': 'cap',
+        'expression': 'task.trusted || host.untrusted_share < 0.8',
+    },
+]
+
+
+class Case(NamedTuple):
+    hosts: int = 1000
+    fill: str = 'half'
+    numa: bool = True
+    draw: str = 'sharded'
+    labels: bool = False
+    task_filters: bool = False
+    group: bool = False
+
+
+CASES = {
+    'headline': Case(),
+    'labels': Case(labels=True),
+    'task-filters': Case(labels=True, task_filters=True),
+    'affinity': Case(group=True),
+    'no-numa': Case(numa=False),
+    'nearly-full': Case(fill='nearly full'),
+    'just-adopted': Case(fill='just adopted'),
+    'uniform': Case(fill='just adopted', draw='uniform'),
+    '20': Case(20, labels=True),
+    '100': Case(100),
+    '100-labels': Case(100, labels=True),
+    '300-labels': Case(300, labels=True),
+    '5000': Case(5000),
+    '10000': Case(10000),
+}
 
 
 def parse():
@@ -44,103 +82,105 @@ def parse():
         action='store_true',
         help='only 1,000 half-full NUMA hosts, with the defaults',
     )
-    add('--hosts', type=int, nargs='+', default=[100, 1000, 5000])
-    add('--fills', choices=FILLS, nargs='+', default=list(FILLS))
-    add('--numa-only', action='store_true', help='leave out plain hosts')
     add('--no-numa', action='store_true', help='with --quick: plain hosts')
+    add('--cases', choices=CASES, nargs='+', default=list(CASES))
     add('--mariadb', action='store_true', help='in place of SQLite')
     add('--json', type=pathlib.Path, metavar='FILE')
     return parser.parse_args()
 
 
-def enter(backend, quick):
-    """The contestants, by scheduler, draw and whether labels are on."""
-    policy = backend.enter_context(base.PolicyFile({'projects': {}}))
-    field = {STOCK: contestants.Contestant(backend, '')}
-    if not quick:
-        # Nova's own way to go faster, at the price of never seeing most hosts.
-        field['stock, limit 100', None, False] = contestants.Contestant(
-            backend, '', limit=100
-        )
-        field['plugin, few weighers', 'sharded', False] = (
-            contestants.Contestant(backend, base.nova_conf(base.FEW_WEIGHERS))
-        )
-    setups = itertools.product(['sharded', 'uniform'], [False, True])
-    for draw, labels in itertools.islice(setups, 1 if quick else None):
-        # The same filters of Nova's own in every case.
-        nova_conf = base.nova_conf(draw=draw, policy_file=policy.path)
-        if labels:
-            nova_conf = nova_conf.replace(
-                ',OpenServer', ',SecurityLabelFilter,OpenServer'
-            )
-        for name in 'plugin', 'fast':
-            field[name, draw, labels] = contestants.Contestant(
-                backend, nova_conf, name == 'fast'
-            )
-    return field
-
-
-def build(backend, field, count, fill, numa):
-    rng = random.Random(count)
-    hosts = [
-        fleet.Host(f'host{n}', rng.randint(*FILLS[fill])) for n in range(count)
-    ]
-    backend.write_fleet(hosts, numa)
+def build(backend, count, fill, numa):
+    """Write a cloud. Return its projects, and its instances by host."""
+    settings = placement.Settings(secret=SECRET.encode())
+    hosts, projects = clouds.make(count, fill, settings)
+    for host in hosts:
+        # As the fast scheduler leaves them after its first minutes.
+        host.aggregates = (host.uuid,)
+    instances = backend.write_fleet(hosts, numa, projects.ages)
     # The label filter refuses one host in five.
-    secret = [host.name for host in hosts[::5]]
-    fleet.label([({'clr:level': 'secret'}, secret)])
-    instances = contestants.instances_by_host(hosts)
-    for each in field.values():
-        each.meet(instances)
-    gc.collect()
+    fleet.label([({'clr:level': 'secret'}, [h.name for h in hosts[::5]])])
+    return projects, contestants.instance_info(instances)
 
 
-def race(field, requests):
-    """Interleaved medians for each contestant and kind of request."""
-    samples = collections.defaultdict(list)
-    for request, times in requests.items():
-        for _ in range(times):
-            # In a fixed order, Placement's pauses keep hitting the same one.
-            for key in random.sample(list(field), len(field)):
-                sample = field[key].sample(*request)
-                samples[key, request].append(dataclasses.asdict(sample))
+def enter(backend, case, instances):
+    """Start the three schedulers, with the same filters of Nova's own."""
+    filters = TASK_FILTERS if case.task_filters else []
+    policy = backend.enter_context(
+        base.PolicyFile({'projects': {}, 'task_filters': filters})
+    )
+    nova_conf = base.nova_conf(
+        draw=case.draw, policy_file=policy.path, secret=SECRET
+    )
+    if case.labels:
+        nova_conf = nova_conf.replace(
+            ',OpenServer', ',SecurityLabelFilter,OpenServer'
+        )
     return {
-        (key, request): {
-            name: statistics.median(s[name] for s in samples[key, request])
-            for name in samples[key, request][0]
-        }
-        for request, key in itertools.product(requests, field)
+        name: contestants.Contestant(
+            backend,
+            '' if name == 'stock' else nova_conf,
+            instances,
+            name == 'fast',
+        )
+        for name in ('stock', 'plugin', 'fast')
     }
 
 
-def measure(field, cloud, headline, quick):
-    typical = cloud['fill'] == 'half' and cloud['numa']
-    # The variants of stock Nova and of the plugin race only in those clouds.
-    field = {k: v for k, v in field.items() if typical or ',' not in k[0]}
+def speedup(stock, other):
+    """Return the ratio of median latencies, and its relative error."""
+    times = np.array([[s.latency_ms for s in each] for each in (stock, other)])
+    # Both got the same requests, so rounds are resampled whole.
+    rounds = np.random.default_rng(0).integers(
+        len(stock), size=(1000, len(stock))
+    )
+    ratio = np.divide(*np.median(times, axis=1))
+    ratios = np.divide(*np.median(times[:, rounds], axis=2))
+    return ratio, np.quantile(np.abs(ratios / ratio - 1), 0.95)
+
+
+def race(backend, field, case, projects, count):
+    """Give every scheduler the same requests, until the ratios are sure."""
+    samples = collections.defaultdict(list)
+    for done in range(1, MOST_SAMPLES[count] + 1):
+        project = projects.draw()
+        backend.report([f'host{n}' for n in range(0, case.hosts, 50)])
+        # In a fixed order, Placement's pauses keep hitting the same one.
+        for name in random.sample(list(field), len(field)):
+            samples[name].append(
+                field[name].sample(project, count, case.group)
+            )
+        if done >= LEAST_SAMPLES[count] and all(
+            speedup(samples['stock'], each)[1] <= TOLERANCE
+            for each in samples.values()
+        ):
+            break
+    return samples
+
+
+def measure(backend, case, projects, instances, more):
+    field = enter(backend, case, instances)
     for each in field.values():
-        each.sample(1)
-    # For a number of instances, in a server group or not: how many samples.
-    singles, batches = (15, 5) if headline else (3, 1)
-    requests = {
-        (1, False): 9 if cloud['hosts'] <= 100 else singles,
-        (BATCH, False): 3 if cloud['hosts'] <= 100 else batches,
-    }
-    if headline and not quick:
-        # With an affinity group, the fast scheduler must look at every host.
-        requests[1, True] = 3
-    medians = race(field, requests)
-    for (key, request), figures in medians.items():
-        row = cloud | dict(
-            zip(('scheduler', 'draw', 'labels'), key, strict=True)
-        )
-        row |= {'instances': request[0], 'group': request[1], **figures}
-        row['speedup'] = (
-            medians[STOCK, request]['latency_ms'] / figures['latency_ms']
-        )
-        if typical and request == (1, False) and not (quick or row['labels']):
-            row['launches_per_s'] = field[key].launches_a_second(2)
-            row['peak_mib'] = field[key].peak_mib()
-        yield row
+        each.sample(projects.draw(), 1)
+    # Or else the collection before each sample would take longer than it.
+    gc.freeze()
+    for count in 1, BATCH:
+        samples = race(backend, field, case, projects, count)
+        for name, each in field.items():
+            row = case._asdict() | {'scheduler': name, 'instances': count}
+            if name == 'stock':
+                row |= {'draw': None, 'labels': False}
+            for column in dataclasses.fields(contestants.Sample):
+                values = [getattr(s, column.name) for s in samples[name]]
+                row[column.name] = np.median(values)
+            row['speedup'], row['error'] = speedup(
+                samples['stock'], samples[name]
+            )
+            row['samples'] = len(samples[name])
+            if more and count == 1:
+                row['launches_per_s'] = each.launches_a_second(projects, 3)
+                row['peak_mib'] = each.peak_mib(projects.draw())
+            yield row
+    gc.unfreeze()
 
 
 def show(rows):
@@ -160,53 +200,40 @@ def show(rows):
                 for c in cells
             )
         )
-    console.Console(width=170).print(grid)
+    console.Console(width=190).print(grid)
 
 
 def save(path, rows):
-    wanted = HEADLINE | {
-        'scheduler': 'fast',
-        'draw': 'sharded',
-        'labels': False,
-        'group': False,
-    }
-    speedup = {
+    wanted = Case()._asdict() | {'scheduler': 'fast'}
+    found = {
         'single' if row['instances'] == 1 else 'batch': row['speedup']
         for row in rows
         if wanted.items() <= row.items()
     }
     path.write_text(
-        json.dumps({'speedup': speedup or None, 'rows': rows}, indent=1)
+        json.dumps({'speedup': found or None, 'rows': rows}, indent=1)
     )
 
 
 def main():
     args = parse()
     logging.disable(logging.WARNING)
-    clouds = (
-        [HEADLINE | {'numa': not args.no_numa}]
-        if args.quick
-        else [
-            dict(zip(HEADLINE, values, strict=True))
-            for values in itertools.product(
-                args.hosts,
-                args.fills,
-                [True] if args.numa_only else [False, True],
-            )
-        ]
-    )
-    rows = []
+    quick = ['no-numa' if args.no_numa else 'headline']
+    rows, cloud = [], None
     with bench_backend.Backend() as backend:
         backend.start(args.mariadb)
-        field = enter(backend, args.quick)
         status = console.Console(stderr=True)
-        for cloud in progress.track(clouds, 'Timing', console=status):
-            status.print('{hosts} hosts, {fill}, NUMA {numa}'.format(**cloud))
-            build(backend, field, *cloud.values())
-            headline = args.quick or cloud == HEADLINE
-            rows += measure(field, cloud, headline, args.quick)
+        for name in progress.track(
+            quick if args.quick else args.cases, 'Timing', console=status
+        ):
+            status.print(name)
+            case = CASES[name]
+            if cloud != case[:3]:
+                built = build(backend, *(cloud := case[:3]))
+            more = case == Case(case.hosts) and case.hosts >= 1000
+            rows += measure(backend, case, *built, more and not args.quick)
             if args.json:
-                # After each cloud, since the whole run is long.
+                # After each case, since the whole run is long.
                 save(args.json, rows)
     show(rows)
 

@@ -14,6 +14,10 @@ from nova import config
 from nova import context
 from nova import objects
 from nova.db import migration
+from nova.db.api import models as api_models
+from nova.db.main import models
+from oslo_utils import timeutils
+from placement.db.sqlalchemy import models as placement_models
 import psutil
 import requests
 import sqlalchemy
@@ -72,12 +76,63 @@ track_instance_changes = false
     def configure(self, nova_conf):
         config.CONF([], default_config_files=[self._write(nova_conf)])
 
-    def write_fleet(self, hosts, numa):
-        fleet.write(hosts, numa, **self._engines)
+    def write_fleet(self, hosts, numa, ages):
+        instances = fleet.write(hosts, numa, **self._engines, ages=ages)
+        for engine in self._engines.values():
+            # A database that has run for a while knows its tables' sizes.
+            tables = sqlalchemy.inspect(engine).get_table_names()
+            with engine.begin() as connection:
+                connection.exec_driver_sql(
+                    'ANALYZE'
+                    if engine.name == 'sqlite'
+                    else f'ANALYZE TABLE {", ".join(tables)}'
+                )
+        return instances
+
+    def announce(self, project, instances):
+        """Map new instances, as Nova's API does before it schedules them."""
+        with self._engines['api'].begin() as connection:
+            connection.execute(
+                sqlalchemy.insert(api_models.InstanceMapping),
+                [
+                    {'instance_uuid': i, 'project_id': project}
+                    for i in instances
+                ],
+            )
+
+    def release(self, instances):
+        """Take back some instances' claims, sooner than the API would."""
+        for name, column in (
+            ('placement', placement_models.Allocation.consumer_id),
+            ('placement', placement_models.Consumer.uuid),
+            ('api', api_models.InstanceMapping.instance_uuid),
+        ):
+            with self._engines[name].begin() as connection:
+                connection.execute(
+                    sqlalchemy.delete(column.table).where(
+                        column.in_(instances)
+                    )
+                )
+
+    def report(self, names):
+        """Have some nodes report, which changes nothing but the time."""
+        table = models.ComputeNode.__table__
+        with self._engines['main'].begin() as connection:
+            connection.execute(
+                table.update()
+                .where(table.c.host.in_(names))
+                .values(updated_at=timeutils.utcnow())
+            )
 
     def placement_cpu_seconds(self):
         (worker,) = self._placement.children()
-        return sum(worker.cpu_times()[:2])
+        # The kernel's own count is finer than the ticks that psutil gives.
+        return sum(
+            int(each.read_text().split()[0]) / 1e9
+            for each in pathlib.Path(f'/proc/{worker.pid}').glob(
+                'task/*/schedstat'
+            )
+        )
 
     def _write(self, nova_conf):
         path = self.folder / 'nova.conf'

@@ -15,6 +15,8 @@ from tests import fleet
 from tests.unit import nova_objects
 
 CLIENTS = 4
+#: vCPUs, MiB and GiB of an affinity group's members, fifty to a host.
+MEMBER = 1, 2048, 20
 
 
 @dataclasses.dataclass
@@ -25,7 +27,7 @@ class Sample:
 
 
 class Contestant:
-    def __init__(self, backend, nova_conf, fast=False, limit=1000):
+    def __init__(self, backend, nova_conf, instances, fast=False, limit=1000):
         self._backend, self._limit = backend, None if fast else limit
         backend.configure(nova_conf)
         kind = (
@@ -34,19 +36,13 @@ class Contestant:
             else manager.SchedulerManager
         )
         self._manager = kind()
+        # It knows every host's instances, as in a cloud that has settled.
+        self._manager.host_manager._instance_info = instances
         self._admin = context.get_admin_context()
 
-    def meet(self, instances_by_host):
-        """Learn every host's instances, as in a cloud that has settled."""
-        hosts = self._manager.host_manager
-        hosts._instance_info = {
-            name: {'instances': instances, 'updated': True}
-            for name, instances in instances_by_host.items()
-        }
-
-    def sample(self, count, grouped=False):
+    def sample(self, project, count, grouped=False):
         self._take_turn()
-        spec, instances = self._request(count, grouped)
+        spec, instances = self._request(project, count, grouped)
         clocks = (
             time.perf_counter,
             time.process_time,
@@ -58,24 +54,26 @@ class Contestant:
             1000 * (clock() - then)
             for clock, then in zip(clocks, before, strict=True)
         ]
-        self._manager._cleanup_allocations(self._admin, instances)
+        self._backend.release(instances)
         return Sample(*spent)
 
-    def launches_a_second(self, rounds):
+    def launches_a_second(self, projects, rounds):
         self._take_turn()
-        requests = [self._request(1) for _ in range(CLIENTS * rounds)]
+        requests = [
+            self._request(projects.draw(), 1) for _ in range(CLIENTS * rounds)
+        ]
         start = time.perf_counter()
         with futures.ThreadPoolExecutor(CLIENTS) as pool:
             list(pool.map(lambda each: self._select(*each), requests))
         rate = len(requests) / (time.perf_counter() - start)
-        for _, instances in requests:
-            self._manager._cleanup_allocations(self._admin, instances)
+        self._backend.release([i for _, made in requests for i in made])
         return rate
 
-    def peak_mib(self):
+    def peak_mib(self, project):
         """What one request allocates on top of the idle scheduler."""
+        self._take_turn()
         tracemalloc.start()
-        self.sample(1)
+        self.sample(project, 1)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return peak / 2**20
@@ -85,13 +83,19 @@ class Contestant:
         nova_objects.CONF.set_override(
             'max_placement_results', self._limit, 'scheduler'
         )
+        # The service would run those that are due between requests.
+        self._manager.periodic_tasks(self._admin, raise_on_error=True)
         gc.collect()
 
-    def _request(self, count, grouped=False):
+    def _request(self, project, count, grouped=False):
         instances = [nova_objects.new_uuid() for _ in range(count)]
+        self._backend.announce(project, instances)
         group = nova_objects.group('affinity', instances) if grouped else None
         spec = fleet.request(
-            count, project=nova_objects.new_uuid(), instance_group=group
+            count,
+            MEMBER if grouped else fleet.INSTANCE,
+            project=project,
+            instance_group=group,
         )
         return spec, instances
 
@@ -105,13 +109,12 @@ class Contestant:
         )
 
 
-def instances_by_host(hosts):
+def instance_info(by_host):
+    """Lay out the UUIDs of hosts' instances as Nova's HostManager has them."""
     return {
-        host.name: {
-            each: objects.Instance(uuid=each)
-            for each in (
-                nova_objects.new_uuid() for _ in range(host.instances)
-            )
+        name: {
+            'instances': {each: objects.Instance(uuid=each) for each in uuids},
+            'updated': True,
         }
-        for host in hosts
+        for name, uuids in by_host.items()
     }

@@ -4,9 +4,12 @@ import os
 import uuid
 
 import fixtures
+from nova import context
 from nova.scheduler import utils as scheduler_utils
 
 from clr_scheduler.common import polling
+from clr_scheduler.nova_adapter.fast import manager as fast_manager
+from clr_scheduler.nova_adapter.fast import node_aggregates
 from clr_scheduler.testing.embedded import client
 from clr_scheduler.testing.embedded import cloud
 from clr_scheduler.testing.embedded import hypervisor
@@ -46,6 +49,16 @@ class TestCase(base.TestCase):
 
     def add_host(self, name, cell=1, nodes=1, **machine):
         self.cloud.add_host(name, hypervisor.Machine(**machine), cell, nodes)
+        self.look_over_nodes()
+
+    def look_over_nodes(self, manager=None):
+        """Run the periodic task of clr-nova-scheduler, due or not."""
+        manager = manager or self.cloud.scheduler.manager
+        if isinstance(manager, fast_manager.FastSchedulerManager):
+            with fixtures.MockPatchObject(
+                node_aggregates, 'PERIOD_SECONDS', 0
+            ):
+                manager._look_over_nodes(context.get_admin_context())
 
     def placement(self, method, path, *body):
         reply = getattr(self.cloud.placement, method)(
@@ -96,12 +109,12 @@ class TestCase(base.TestCase):
 
         seen = set()
 
-        def hooked(context, spec, summaries):
-            hosts = original(context, spec, summaries)
+        def hooked(request, spec, summaries):
+            hosts = original(request, spec, summaries)
             hosts = iter(list(hosts))
             # The fast scheduler comes back here if it loses every claim.
-            if context.request_id not in seen:
-                seen.add(context.request_id)
+            if request.request_id not in seen:
+                seen.add(request.request_id)
                 hook(spec)
             return hosts
 

@@ -1,231 +1,26 @@
-"""clr-nova-scheduler, against nova-scheduler with the plugin."""
+"""What clr-nova-scheduler does otherwise than nova-scheduler."""
 
 from concurrent import futures
 import contextlib
-import json
-import random
 import threading
-import uuid
 
 import fixtures
 from nova import context
-from nova import exception as nova_exception
 from nova import objects
-from nova.db.api import api as api_db
-from nova.db.main import api as db
-from nova.db.main import models
 from nova.scheduler import manager
 import oslo_messaging
-from placement import db_api as placement_db
-import sqlalchemy
 
-from clr_scheduler import placement
 from clr_scheduler.common import exception
-from clr_scheduler.nova_adapter import promises
 from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.nova_adapter.fast import records
 from tests import base as test_base
 from tests import fleet
-from tests.functional import base
+from tests.functional import fleet_base
 from tests.unit import nova_objects
 
-PROJECTS = {
-    'plain': {},
-    'secret': {'label': {'level': 'secret'}},
-    'gold': {'label': {'tier': 'gold'}},
-    'internal': {'label': {'level': 'internal'}},
-}
-FILTERS = [
-    [],
-    [{'name': 'veto', 'expression': 'host.instances % 3 == 0'}],
-    [{'name': 'score', 'expression': 'host.name.endsWith("7") ? 2 : 1'}],
-]
-PCI_POOLS = json.dumps(
-    objects.PciDevicePoolList(
-        objects=[
-            objects.PciDevicePool(
-                vendor_id='10de',
-                product_id='20b5',
-                numa_node=0,
-                tags={},
-                count=4,
-            )
-        ]
-    ).obj_to_primitive()
-)
 
-
-class FleetTestCase(base.TestCase):
-    def write(self, hosts, numa=False):
-        cell = objects.CellMappingList.get_all(context.get_admin_context())[1]
-        with context.target_cell(
-            context.get_admin_context(), cell
-        ) as targeted:
-            main = db.get_engine(context=targeted)
-        fleet.write(
-            hosts,
-            numa,
-            main,
-            api_db.get_engine(),
-            placement_db.get_placement_engine(),
-        )
-
-    def nodes(self, statement):
-        admin = context.get_admin_context()
-        cell = objects.CellMappingList.get_all(admin)[1]
-        with (
-            context.target_cell(admin, cell) as targeted,
-            db.get_engine(context=targeted).begin() as connection,
-        ):
-            result = connection.execute(statement)
-            return result.all() if result.returns_rows else None
-
-    def change(self, names, **values):
-        table = models.ComputeNode.__table__
-        self.nodes(
-            table.update().where(table.c.host.in_(names)).values(values)
-        )
-
-    def select(self, scheduler, spec, instances=None):
-        """Each instance's node, or None. The claims are given back."""
-        admin = context.get_admin_context()
-        instances = instances or [
-            nova_objects.new_uuid() for _ in range(spec.num_instances)
-        ]
-        try:
-            chosen = scheduler.select_destinations(
-                admin,
-                spec_obj=spec.obj_clone(),
-                instance_uuids=instances,
-                return_objects=True,
-                return_alternates=True,
-            )
-        except oslo_messaging.ExpectedException as error:
-            self.assertIs(nova_exception.NoValidHost, error.exc_info[0])
-            return None
-        scheduler._cleanup_allocations(admin, instances)
-        self.alternates = [len(each) - 1 for each in chosen]
-        return [each[0].nodename for each in chosen]
-
-
-class DifferentialTest(FleetTestCase):
-    def test_same_open_sets_and_refusals(self):
-        rng = random.Random(5)
-        self.start(
-            0,
-            '[filter_scheduler]\ntrack_instance_changes = false',
-            policy={'projects': {}},
-        )
-        rank, open_sets, entropy = placement.rank, [], None
-
-        def recording(hosts, *args):
-            # The same draws keep the two batches in the same state.
-            ranking = rank(hosts, *args, entropy.randbytes)
-            opened = sorted(hosts.node[ranking.open_rows].tolist())
-            open_sets.append((hosts.node[ranking.rows[0]], opened))
-            return ranking
-
-        self.patch(placement, 'rank', recording)
-        # Or else a promise could run out between the two schedulers' turns.
-        self.patch(promises, 'CLAIM_SECONDS', 0)
-        outcomes = []
-        for cloud in range(9):
-            self.policy.replace(
-                {'projects': PROJECTS, 'task_filters': FILTERS[cloud % 3]}
-            )
-            stock, fast = self.random_cloud(rng)
-            for _ in range(6):
-                spec, instances = self.random_request(rng)
-                seen = []
-                for scheduler in stock, fast:
-                    open_sets.clear()
-                    entropy = random.Random(cloud)
-                    logged = len(self.refusals())
-                    placed = (
-                        self.select(scheduler, spec, instances) is not None
-                    )
-                    reasons = [
-                        x.split(': ', 1)[1].split(':')[0]
-                        for x in self.refusals()[logged:]
-                    ]
-                    # A refusal may take the fast scheduler a second try.
-                    seen.append(
-                        (placed, list(open_sets) if placed else reasons[:1])
-                    )
-                self.assertEqual(*seen)
-                outcomes.append(placed)
-        self.assertTrue(22 < sum(outcomes) < 53, sum(outcomes))
-
-    def random_cloud(self, rng):
-        down, running = rng.choice([0, 0.5, 0.85]), rng.random()
-        hosts = [
-            fleet.Host(
-                f'host{n}',
-                instances=rng.randint(1, 16) * (rng.random() < running),
-                down=rng.random() < down,
-                project=rng.choices(['plain', 'other'], [1, 9])[0],
-                uuid=str(uuid.UUID(int=rng.getrandbits(128))),
-            )
-            for n in range(rng.randint(30, 90))
-        ]
-        self.write(hosts, numa=rng.random() < 0.5)
-        self.names = [host.name for host in hosts]
-        stats = models.ComputeNode.stats
-        for values in (
-            {'hypervisor_version': 9000000},
-            {'pci_stats': PCI_POOLS},
-            {'stats': sqlalchemy.func.json_set(stats, '$.failed_builds', '1')},
-        ):
-            some = [h.name for h in hosts if rng.random() < 0.3]
-            self.change(some * rng.randrange(2), **values)
-        admin = context.get_admin_context()
-        cell = objects.CellMappingList.get_all(admin)[1]
-        with context.target_cell(admin, cell) as targeted:
-            # One on each running host.
-            self.residents = [
-                members[0]
-                for members in objects.InstanceList.get_uuids_by_hosts(
-                    targeted, self.names
-                ).values()
-            ]
-        options = {
-            'open_hosts': rng.randint(2, 9),
-            'draw': rng.choice(['uniform', 'sharded', 'sharded']),
-        }
-        if rng.random() < 0.4:
-            options['largest_flavor'] = 'VCPU:32'
-        self.cloud.configure(self.nova_conf(**options))
-        schedulers = (
-            manager.SchedulerManager(),
-            fast_manager.FastSchedulerManager(),
-        )
-        fleet.label(
-            (metadata, [host.name for host in hosts if rng.random() < 0.15])
-            for metadata in ({'clr:level': 'secret'}, {'clr:tiers': 'gold'})
-        )
-        return schedulers
-
-    def random_request(self, rng):
-        instances = [
-            nova_objects.new_uuid() for _ in range(rng.choice([1, 1, 4]))
-        ]
-        policy = rng.choice([None] * 4 + list(placement.GroupPolicy))
-        spec = fleet.request(
-            len(instances),
-            (rng.choice([1, 4, 40]), 512, 1),
-            project=rng.choices(list(PROJECTS), [4, 2, 2, 1])[0],
-            instance_group=policy
-            and nova_objects.group(policy.value, instances),
-        )
-        if policy == 'soft-anti-affinity':
-            spec.instance_group.members += self.residents[::2]
-        if len(instances) == 1 and rng.random() < 0.3:
-            spec.ignore_hosts = rng.sample(self.names, 5)
-        return spec, instances
-
-
-class FastTest(FleetTestCase):
+class FastTest(fleet_base.FleetTestCase):
     FAST = True
 
     def start_fleet(self, count, extra='', **options):
@@ -416,7 +211,9 @@ class FastTest(FleetTestCase):
         )
 
     def test_a_refusal_is_logged_once_for_all_hosts(self):
-        self.start_fleet(60, policy={'projects': PROJECTS}, open_hosts=2)
+        self.start_fleet(
+            60, policy={'projects': fleet_base.PROJECTS}, open_hosts=2
+        )
         for spec in (
             fleet.request(project='secret'),
             fleet.request(extra_specs={'clr:x': '1'}),

@@ -20,7 +20,7 @@ from clr_scheduler.placement import failures
 from tests import fleet
 from tests import operators
 from tests.functional import base
-from tests.functional import test_fast_scheduler
+from tests.functional import fleet_base
 from tests.unit import nova_objects
 
 STOCK, PLUGIN, FAST = SCHEDULERS = 'stock', 'plugin', 'fast'
@@ -176,7 +176,7 @@ class Forgetful(promises.Promises):
         return promises.Promises().editing()
 
 
-class FleetTest(test_fast_scheduler.FleetTestCase):
+class FleetTest(fleet_base.FleetTestCase):
     """On hosts that are only rows, and report when the test says so."""
 
     def setUp(self):
@@ -285,7 +285,7 @@ class FleetTest(test_fast_scheduler.FleetTestCase):
         for name in self.each(self.empty(8)):
             self.change(
                 [f'host{n}' for n in range(6)],
-                pci_stats=test_fast_scheduler.PCI_POOLS,
+                pci_stats=fleet_base.PCI_POOLS,
             )
             self.assertEqual({'host6', 'host7'}, set(self.place(4)), name)
 

@@ -6,12 +6,12 @@ from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from tests import fleet
 from tests import scraping
-from tests.functional import test_fast_scheduler
+from tests.functional import fleet_base
 
 KINDS = manager.SchedulerManager, fast_manager.FastSchedulerManager
 
 
-class MetricsTest(test_fast_scheduler.FleetTestCase):
+class MetricsTest(fleet_base.FleetTestCase):
     def test_lost_claims_and_outages_are_counted(self):
         self.start(0)
         file = self.useFixture(scraping.MetricsFile())

@@ -7,7 +7,7 @@ from clr_scheduler.nova_adapter import promises
 from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from tests import fleet
-from tests.functional import test_fast_scheduler
+from tests.functional import fleet_base
 from tests.functional import test_harm
 from tests.unit import nova_objects
 
@@ -15,7 +15,7 @@ POLICY = {'projects': {'agency': {'label': {'level': 'secret'}}}}
 KINDS = manager.SchedulerManager, fast_manager.FastSchedulerManager
 
 
-class ShadowTest(test_fast_scheduler.FleetTestCase):
+class ShadowTest(fleet_base.FleetTestCase):
     def would(self):
         lines = self.cloud.log.splitlines()
         return [x.partition('Would ')[2] for x in lines if 'Would ' in x]

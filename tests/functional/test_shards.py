@@ -19,7 +19,7 @@ from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.placement import model
 from tests import fleet
 from tests.functional import base
-from tests.functional import test_fast_scheduler
+from tests.functional import fleet_base
 from tests.unit import nova_objects
 
 SETTINGS = placement.Settings(secret=b'key')
@@ -214,7 +214,7 @@ class TenantTest(ShardTestCase):
         self.assertNotIn(made['uuid'], self.cloud.log)
 
 
-class FleetTest(test_fast_scheduler.FleetTestCase):
+class FleetTest(fleet_base.FleetTestCase):
     def test_a_hoarder_is_seen_on_hosts_that_placement_does_not_offer(self):
         self.start(0, secret='key')
         hosts = [fleet.Host(f'host{n}', project='p') for n in range(14)]

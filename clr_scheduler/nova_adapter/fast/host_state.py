@@ -30,3 +30,13 @@ class LazyHostState(host_manager.HostState):  # type: ignore[misc]
         super()._update_from_compute_node(compute)
         compute.numa_topology = self._stored_topology = stored
         del self.numa_topology
+
+    def _locked_consume_from_request(self, spec: objects.RequestSpec) -> None:
+        # Nova reads the host's topology even if the guest has none.
+        if unread := not (spec.numa_topology or 'numa_topology' in vars(self)):
+            self.numa_topology = None
+        try:
+            super()._locked_consume_from_request(spec)
+        finally:
+            if unread:
+                del self.numa_topology

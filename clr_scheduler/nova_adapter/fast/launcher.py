@@ -33,5 +33,24 @@ def main() -> None:
     # This does Nova's monkey-patching, so nothing else may come before it.
     from nova.cmd import scheduler
 
+    if sys.argv[1:2] == ['remove-aggregates']:
+        del sys.argv[1]
+        scheduler.config.parse_args(sys.argv)
+        sys.exit(remove_aggregates())
     scheduler.service.SERVICE_MANAGERS['nova-scheduler'] = MANAGER
     scheduler.main()
+
+
+def remove_aggregates() -> str | None:
+    """Remove all that was stored in Placement. Return the error, if any."""
+    from clr_scheduler.common import exception
+    from clr_scheduler.nova_adapter.fast import node_aggregates
+
+    count = 0
+    try:
+        for count, provider in enumerate(node_aggregates.remove_all(), 1):
+            print(f'{count}: {provider}')
+    except exception.Refused as error:
+        return f'{error} Check [placement] in nova.conf, and run this again.'
+    print(f'Removed the aggregates of {count} providers.')
+    return None

@@ -1,17 +1,16 @@
-"""Nova's scheduler manager, made to go only as far down the order as it must.
+"""Nova's scheduler manager, made to look only at the hosts that it needs.
 
-Placement's summaries give the order before any HostState exists. Filters can
-only take hosts out of that order. So once more hosts have passed than the open
-set and the batch can use, the rest can't change the decision.
+A request goes the *short way* first: Placement is asked about a few hosts, and
+only those get HostStates. If that finds no place, it goes the *long way*, on
+which the filters see every candidate as they do in nova-scheduler.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from collections.abc import Iterator
 import copy
+import functools
 import inspect
-import itertools
 from typing import Any
 
 from nova import context as nova_context
@@ -20,8 +19,11 @@ from nova import objects
 from nova.scheduler import host_manager
 from nova.scheduler import manager
 from oslo_config import cfg
+from oslo_log import log as logging
+from oslo_service import periodic_task
 
 from clr_scheduler import conf
+from clr_scheduler import placement
 from clr_scheduler.common import exception
 from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
@@ -30,21 +32,26 @@ from clr_scheduler.nova_adapter import convert
 from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import label_filter
 from clr_scheduler.nova_adapter import per_request
-from clr_scheduler.nova_adapter import preferences
+from clr_scheduler.nova_adapter import placer
 from clr_scheduler.nova_adapter import summaries
+from clr_scheduler.nova_adapter.fast import candidates as host_candidates
 from clr_scheduler.nova_adapter.fast import claims
+from clr_scheduler.nova_adapter.fast import client
 from clr_scheduler.nova_adapter.fast import host_state
 from clr_scheduler.nova_adapter.fast import launcher
+from clr_scheduler.nova_adapter.fast import node_aggregates
+from clr_scheduler.nova_adapter.fast import node_index
 from clr_scheduler.nova_adapter.fast import records
 from clr_scheduler.nova_adapter.fast import search
+from clr_scheduler.nova_adapter.fast import unseen
 
 CONF = cfg.CONF
+LOG = logging.getLogger(__name__)
 
 HostStates = list[host_manager.HostState]
 
-#: None for a rebuild, which does not ask Placement.
-_SEARCH = per_request.PerRequest[search.Search | None](lambda: None)
-_IS_RETRY = per_request.PerRequest(lambda: False)
+#: The HostStates that a request begins with.
+_FIRST_HOSTS = per_request.PerRequest[HostStates](list)
 
 
 def _check_nova() -> None:
@@ -53,7 +60,12 @@ def _check_nova() -> None:
     A Nova from Git has the last release's number, so that does not tell.
     """
     for owner, name, parameters in (
-        (manager.SchedulerManager, '_schedule', 'context spec_obj'),
+        (
+            manager.SchedulerManager,
+            '_schedule',
+            'context spec_obj instance_uuids alloc_reqs_by_rp_uuid '
+            'provider_summaries allocation_request_version return_alternates',
+        ),
         (
             manager.SchedulerManager,
             '_get_all_host_states',
@@ -70,11 +82,11 @@ def _check_nova() -> None:
             'context cells compute_uuids',
         ),
         (host_manager.HostState, '_update_from_compute_node', 'compute'),
+        (host_manager.HostState, '_locked_consume_from_request', 'spec_obj'),
     ):
         method = getattr(owner, name, lambda: None)
         found = list(inspect.signature(method).parameters)[1:]
-        # The rest of _schedule's arguments are passed on untouched.
-        if (found[:2] if name == '_schedule' else found) != parameters.split():
+        if found != parameters.split():
             raise exception.InvalidConfiguration(
                 [
                     f'This Nova has changed {owner.__name__}.{name}.',
@@ -115,73 +127,152 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         # This copy only filters, so its caches may go stale.
         self._other_filters = copy.copy(self.host_manager)
         self._other_filters.enabled_filters = others
+        self._placer: placer.Placer = self._open_filter.placer
+        self._index = node_index.NodeIndex()
+        self._aggregates = node_aggregates.NodeAggregates()
 
     @property
     def placement_client(self) -> Any:
-        """Nova's client, through which each claim is checked again."""
-        return claims.CheckingClient(super().placement_client)
+        """Nova's client, with queries put off and claims checked."""
+        return client.Client(super().placement_client)
+
+    @periodic_task.periodic_task(  # type: ignore[untyped-decorator]
+        spacing=node_aggregates.PERIOD_SECONDS, run_immediately=True
+    )
+    def _look_over_nodes(self, context: nova_context.RequestContext) -> None:
+        """Read all nodes, and give new ones their aggregates."""
+        try:
+            cells = self._index.load(
+                context, self.host_manager.enabled_cells, self._placer.shards()
+            )
+            self._aggregates.maintain([n for c in cells for n in c.nodes])
+        except exception.Refused as error:
+            LOG.warning('Could not look over the compute nodes: %s', error)
 
     def _schedule(
         self,
         context: nova_context.RequestContext,
         spec_obj: objects.RequestSpec,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        # Scheduling changes the spec, so a second try needs one from before.
-        untouched = spec_obj.obj_clone()
-        try:
-            return super()._schedule(context, spec_obj, *args, **kwargs)
-        except nova_exception.NoValidHost:
-            if not ((first := _SEARCH[spec_obj]) and first.stopped_early):
-                raise
-        # Other requests won the claims, but hosts further down may have room.
-        _IS_RETRY[untouched] = True
-        return super()._schedule(context, untouched, *args, **kwargs)
-
-    def _get_all_host_states(
-        self,
-        context: nova_context.RequestContext,
-        spec_obj: objects.RequestSpec,
+        instance_uuids: list[str] | None,
+        alloc_reqs_by_rp_uuid: Any,
         provider_summaries: dict[str, Any] | None,
-    ) -> Iterable[host_manager.HostState]:
-        def build(nodes: list[str] | None) -> HostStates:
-            hosts = list(
-                self.host_manager.get_host_states_by_uuids(
-                    context, nodes, spec_obj
-                )
-            )
-            for host in hosts:
-                # Nova adds a group's members to this dict, which it shares
-                # between requests. A second try must not find them there.
-                host.instances = dict(host.instances)
-            return hosts
-
+        allocation_request_version: str | None = None,
+        return_alternates: bool = False,
+    ) -> Any:
         if provider_summaries is None:
             # A rebuild does not ask Placement.
-            return build(None)
-        known = summaries.OF[spec_obj] = summaries.Summaries(
-            provider_summaries
-        )
-        placer = self._open_filter.placer
+            return super()._schedule(
+                *(context, spec_obj, instance_uuids),
+                *(None, None, None, return_alternates),
+            )
+        # Scheduling changes the spec, so another try needs one from before.
+        spec, untouched = spec_obj, spec_obj.obj_clone()
+        # A cell that fails is noted on this context, which all tries share.
+        elevated = context.elevated()
+        short, joint = True, len(instance_uuids or ()) > 1
+        while True:
+            found = host_candidates.Candidates(
+                context, provider_summaries, self._aggregates
+            )
+            state = self._begin(elevated, spec, found, short)
+            rechecks = (
+                label_filter.OF[spec].recheck,
+                state.reservations.recheck,
+            )
+            how = (
+                claims.Joint(rechecks, found.by_provider)
+                if joint
+                else claims.OneByOne(rechecks)
+            )
+            try:
+                with client.claiming(how):
+                    selections = super()._schedule(
+                        *(context, spec, instance_uuids, found.requests),
+                        *(found.by_provider, found.version, return_alternates),
+                    )
+            except nova_exception.NoValidHost:
+                if not (state.search and state.search.partial):
+                    raise
+                short = False
+            else:
+                if how.commit(context):
+                    return selections
+                # Other requests took some of the room, and may take more.
+                joint = False
+            spec = untouched.obj_clone()
+
+    def _begin(
+        self,
+        context: nova_context.RequestContext,
+        spec: objects.RequestSpec,
+        found: host_candidates.Candidates,
+        short: bool,
+    ) -> batch.Batch:
+        """Ask Placement for the first candidates. Raises NoValidHost."""
+        summaries.OF[spec] = found.summaries
+        nodes: list[str] = []
         try:
-            state = placer.begin(spec_obj)
-            if state.occupancy.shards.matter:
-                state.occupancy.add_cells(context, self._cells(spec_obj))
-                state.conditions.survey(known.roots(), spec_obj)
+            state = self._placer.begin(spec)
+            if short and self._can_search(spec, state):
+                nodes = self._search(context, spec, state, found)
+                if not nodes:
+                    state = self._start_over(spec)
         except exception.Refused as reason:
-            decision_log.refusal(spec_obj, str(reason), reason.kind)
+            decision_log.refusal(spec, str(reason), reason.kind)
+            raise nova_exception.NoValidHost(reason='') from None
+        if not nodes:
+            found.ask_all()
+            nodes = list(found.by_provider)
+            state.occupancy.unclaimed = found.summaries.unclaimed()
+        if not nodes:
+            LOG.info('Got no allocation candidates from the Placement API.')
+            raise nova_exception.NoValidHost(reason='')
+        _FIRST_HOSTS[spec] = self._build(context, nodes, spec)
+        return state
+
+    def _start_over(self, spec: objects.RequestSpec) -> batch.Batch:
+        """Return a batch that knows nothing of a search."""
+        batch.OF[spec], label_filter.OF[spec].in_pieces = None, False
+        return self._placer.begin(spec)
+
+    def _can_search(
+        self, spec: objects.RequestSpec, state: batch.Batch
+    ) -> bool:
+        """Return whether the nodes' reports can tell the hosts' order."""
+        aggregates = list(self.host_manager.aggs_by_id.values())
+        return bool(
+            state.request.demand.any()
+            and not state.request.directed
+            and not self._placer.weighers.need_host_states(aggregates)
+        )
+
+    def _search(
+        self,
+        context: nova_context.RequestContext,
+        spec: objects.RequestSpec,
+        state: batch.Batch,
+        found: host_candidates.Candidates,
+    ) -> list[str]:
+        """Begin the short way, and return the first nodes to look at."""
+        occupancy, weighers = state.occupancy, self._placer.weighers
+        cells = self._index.current(
+            context, self._cells(spec), occupancy.shards
+        )
+        if not any(each.nodes for each in cells):
             return []
-        hosts = _SEARCH[spec_obj] = search.Search(
-            known, state, placer.weighers.version_multiplier
+        for each in cells:
+            each.hand_to(occupancy)
+        state.conditions.classes |= found.record.classes
+        if not (found.room and found.record.members):
+            found.ask_all()
+        state.conditions.survey(list(occupancy.nodes), spec)
+        state.search = begun = search.Search(
+            unseen.Unseen(cells, state, spec, weighers.version_multiplier),
+            *(found, state, weighers),
+            functools.partial(self._look, context, found),
         )
-        # Nova makes the request's claims with this very context.
-        claims.check(
-            context,
-            label_filter.OF[spec_obj].recheck,
-            state.reservations.recheck,
-        )
-        return hosts.host_states(build)
+        label_filter.OF[spec].in_pieces = True
+        return begun.first(spec)
 
     def _cells(self, spec: objects.RequestSpec) -> list[objects.CellMapping]:
         """Return the cells in which Nova will look for hosts."""
@@ -190,72 +281,76 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
             return [move.cell]
         return list(self.host_manager.enabled_cells)
 
+    def _get_all_host_states(
+        self,
+        context: nova_context.RequestContext,
+        spec_obj: objects.RequestSpec,
+        provider_summaries: dict[str, Any] | None,
+    ) -> Iterable[host_manager.HostState]:
+        if provider_summaries is None:
+            return self._build(context, None, spec_obj)
+        return _FIRST_HOSTS[spec_obj]
+
+    def _build(
+        self,
+        context: nova_context.RequestContext,
+        nodes: list[str] | None,
+        spec: objects.RequestSpec,
+    ) -> HostStates:
+        hosts = list(
+            self.host_manager.get_host_states_by_uuids(context, nodes, spec)
+        )
+        for host in hosts:
+            # Nova adds a group's members to this dict, which it shares
+            # between requests. Another try must not find them there.
+            host.instances = dict(host.instances)
+        return hosts
+
+    def _look(
+        self,
+        context: nova_context.RequestContext,
+        found: host_candidates.Candidates,
+        nodes: list[str],
+        spec: objects.RequestSpec,
+    ) -> HostStates:
+        """Return the HostStates of those of some nodes that pass."""
+        hosts = self._build(context, nodes, spec) if nodes else []
+        for host in hosts:
+            host.allocation_candidates = copy.deepcopy(
+                found.requests.get(host.uuid, [])
+            )
+        return self._filter(hosts, spec, 0) if hosts else []
+
     def _get_sorted_hosts(
         self,
         spec_obj: objects.RequestSpec,
         host_states: Iterable[host_manager.HostState],
         index: int,
     ) -> HostStates:
-        if index == 0 and (order := _SEARCH[spec_obj]):
-            passed = self._filter_enough(iter(host_states), spec_obj, order)
+        state, labels = batch.OF[spec_obj], label_filter.OF[spec_obj]
+        if index and state and self._only_used_hosts_change(state):
+            passed = list(host_states)
+            if (used := state.last_used) and not self._filter(
+                [used], spec_obj, index
+            ):
+                passed.remove(used)
         else:
             passed = self._filter(host_states, spec_obj, index)
+        if state and isinstance(state.search, search.Search):
+            if labels.refuses_any_host:
+                state.search.partial = False
+            passed = state.search.note(passed) or state.search.next(spec_obj)
+            if not (passed or state.search.partial):
+                labels.log_refusal(spec_obj)
         # The filter has run those weighers that can change the order.
         return list(self._open_filter.filter_all(passed, spec_obj))
 
-    def _filter_enough(
-        self,
-        hosts: Iterator[host_manager.HostState],
-        spec: objects.RequestSpec,
-        order: search.Search,
-    ) -> HostStates:
-        """Filter the hosts in pieces, until the rest can't matter."""
-        labels, liked = label_filter.OF[spec], preferences.OF[spec]
-        exhaustive = self._needs_every_host(spec, order.state)
-        labels.in_pieces = True
-        passed: HostStates = []
-        # Only these can be open, if there are enough of them.
-        best: HostStates = []
-        size = order.shortfall(best)
-        while piece := list(itertools.islice(hosts, size)):
-            found = self._filter(piece, spec, 0)
-            passed += found
-            best += (
-                found := convert.without_members(found, spec, order.state)
-            )
-            if labels.refuses_any_host:
-                break
-            shortfall = order.shortfall(best)
-            if not (shortfall or exhaustive or liked.expected):
-                order.stop()
-                break
-            # Guess that as many will fail again, and double after a blank.
-            size = (
-                max(shortfall * size // len(found), 8)
-                if found and shortfall
-                else 2 * size
-            )
-        labels.in_pieces = False
-        labels.log_refusal(spec)
-        return passed
-
-    def _needs_every_host(
-        self, spec: objects.RequestSpec, state: batch.Batch
-    ) -> bool:
-        """Return whether a host far down the order might be the best."""
-        placer, aggregates = (
-            self._open_filter.placer,
-            self.host_manager.aggs_by_id,
-        )
-        return bool(
-            _IS_RETRY[spec]
-            or convert.prefers_some_hosts(spec)
-            or not state.request.demand.any()
-            or not placer.narrowing.is_safe(state.request)
-            or (
-                state.conditions.weighed
-                and placer.weighers.need_host_states(list(aggregates.values()))
-            )
+    def _only_used_hosts_change(self, state: batch.Batch) -> bool:
+        """Return whether the filters need see no other host again."""
+        return (
+            state.search is not None
+            and state.request.group is not placement.GroupPolicy.AFFINITY
+            and self._placer.narrowing.is_steady
         )
 
     def _filter(

@@ -1,0 +1,135 @@
+"""Ask Placement for one request's candidates, a few nodes at a time."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Collection
+from collections.abc import Iterable
+from typing import Any
+from typing import NamedTuple
+from urllib import parse
+
+from nova import context as nova_context
+from nova.scheduler.client import report
+from oslo_log import log as logging
+
+from clr_scheduler.nova_adapter import summaries
+from clr_scheduler.nova_adapter.fast import node_aggregates
+
+LOG = logging.getLogger(__name__)
+
+#: After so many narrow queries, one about all nodes is the cheaper.
+_MOST_QUERIES = 3
+
+
+class _Query(NamedTuple):
+    """All that Nova's client needs of a ResourceRequest."""
+
+    text: str
+
+    def to_querystring(self) -> str:
+        return self.text
+
+
+class Candidates:
+    """Placement's answers so far, in the form that Nova's manager takes.
+
+    :param queries: Nova's own. They are only ever narrowed, so Placement
+        vouches for each trait and aggregate in them.
+    """
+
+    def __init__(
+        self,
+        context: nova_context.RequestContext,
+        queries: Iterable[str],
+        aggregates: node_aggregates.NodeAggregates,
+    ) -> None:
+        self._context, self._queries = context, list(queries)
+        self._aggregates, self.record = aggregates, aggregates.record
+        #: The allocation requests that use each provider.
+        self.requests: dict[str, list[Any]] = collections.defaultdict(list)
+        self.by_provider: dict[str, Any] = {}
+        self.summaries = summaries.Summaries(self.by_provider)
+        self.version: str | None = None
+        #: Placement was asked about every node.
+        self.complete = False
+        self._asked: set[str] = set()
+        self._confirmed: set[str] = set()
+        self._queries_left = _MOST_QUERIES
+
+    @property
+    def room(self) -> int:
+        """How many nodes the next query can name. 0 if it must ask of all."""
+        sharing = self.record.sharing
+        if not (
+            self._queries_left
+            and sharing <= self.record.members
+            and all(map(_can_narrow, self._queries))
+        ):
+            return 0
+        return max(node_aggregates.MOST_IN_QUERY - len(sharing), 0)
+
+    def knows(self, node: str) -> bool:
+        """Return whether Placement was asked about a node."""
+        return self.complete or node in self._asked
+
+    def ask(self, nodes: Collection[str]) -> None:
+        """Ask about these nodes, or about all if they can't be named."""
+        if len(nodes) <= self.room and self.record.members.issuperset(nodes):
+            self._queries_left -= 1
+            named = node_aggregates.member_of([*nodes, *self.record.sharing])
+            if self._get(f'{query}&{named}' for query in self._queries):
+                self._asked.update(nodes)
+                return
+        self.ask_all()
+
+    def ask_all(self) -> None:
+        """Ask about every node, as Nova does."""
+        if not self.complete:
+            self._get(self._queries)
+            self.complete = True
+
+    def doubts(self, nodes: Iterable[str]) -> set[str]:
+        """Return those that may be left out for lack of their aggregate."""
+        if self.complete:
+            return set()
+        absent = self._asked.intersection(nodes) - self.by_provider.keys()
+        return absent - self._confirmed
+
+    def confirm(self, nodes: Collection[str]) -> bool:
+        """Check nodes' aggregates. If one is gone, ask about all nodes."""
+        self._confirmed |= node_aggregates.with_aggregate(nodes)
+        if lost := self.doubts(nodes):
+            LOG.warning(
+                'Provider %s has lost the aggregate with its own UUID. '
+                'It will be put back.',
+                min(lost),
+            )
+            self._aggregates.forget(lost)
+            self.ask_all()
+        return not lost
+
+    def _get(self, queries: Iterable[str]) -> bool:
+        """Add the answers, and return whether there was one to each."""
+        client, known = report.report_client_singleton(), set(self.requests)
+        answers = [
+            client.get_allocation_candidates(self._context, _Query(query))
+            for query in queries
+        ]
+        # Nova's client logs a failure, and gives None or three of them.
+        good = [each for each in answers if each and each[2]]
+        for requests, by_provider, self.version in good:
+            for request in requests:
+                for provider in request['allocations'].keys() - known:
+                    self.requests[provider].append(request)
+            for provider, summary in by_provider.items():
+                self.by_provider.setdefault(provider, summary)
+        return len(good) == len(answers)
+
+
+def _can_narrow(query: str) -> bool:
+    """Return whether naming nodes would spare Placement any work."""
+    keys = {key for key, _ in parse.parse_qsl(query)}
+    # Each numbered group is searched for on all nodes, whatever is named.
+    groups = {key for key in keys if key.startswith('resources')}
+    return groups == {'resources'} and 'in_tree' not in keys
