@@ -1,10 +1,10 @@
 """Find the rows that are totals of other rows.
 
 Only arithmetic makes a row a total. A label such as "Subtotal" then tells it
-import collections
 from a coincidence, and without one the user is asked.
 """
 
+import collections
 from collections.abc import Sequence
 import math
 import re
