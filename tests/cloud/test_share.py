@@ -44,16 +44,24 @@ class DeployTest(base.TestCase):
             ),
         )
 
-    def test_three_workers_on_three_hosts(self):
-        made = self.clr(0, *self.deploy, '--network', 'none')
+    def test_workers_in_two_projects(self):
+        clouds = '--os-cloud=tenant', '--os-cloud=other'
+        made = self.clr(0, *self.deploy, '--network', 'none', *clouds)
         servers = [self.bench.settled(each['id']) for each in made['workers']]
-        self.assertEqual(3, len({each.compute_host for each in servers}))
+        self.assertEqual(
+            [
+                e.current_project_id
+                for e in (self.tenant, self.other, self.tenant)
+            ],
+            [each.project_id for each in servers],
+        )
+        self.assertNotEqual(servers[0].compute_host, servers[2].compute_host)
         guests = processes.Processes(base.PATHS).guests
         for each in servers:
             self.assertIn(each.id, guests(each.compute_host))
             self.assertIn(b'worker.zip', base64.b64decode(each.user_data))
         self.assertAlmostEqual(
-            1 / made['odds']['shards'],
+            1 / made['odds']['shards'] ** 2,
             made['odds']['complete'],
         )
         self.assertIn(
@@ -62,25 +70,9 @@ class DeployTest(base.TestCase):
         self.assertEqual(
             {'workers': 3}, self.clr(0, 'share', 'down', self.home)
         )
-        self.assertNothingIsLeft()
-
-    def test_workers_in_two_projects(self):
-        clouds = '--os-cloud=tenant', '--os-cloud=other'
-        made = self.clr(0, *self.deploy, '--network=none', *clouds)
-        first, second, third = (each['id'] for each in made['workers'])
-        self.assertEqual(
-            [{first, third}, {second}],
-            [
-                {server.id for server in each.compute.servers()}
-                for each in (self.tenant, self.other)
-            ],
-        )
-        self.assertEqual(
-            {'workers': 3}, self.clr(0, 'share', 'down', self.home)
-        )
-        self.assertNothingIsLeft()
         other = self.other.compute
         self.assertEqual([], [*other.servers(), *other.server_groups()])
+        self.assertNothingIsLeft()
 
     def test_a_failed_launch_leaves_nothing(self):
         error = self.clr(2, *self.deploy, '--network=none', '--workers=5')

@@ -39,6 +39,12 @@ def _header(path: pathlib.Path, options: table.Options) -> list[str]:
 
     def find(head: table.Head) -> table.Layout:
         shape = layout.shape(head)
+        full = {tuple(row) for row in shape.above if len(row) > 1 and all(row)}
+        if sum(len(row) == shape.width for row in full) > 1:
+            raise ValueError(
+                'two rows could be the header. Give --column for each column '
+                'to store.'
+            )
         for place, name in enumerate(shape.header or [''] * shape.width):
             if name:
                 names.append(name)

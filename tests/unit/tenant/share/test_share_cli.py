@@ -97,6 +97,7 @@ class RunTest(Base):
         for text, cause in (
             ('a,b\nx,1\n', 'only some'),
             (',b\n1,1\n', 'no name'),
+            ('a,b\n$,kg\n1,2\n3,4\n', 'two rows'),
         ):
             line = f'share put staff {self.write(text)} --workers {folder}'
             self.assertIn(cause, base.clr(line)[2])
