@@ -4,7 +4,9 @@ from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
+import importlib
 import json
+import multiprocessing
 import os
 import pathlib
 import socket
@@ -26,6 +28,13 @@ from clr_scheduler.testing import nova_conf
 #: An image in Nova's stand-in for Glance.
 IMAGE = '155d900f-4e14-4e4c-a73d-069cbf4541e6'
 FLAVORS = {'small': (1, 512, 1), 'medium': (4, 4096, 20)}
+
+#: Imported once for all gateways, since that is most of a start's time.
+_PRELOADED = [
+    __name__,
+    'clr_scheduler.cli.gateway',
+    'clr_scheduler.federation.gateway.server',
+]
 
 _T = TypeVar('_T')
 
@@ -49,7 +58,8 @@ class Testbed(contextlib.ExitStack):
             'TMPDIR': str(self.folder),
             'no_proxy': '127.0.0.1',
         }
-        self.processes: dict[str, subprocess.Popen[str]] = {}
+        self._clouds: dict[str, subprocess.Popen[str]] = {}
+        self._gateways: dict[str, multiprocessing.process.BaseProcess] = {}
         self._entries: dict[str, object] = {}
         self._ports: dict[str, int] = {}
 
@@ -70,9 +80,21 @@ class Testbed(contextlib.ExitStack):
             'aggregates': aggregates or {},
             'flavors': FLAVORS,
         }
-        process = self._start(
-            name, '-m', 'clr_scheduler.testing.embedded.served'
-        )
+        with (self.folder / f'{name}.log').open('a') as log:
+            process = subprocess.Popen(
+                [
+                    sys.executable,
+                    '-m',
+                    'clr_scheduler.testing.embedded.served',
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=self.environment,
+                text=True,
+            )
+        self._clouds[name] = self.enter_context(process)
+        self.callback(process.kill)
         print(json.dumps(blueprint), file=process.stdin, flush=True)
 
     def wait_for_cloud(self, name: str, projects: Sequence[str]) -> None:
@@ -80,7 +102,7 @@ class Testbed(contextlib.ExitStack):
 
         The entries are NAME-admin, and NAME-PROJECT for each project.
         """
-        pipe = self.processes[name].stdout
+        pipe = self._clouds[name].stdout
         if not (url := pipe and pipe.readline().strip()):
             raise self._failure(name)
         for project in 'admin', *projects:
@@ -129,20 +151,18 @@ class Testbed(contextlib.ExitStack):
 
         ``prelude`` is Python code that its process runs first.
         """
-        path = str(self.folder / f'{name}.yaml')
-        main = 'from clr_scheduler.cli import main; exit(main.main())'
-        process = self._start(
-            name,
-            '-c',
-            f'{prelude}\n{main}',
-            'gateway',
-            'serve',
-            '--file',
-            path,
+        context = multiprocessing.get_context('forkserver')
+        context.set_forkserver_preload(_PRELOADED)
+        path = self.folder / f'{name}.yaml'
+        (self.folder / f'{name}.log').touch()
+        process = self._gateways[name] = context.Process(
+            target=_serve, args=(path, prelude, self.environment)
         )
+        process.start()
+        self.callback(self.kill, name)
 
         def listens() -> bool:
-            if process.poll() is not None:
+            if not process.is_alive():
                 raise self._failure(name)
             with socket.socket() as probe:
                 return not probe.connect_ex(('127.0.0.1', self.port(name)))
@@ -167,27 +187,28 @@ class Testbed(contextlib.ExitStack):
         return (self.folder / f'{name}.log').read_text()
 
     def kill(self, name: str) -> None:
-        """Kill a process, and wait until it is gone."""
-        self.processes[name].kill()
-        self.processes[name].wait()
-
-    def _start(self, name: str, *words: str) -> 'subprocess.Popen[str]':
-        with (self.folder / f'{name}.log').open('a') as log:
-            process = subprocess.Popen(
-                [sys.executable, *words],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=self.environment,
-                text=True,
-            )
-        self.processes[name] = self.enter_context(process)
-        self.callback(process.kill)
-        return process
+        """Kill a gateway, and wait until it is gone."""
+        self._gateways[name].kill()
+        self._gateways[name].join()
 
     def _failure(self, name: str) -> exception.ClrError:
         last = self.log(name).strip().splitlines()[-1:]
         return exception.ClrError(f'{name} did not start: {"".join(last)}')
+
+
+def _serve(
+    path: pathlib.Path, prelude: str, environment: Mapping[str, str]
+) -> None:
+    """Run ``clr gateway serve`` in this process, with its output in a log."""
+    os.environ.clear()
+    os.environ.update(environment)
+    with path.with_suffix('.log').open('a') as log:
+        for stream in 1, 2:
+            os.dup2(log.fileno(), stream)
+    exec(prelude, {})
+    # The command is a layer above this one.
+    command = importlib.import_module('clr_scheduler.cli.main')
+    sys.exit(command.main(['gateway', 'serve', '--file', str(path)]))
 
 
 def wait_for(

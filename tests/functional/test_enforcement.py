@@ -30,15 +30,18 @@ class EnforcementTest(gateway_base.InProcessTestCase):
 
     def test_an_omitted_host_takes_no_task(self):
         alice = self.peer('alice', ['lab'])
-        self.gateway(peers={'alice': alice}).run(task())
-        (favourite,) = self.hosts()
+        gateway = self.gateway(peers={'alice': alice})
+        # The scheduler keeps a project to two hosts, if it can.
+        for _ in range(2):
+            gateway.run(task())
+        usual = self.hosts()
         public = set(gateway_base.HOSTS) - set(gateway_base.VAULT)
-        left = min(public - {favourite})
+        left = max(public - set(usual))
         gateway = self.omitting(alice, omit_hosts=sorted(public - {left}))
         for _ in range(2):
             self.assertEqual('running', gateway.run(task()).state)
-        self.assertEqual(sorted([favourite, left, left]), sorted(self.hosts()))
-        self.assertIn(f'is on {favourite}, which that peer', self.findings())
+        self.assertEqual(sorted([*usual, left, left]), sorted(self.hosts()))
+        self.assertIn(f'is on {usual[0]}, which that peer', self.findings())
 
         # No other tenant can use the means to choose a host.
         (flavor,) = {
@@ -61,10 +64,10 @@ class EnforcementTest(gateway_base.InProcessTestCase):
         )
         path = f'os-aggregates/{made["aggregate"]["id"]}'
         alice = self.peer('alice', ['lab'])
-        others = [f'rack{n}-host' for n in range(2, 5)]
+        others = [f'rack{n}-host' for n in range(3)]
         for omitted, left in [
-            ('rack0-host', 'rack1-host'),
-            ('rack1-host', 'rack0-host'),
+            ('rack3-host', 'rack4-host'),
+            ('rack4-host', 'rack3-host'),
         ]:
             act('add_host', omitted)
             gateway = self.omitting(
