@@ -151,7 +151,11 @@ class Testbed(contextlib.ExitStack):
 
         ``prelude`` is Python code that its process runs first.
         """
-        context = multiprocessing.get_context('forkserver')
+        # Under eventlet, there is no fork server.
+        forks = 'forkserver' in multiprocessing.get_all_start_methods()
+        context: Any = multiprocessing.get_context(
+            'forkserver' if forks else 'spawn'
+        )
         context.set_forkserver_preload(_PRELOADED)
         path = self.folder / f'{name}.yaml'
         (self.folder / f'{name}.log').touch()
