@@ -1,4 +1,4 @@
-"""The arguments and the actions of ``clr mapreduce``.
+"""The actions of ``clr mapreduce``.
 
 An action's docstring is its help. What is slow to import is imported where it
 is used.
@@ -8,14 +8,12 @@ import argparse
 import contextlib
 import dataclasses
 import functools
-import json
 import pathlib
 import random
 import sys
-from typing import Any
 
-from clr_scheduler.cli import arguments
 from clr_scheduler.cli import main
+from clr_scheduler.cli import mapreduce_options
 from clr_scheduler.cli import mapreduce_output
 from clr_scheduler.cli import output
 from clr_scheduler.cli import table_options
@@ -24,175 +22,25 @@ from clr_scheduler.tenant.mapreduce import cheating
 from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import results
-from clr_scheduler.tenant.mapreduce import risk
 from clr_scheduler.tenant.mapreduce import roster
 from clr_scheduler.tenant.mapreduce import runner
 from clr_scheduler.tenant.mapreduce import schemes
 from clr_scheduler.tenant.mapreduce import tables
 from clr_scheduler.tenant.mapreduce import worker_pool
 
-_LOCAL_WORKERS = 6
-
 
 def add_actions(add_action: main.AddAction) -> None:
     """Add the actions of ``clr mapreduce``, and their options."""
-    parser = add_action(run)
-    add = parser.add_argument
-    add('job', help=f'{", ".join(job_loader.BUILT_IN)}, or a Python file')
-    add('inputs', nargs='+', metavar='FILE', help='a path or a URL')
-    add(
-        '--set',
-        type=_option,
-        action='append',
-        default=[],
-        metavar='NAME=VALUE',
-        help='an option of the job, such as k=3; read as JSON if it can be',
-    )
-    add(
-        '--output',
-        type=arguments.new_file,
-        metavar='FILE',
-        help='write the result there, a line of JSON for each key',
-    )
-    add('--fresh', action='store_true', help='do not resume')
-    add(
-        '--timeout',
-        type=arguments.number(1, 86400),
-        default=worker_pool.TIMEOUT_SECONDS,
-        metavar='SECONDS',
-        help=f'for a worker to do a task '
-        f'(default: {worker_pool.TIMEOUT_SECONDS})',
-    )
-    table_options.add(
-        parser,
-        'of a built-in job: once for each coordinate, or for bayes the label '
-        'and then the text',
-    )
-    add = parser.add_argument_group('checking').add_argument
-    add(
-        '--risk',
-        type=_part,
-        metavar='CHANCE',
-        help='of a wrong result that you tolerate, such as 1%%',
-    )
-    add(
-        '--colluders',
-        type=arguments.share,
-        default=risk.COLLUDERS,
-        metavar='PART',
-        help='of the workers, for which the risk is stated (default: 1/3)',
-    )
-    add(
-        '--verify-seconds',
-        type=arguments.number(0, 10**7),
-        metavar='SECONDS',
-        help=f'verify the whole job if it takes no longer '
-        f'(default: {schemes.Scheme.verify_seconds})',
-    )
-    add('--scheme', choices=schemes.SCHEMES, default='default')
-    add(
-        '--credit',
-        type=arguments.whole(1, 1000),
-        metavar='N',
-        help='default: 9',
-    )
-    add(
-        '--audit',
-        type=_part,
-        metavar='PART',
-        help='of the matches, that a verifier does again (default: 0.05)',
-    )
-    add = parser.add_argument_group('local workers').add_argument
-    add(
-        '--workers',
-        type=arguments.whole(2, roster.MAX_WORKERS),
-        metavar='N',
-        help=f'default: {_LOCAL_WORKERS}',
-    )
-    add('--cheaters', type=_part, metavar='PART', help='that collude')
-    add(
-        '--cheat-rate',
-        type=arguments.share,
-        metavar='PART',
-        help='of the tasks, that they cheat on (default: 1)',
-    )
-    add(
-        '--cheat-tasks',
-        type=arguments.whole(1, roster.MAX_WORKERS),
-        metavar='N',
-        help='cheat on no more than N tasks, and on one for each cheater',
-    )
-    _add_fleet(parser.add_argument_group('a real fleet'), required=False)
-
+    mapreduce_options.add_run(add_action(run))
     parser = add_action(enrol)
-    _add_fleet(parser, required=True)
+    mapreduce_options.add_fleet(parser, required=True)
     parser.add_argument('folder', type=pathlib.Path, metavar='FOLDER')
-
-    _add_broker(add_action(worker), required=True)
-
-    parser = add_action(experiment)
-    add = parser.add_argument
-    add(
-        '--runs',
-        type=arguments.whole(2, 10**5),
-        default=200,
-        help='default: 200',
-    )
-    add(
-        '--tasks',
-        type=arguments.whole(1, 10**5),
-        default=200,
-        help='default: 200',
-    )
-    add('--seed', type=arguments.whole(0, 2**32), default=1)
-    add = parser.add_mutually_exclusive_group().add_argument
-    add(
-        '--plot',
-        type=arguments.plot_file,
-        metavar='FILE',
-        help='.png, .svg or .pdf',
-    )
-    add(
-        '--risks',
-        action='store_true',
-        help='only check the reported risk, against very rare cheats',
-    )
-
-
-def _add_broker(parser: argparse._ActionsContainer, required: bool) -> None:
-    parser.add_argument(
-        '--broker',
-        required=required,
-        metavar='URL',
-        help='or a file that holds it',
-    )
-
-
-def _add_fleet(parser: argparse._ActionsContainer, required: bool) -> None:
-    _add_broker(parser, required)
-    parser.add_argument(
-        '--fleet',
-        type=pathlib.Path,
-        metavar='FILE',
-        help='default: fleet.yaml',
-    )
+    mapreduce_options.add_broker(add_action(worker), required=True)
+    mapreduce_options.add_experiment(add_action(experiment))
 
 
 def _roster(args: argparse.Namespace) -> roster.Roster:
     return roster.load(args.fleet or pathlib.Path('fleet.yaml'))
-
-
-def _part(text: str) -> float:
-    return 0 if text in ('0', '0.0', '0%') else arguments.share(text)
-
-
-def _option(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition('=')
-    if not equals:
-        raise argparse.ArgumentTypeError(f'{text!r} must be NAME=VALUE')
-    with contextlib.suppress(ValueError):
-        return name, json.loads(f'0{value}' if value[:1] == '.' else value)
-    return name, value
 
 
 def run(args: argparse.Namespace) -> int:
@@ -202,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
     clouds = (
         fleet_roster.clouds
         if fleet_roster
-        else local.local_clouds(args.workers or _LOCAL_WORKERS)
+        else local.local_clouds(
+            args.workers or mapreduce_options.LOCAL_WORKERS
+        )
     )
     sources = [pathlib.Path(each) for each in (args.job, *args.inputs)]
     if args.output and args.output.resolve() in map(
@@ -304,7 +154,7 @@ def _fleet(
         from clr_scheduler.tenant.mapreduce import remote
 
         return remote.RemoteFleet(broker.parse(args.broker), clouds)
-    workers = args.workers or _LOCAL_WORKERS
+    workers = args.workers or mapreduce_options.LOCAL_WORKERS
     adversary = cheating.Adversary(
         clouds,
         round((args.cheaters or 0) * workers) / workers,

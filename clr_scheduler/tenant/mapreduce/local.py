@@ -62,8 +62,8 @@ class LocalFleet(worker_pool.Fleet):
         self.clouds, self.adversary, self._cache = clouds, adversary, cache
         cache.mkdir(exist_ok=True)
         os.environ.update(work.ENVIRONMENT)
-        cores = min(len(os.sched_getaffinity(0)), len(clouds))
-        self._processes = [_Process(cache) for _ in range(cores)]
+        self._cores = len(os.sched_getaffinity(0))
+        self._processes: list[_Process] = []
         self._queue: dict[str, tuple[messages.Order, work.Compute]] = {}
         self._replies: list[tuple[str, messages.Reply]] = []
 
@@ -88,19 +88,18 @@ class LocalFleet(worker_pool.Fleet):
 
     def cancel(self, worker: str) -> None:
         """Free the core that a worker's overdue order is on."""
-        for number, each in enumerate(self._processes):
-            if each.worker == worker:
-                each.kill()
-                self._processes[number] = _Process(self._cache)
+        for each in [e for e in self._processes if e.worker == worker]:
+            each.kill()
+            self._processes.remove(each)
 
     def receive(
         self, awaited: Collection[str]
     ) -> list[tuple[str, messages.Reply]]:
         """Return the replies that are ready, after at most half a second."""
         replies, self._replies = self._replies, []
-        pipes = [each.pipe for each in self._processes]
         try:
             self._start_orders()
+            pipes = [each.pipe for each in self._processes]
             ready = connection.wait(pipes, 0 if replies else 0.5)
             for each in self._processes:
                 if each.pipe in ready:
@@ -115,6 +114,10 @@ class LocalFleet(worker_pool.Fleet):
         return replies
 
     def _start_orders(self) -> None:
+        """Give waiting orders to idle processes, and start more if need be."""
+        busy = sum(bool(each.worker) for each in self._processes)
+        while len(self._processes) < min(busy + len(self._queue), self._cores):
+            self._processes.append(_Process(self._cache))
         idle = [each for each in self._processes if each.idle]
         for process, worker in zip(idle, list(self._queue), strict=False):
             process.pipe.send(self._queue.pop(worker))

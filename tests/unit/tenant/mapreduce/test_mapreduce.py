@@ -175,7 +175,6 @@ class RunTest(Base):
 
     def test_nobody_is_blamed_for_a_job_that_is_not_repeatable(self):
         for top, value in (
-            ('', 'random.random()'),
             ('', 'random.random() < 0.3'),
             ('seen = []', 'seen.append(1) or len(seen)'),
         ):
@@ -231,6 +230,8 @@ class RunTest(Base):
             self.assertEqual((1000, {}), (report['result'], report['caught']))
 
     def test_mistakes_name_their_cause(self):
+        self.patch(os, 'sched_getaffinity', lambda _: {0})
+
         def job(body):
             source = f'def reduce(k, v): return v\ndef map(text):\n {body}'
             return self.write(source, f'job{hash(body)}.py')

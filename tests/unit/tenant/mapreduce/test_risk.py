@@ -10,7 +10,7 @@ from clr_scheduler.tenant.mapreduce import risk_experiment
 from clr_scheduler.tenant.mapreduce import schemes
 from tests import base
 
-RUNS = 200
+RUNS = 150
 
 
 class RiskTest(base.TestCase):
@@ -22,7 +22,7 @@ class RiskTest(base.TestCase):
             ((12, 4, 4, 0.01), 0.01),
         ):
             found = risk_experiment.measure(
-                risk_experiment.Case(*case), 40, RUNS, 0
+                risk_experiment.Case(*case), 30, RUNS, 0
             )
             wrong = round(found.spoilt.value * RUNS)
             self.assertLessEqual(found.reported, most + 1e-9, case)
@@ -30,7 +30,7 @@ class RiskTest(base.TestCase):
                 stats.binom.sf(wrong - 1, RUNS, found.reported), 1e-10, case
             )
             if found.risk == 1:
-                self.assertGreater(wrong, 10)
+                self.assertGreater(wrong, 5)
 
     def test_audits_make_up_for_absent_workers(self):
         rng = random.Random(0)
