@@ -1,0 +1,11 @@
+features:
+  - |
+    ``clr label set`` and ``clr label clear`` read only the hosts that change,
+    and their instances.
+  - |
+    The other verbs list a live cloud's instances with four calls at a time,
+    and ``clr audit`` and ``clr snapshot`` list a running instance only once.
+    ``clr rebalance --spare-moved`` reads only the migrations of that time.
+  - |
+    The verbs start sooner on a snapshot, since they no longer import
+    openstacksdk there.
