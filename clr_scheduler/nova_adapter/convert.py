@@ -11,11 +11,14 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import batch
+from clr_scheduler.nova_adapter import per_request
 from clr_scheduler.nova_adapter import preferences
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.nova_adapter import weighers
 from clr_scheduler.placement import model
+
+_DEMAND = per_request.PerRequest[model.Amounts | None](lambda: None)
 
 
 def is_rebuild(spec: objects.RequestSpec) -> bool:
@@ -61,13 +64,15 @@ def to_request(
     spec: objects.RequestSpec, alternates: int
 ) -> placement.Request:
     """Describe a RequestSpec in the terms of placement."""
-    # Nova's own sum knows about pinning, volumes, swap and extra specs.
-    resources = scheduler_utils.ResourceRequest.from_request_spec(spec)
+    if (demand := _DEMAND[spec]) is None:
+        # Nova's own sum knows about pinning, volumes, swap and extra specs.
+        resources = scheduler_utils.ResourceRequest.from_request_spec(spec)
+        demand = _DEMAND[spec] = placement.vector(resources.merged_resources())
     group, policy = spec.instance_group, _group_policy(spec)
     rules = (group.rules if policy else None) or {}
     return placement.Request(
         project=spec.project_id,
-        demand=placement.vector(resources.merged_resources()),
+        demand=demand,
         # A moving instance keeps the size of the batch that it came in.
         count=1 if is_move(spec) else spec.num_instances,
         group=policy,

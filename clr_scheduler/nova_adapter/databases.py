@@ -6,7 +6,6 @@ from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
 import contextlib
-import functools
 from typing import Any
 import weakref
 
@@ -21,6 +20,7 @@ from clr_scheduler.common import exception
 
 LOG = logging.getLogger(__name__)
 
+_CELLS: dict[str, objects.CellMapping] = {}
 _FAILED_CELLS: weakref.WeakKeyDictionary[context.RequestContext, set[str]] = (
     weakref.WeakKeyDictionary()
 )
@@ -52,12 +52,13 @@ def api_write(statement: Any) -> None:
         session.execute(statement)
 
 
-@functools.cache
 def mapping(cell_uuid: str) -> objects.CellMapping:
-    """Return a cell. Like Nova's connection to it, it lasts until SIGHUP."""
-    return objects.CellMapping.get_by_uuid(
-        context.get_admin_context(), cell_uuid
-    )
+    """Return a cell, read anew whenever Nova must connect to it anew."""
+    if cell_uuid not in _CELLS or cell_uuid not in context.CELL_CACHE:
+        _CELLS[cell_uuid] = objects.CellMapping.get_by_uuid(
+            context.get_admin_context(), cell_uuid
+        )
+    return _CELLS[cell_uuid]
 
 
 def cell_rows(cell_uuid: str, query: Any) -> list[Any]:

@@ -94,13 +94,17 @@ class Growth:
         """Return what one more member of each group takes, by node."""
         sizes: dict[str, tuple[str, model.Amounts]] = {}
         if stored := databases.configured():
-            by_name = residents.by_name(nodes.values())
-            for cell in {each.cell_uuid for each in nodes.values()}:
-                sizes |= {
-                    group: (by_name[state.node], state.size)
-                    for group, state in self._in_cell(cell).items()
-                    if state.node in by_name
-                }
+            firsts = [
+                pair
+                for cell in {each.cell_uuid for each in nodes.values()}
+                for pair in self._in_cell(cell).items()
+            ]
+            by_name = residents.by_name(nodes.values()) if firsts else {}
+            sizes = {
+                group: (by_name[state.node], state.size)
+                for group, state in firsts
+                if state.node in by_name
+            }
         with self._drawn.editing() as drawn:
             for group, (node, project, size, when) in list(drawn.items()):
                 if stored and time.monotonic() - when > _DRAWN_SECONDS:

@@ -82,13 +82,7 @@ def migrating(cell: str) -> dict[tuple[str, str], set[str]]:
     A node's report leaves them out, yet a resize may wait for ever to be
     confirmed, and reverting it runs no filter.
     """
-    move = models.Migration
-    rows = _unfinished(
-        cell,
-        models.Instance.project_id,
-        *(move.source_compute, move.source_node),
-        *(move.dest_compute, move.dest_node),
-    )
+    rows = databases.cell_rows(cell, _MIGRATING)
     found = collections.defaultdict(set)
     for project, source, source_node, destination, destination_node in rows:
         found[source, source_node].add(project)
@@ -100,8 +94,7 @@ def departures(cell: str) -> list[Departure]:
     """Return the unfinished migrations, each with the node that it leaves."""
     move, node = models.Migration, models.ComputeNode
     instance = models.Instance
-    rows = _unfinished(
-        cell,
+    query = _unfinished(
         *(move.uuid, node.uuid, instance.vcpus, instance.memory_mb),
         node.vcpus * node.cpu_allocation_ratio,
         node.memory_mb * node.ram_allocation_ratio,
@@ -109,17 +102,32 @@ def departures(cell: str) -> list[Departure]:
         & (node.host == move.source_compute)
         & (node.hypervisor_hostname == move.source_node),
     )
-    return [Departure(row[0], row[1], row[2:4], row[4:]) for row in rows]
+    return [
+        Departure(row[0], row[1], row[2:4], row[4:])
+        for row in databases.cell_rows(cell, query)
+    ]
 
 
-def _unfinished(cell: str, *columns: Any, where: Any = True) -> list[Any]:
+def _unfinished(*columns: Any, where: Any = True) -> Any:
     move, instance = models.Migration, models.Instance
-    return databases.cell_rows(
-        cell,
+    return (
         sqlalchemy.select(*columns)
         .where(instance.uuid == move.instance_uuid, instance.deleted == 0)
-        .where(move.deleted == 0, move.status.not_in(_FINISHED), where),
+        .where(move.deleted == 0, move.status.not_in(_FINISHED), where)
     )
+
+
+# Every request runs these two, and making a query takes as long as running it.
+_MIGRATING = _unfinished(
+    models.Instance.project_id,
+    *(models.Migration.source_compute, models.Migration.source_node),
+    *(models.Migration.dest_compute, models.Migration.dest_node),
+)
+_BUILDS = sqlalchemy.select(
+    models.Instance.uuid, models.Instance.host, models.Instance.node
+).where(
+    models.Instance.task_state.in_(_BUILDING), models.Instance.deleted == 0
+)
 
 
 def by_name(nodes: Iterable[Node]) -> dict[tuple[str, str] | None, str]:
@@ -132,15 +140,15 @@ def building(nodes: Collection[Node]) -> dict[str, str]:
 
     A node's own count is a minute old, so it includes builds that have ended.
     """
-    row = models.Instance
-    query = sqlalchemy.select(row.uuid, row.host, row.node).where(
-        row.task_state.in_(_BUILDING), row.deleted == 0
-    )
-    uuids = by_name(nodes)
+    rows = [
+        row
+        for cell in {each.cell_uuid for each in nodes}
+        for row in databases.cell_rows(cell, _BUILDS)
+    ]
+    uuids = by_name(nodes) if rows else {}
     return {
         instance: uuids[host, name]
-        for cell in {each.cell_uuid for each in nodes}
-        for instance, host, name in databases.cell_rows(cell, query)
+        for instance, host, name in rows
         if (host, name) in uuids
     }
 

@@ -133,6 +133,8 @@ class TestCase(base.TestCase):
             [s['status'] for s in servers],
             servers[0].get('fault'),
         )
+        if count == 1:
+            return [self.node_of(servers[0])]
         ids = {server['id'] for server in servers}
         return sorted(
             server['OS-EXT-SRV-ATTR:hypervisor_hostname']
