@@ -1,6 +1,8 @@
 """Random programs over secrets, and what NumPy makes of them."""
 
+import atexit
 import contextlib
+import functools
 import operator
 import pathlib
 import random
@@ -40,6 +42,14 @@ FLOAT_MOVES = [
     lambda x, y: np.array([0.1, -2.5, 1e-3]) - x,
     lambda x, y: x / np.array([1.0, 3, -7, 0.2]),
 ]
+
+
+@functools.cache
+def running(count):
+    """Workers for the tests that store nothing, as they are slow to start."""
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(share.local(count))
 
 
 def random_program(seed, whole, length):

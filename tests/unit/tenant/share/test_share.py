@@ -20,15 +20,14 @@ from tests.unit.tenant.share import share_base
 class SharingTest(share_base.TestCase):
     def test_random_programs_equal_numpy(self):
         for count, seeds in (3, range(300)), (2, range(300, 340)), (5, [1, 2]):
-            with share.local(count) as fleet:
-                for seed in seeds:
-                    self.check(fleet, seed, 6)
+            for seed in seeds:
+                self.check(share_base.running(count), seed, 6)
 
     def test_the_examples(self):
-        self.check_examples(self.enterContext(share.local()), 1000)
+        self.check_examples(share_base.running(3), 1000)
 
     def test_values_at_the_bound_are_exact(self):
-        fleet = self.enterContext(share.local(2))
+        fleet = share_base.running(2)
         for bound in 1, 2**15 - 1, 2**16, 2**31, 10**12, 2**63 - 1:
             x = np.array([bound, -bound, 0, 1, -1])
             found = fleet.run(
@@ -41,7 +40,7 @@ class SharingTest(share_base.TestCase):
             )
 
     def test_only_inputs_are_rounded(self):
-        fleet = self.enterContext(share.local(2))
+        fleet = share_base.running(2)
         x = np.array([0.1, -0.7, 123456.789])
         rounded = [fractions.Fraction(round(v * 256), 256) for v in x]
         found = fleet.run(lambda x: x**5 / 7, share.Input(x, 10**6, 8))
@@ -50,7 +49,7 @@ class SharingTest(share_base.TestCase):
         )
 
     def test_public_values_may_be_returned(self):
-        fleet = self.enterContext(share.local(2))
+        fleet = share_base.running(2)
         self.assertEqual(
             (2, 7, (2,)),
             fleet.run(lambda x: (len(x), x.sum(), x.shape), [3, 4]),
@@ -65,7 +64,7 @@ class SharingTest(share_base.TestCase):
                 weights *= 2
             return total
 
-        x, fleet = np.array([1, 2, 4]), self.enterContext(share.local(2))
+        x, fleet = np.array([1, 2, 4]), share_base.running(2)
         self.assertEqual(127, fleet.run(function, share.Input(x, x.max())))
 
     def test_seeds_are_new_and_jobs_say_nothing_of_values(self):
@@ -77,9 +76,8 @@ class SharingTest(share_base.TestCase):
             send(channel, message)
 
         self.patch(wire.Channel, 'send', spy)
-        with share.local(3) as fleet:
-            for values in [0.0, 0.0], [1e11, -3.5]:
-                fleet.run(lambda x: x @ x + x / 3, values)
+        for values in [0.0, 0.0], [1e11, -3.5]:
+            share_base.running(3).run(lambda x: x @ x + x / 3, values)
         self.assertEqual(len(jobs), len({each.seed for each in jobs}))
         rest = [msgspec.structs.replace(each, seed=b'') for each in jobs]
         self.assertGreater(half := len(rest) // 2, 3)

@@ -13,11 +13,11 @@ from tests.unit.tenant.share import share_base
 
 class EncryptionTest(share_base.TestCase):
     def test_the_examples(self):
-        fleet = self.enterContext(share.local(1))
+        fleet = share_base.running(1)
         self.check_examples(fleet, 9000, bound=1000)
 
     def test_what_could_be_read_in_the_clear(self):
-        fleet = self.enterContext(share.local(1))
+        fleet = share_base.running(1)
         found = fleet.run(
             lambda x: (x - x, x * np.zeros(2, int), x**0),
             share.Input([3, 4], 5),
@@ -25,7 +25,7 @@ class EncryptionTest(share_base.TestCase):
         self.assertEqual([[0, 0], [0, 0], [1, 1]], np.array(found).tolist())
 
     def test_a_wrong_answer_is_noticed(self):
-        fleet, send = self.enterContext(share.local(1)), wire.Channel.send
+        fleet, send = share_base.running(1), wire.Channel.send
 
         def cheat(channel, message):
             if isinstance(message, wire.Job):
@@ -38,14 +38,14 @@ class EncryptionTest(share_base.TestCase):
         )
 
     def test_masks_that_cancel_keep_their_value(self):
-        fleet, w = self.enterContext(share.local(1)), np.array([1, 2, 3])
+        fleet, w = share_base.running(1), np.array([1, 2, 3])
         found = fleet.run(
             lambda x: (x + 5) * w + x * -w, share.Input([4, 5, 6], 9)
         )
         self.assertEqual([5, 10, 15], found.tolist())
 
     def test_random_programs_equal_numpy(self):
-        fleet = self.enterContext(share.local(1))
+        fleet = share_base.running(1)
         for seed in 1, 3, 5, 7:
             self.check(fleet, seed, 3)
 
@@ -58,7 +58,7 @@ class EncryptionTest(share_base.TestCase):
         self.assertLess(len(circuit.Circuit.compile(program).gates), 100)
 
     def test_noise_is_never_underestimated(self):
-        fleet, seen = self.enterContext(share.local(1)), []
+        fleet, seen = share_base.running(1), []
         decryptor = encryption.seal.Decryptor
 
         class Spy(decryptor):

@@ -118,9 +118,14 @@ class PrivacyTest(base.TestCase):
         """
         codes = sum(c * prime**n for n, c in enumerate(columns))
         counts = np.bincount(codes.astype(int), None, prime ** len(columns))
-        biases = fft.fftn(
-            counts.astype(np.float32).reshape([prime] * len(columns))
-        )
+        if prime == 2:
+            # The same transform, several times as fast.
+            biases = counts.astype(np.int32)
+            for _ in columns:
+                even, odd = biases[::2], biases[1::2]
+                biases = np.concatenate([even + odd, even - odd])
+        else:
+            biases = fft.fftn(counts.reshape([prime] * len(columns)))
         # Hoeffding's bound, on the real and the imaginary part of each.
         most = 2 * math.sqrt(
             SAMPLES * math.log(4 * counts.size / base.FALSE_ALARM)
