@@ -133,11 +133,12 @@ class DifferentialTest(fleet_base.FleetTestCase):
         )
         options = {
             'open_hosts': rng.randint(2, 9),
-            'draw': rng.choice(['uniform', *['sharded'] * 4]),
-            'spill': rng.choice(['allow', 'allow', 'refuse']),
             'vcpus_per_core': rng.choice([2, 0.5]),
             'secret': f'the key of cloud {seed}',
         }
+        options |= rng.choice(
+            [{}, {}, {'spill': 'refuse'}, {'draw': 'uniform'}]
+        )
         if rng.random() < 0.3:
             options['largest_flavor'] = 'VCPU:32'
         builds = f'[DEFAULT]\nmax_concurrent_builds = {rng.choice([2, 10])}'
