@@ -169,7 +169,12 @@ def _columns(
             f'There is no file {args.file}. Check the name, or for a table on '
             f'the workers give --stored.'
         )
-    columns = share_tables.read(args, names)
+    columns = inputs.columns(
+        pathlib.Path(args.file),
+        names,
+        table_options.options(args),
+        output.warn,
+    )
     given = [(f'Column {name}', columns[name]) for name in names]
     if as_table:
         given = [

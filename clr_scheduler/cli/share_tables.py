@@ -21,6 +21,7 @@ from clr_scheduler.cli import share_deploy
 from clr_scheduler.cli import table_options
 from clr_scheduler.common import exception
 from clr_scheduler.common import output_file
+from clr_scheduler.common import text
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant.share import inputs
 from clr_scheduler.tenant.share import numbers
@@ -82,12 +83,12 @@ def limits(args: argparse.Namespace) -> dict[str, Any]:
     return {key: value for key, value in given.items() if value is not None}
 
 
-def read(
+def _read(
     args: argparse.Namespace, names: Sequence[str]
 ) -> dict[str, numbers.Array]:
     """Return the named columns of the file, or with no names all."""
     options = table_options.options(args)
-    return inputs.columns(pathlib.Path(args.file), names, options, output.warn)
+    return inputs.columns_to_store(args.file, names, options, output.warn)
 
 
 def connect(path: pathlib.Path) -> share.Fleet:
@@ -98,13 +99,13 @@ def connect(path: pathlib.Path) -> share.Fleet:
     return fleet
 
 
-def _listed(text: str) -> pathlib.Path:
-    if text.isdigit():
+def _listed(given: str) -> pathlib.Path:
+    if given.isdigit():
         raise argparse.ArgumentTypeError(
             'tables need workers that last. Give the folder that "clr share '
             'deploy" or "clr share local" made'
         )
-    return pathlib.Path(text)
+    return pathlib.Path(given)
 
 
 def put(args: argparse.Namespace) -> int:
@@ -114,7 +115,7 @@ def put(args: argparse.Namespace) -> int:
         progress('Reading', 0)
         table = fleet.put(
             args.table,
-            read(args, args.column),
+            _read(args, args.column),
             progress=functools.partial(progress, 'Dealing'),
             **limits(args),
         )
@@ -129,7 +130,7 @@ def append(args: argparse.Namespace) -> int:
         progress('Reading', 0)
         table = fleet.append(
             args.table,
-            read(args, names),
+            _read(args, names),
             progress=functools.partial(progress, 'Dealing'),
         )
     return _show('Stored', [table], args.json)
@@ -147,7 +148,8 @@ def get(args: argparse.Namespace) -> int:
         content = json.dumps(columns) + '\n'
     else:
         writer = csv.writer(lines := io.StringIO(), lineterminator='\n')
-        writer.writerow(columns)
+        shown = not args.file and sys.stdout.isatty()
+        writer.writerow(map(text.printable, columns) if shown else columns)
         writer.writerows(zip(*columns.values(), strict=True))
         content = lines.getvalue()
     if args.file:

@@ -18,7 +18,16 @@ upgrade:
 security:
   - |
     A ``clr share`` worker that changes its share or its answer is noticed.
+  - |
+    ``clr share get`` spells out terminal escapes in a column's name, where its
+    output is a terminal.
 fixes:
+  - |
+    ``clr share put --column 2`` stores the column under its name in the header.
+    A table that was put with numbers for names takes only files with no header,
+    or with those numbers in it. To name its columns, put it again.
+  - |
+    A ``clr share`` worker keeps the disk space that it needs to delete a table.
   - |
     ``clr share`` refuses a column that rounding would ruin, even beside a
     column of larger values. It used to give such a column a variance of 0.

@@ -13,6 +13,7 @@ import numpy as np
 from clr_scheduler.common import exception
 from clr_scheduler.tenant.share import connections
 from clr_scheduler.tenant.share import dealer
+from clr_scheduler.tenant.share import graph
 from clr_scheduler.tenant.share import manifest
 from clr_scheduler.tenant.share import moments
 from clr_scheduler.tenant.share import numbers
@@ -120,8 +121,11 @@ class Fleet:
         with self._open(name) as table:
             old = table.read()
             columns = _fetch(table, lambda part: progress(part / 2))
+            # A value at the bound may have been rounded up, past it.
+            largest = old.limit * old.unit
+            bound = old.bound if largest == old.bound else float(largest)
             new = tables.describe(
-                columns, old.bound, old.fraction_bits or 0, old.workers
+                columns, bound, old.fraction_bits or 0, old.workers
             )
             return tables.add_rows(
                 table, new, columns, lambda part: progress((1 + part) / 2)
@@ -150,15 +154,14 @@ class Fleet:
 
     def tables(self) -> list[tables.Table]:
         """Describe every table, in the order of their names."""
-        names, found = self.names(), []
-        with self._pool.channels(TIMEOUT_SECONDS) as workers:
-            for name in names:
-                table = self._lock(workers, name, TIMEOUT_SECONDS)
-                if table.exists:
-                    try:
+        found = []
+        for name in self.names():
+            try:
+                with self._open(name) as table:
+                    if table.exists:
                         found.append(tables.Table.of(name, table.read()))
-                    except exception.ClrError as error:
-                        found.append(tables.Table(name, fault=str(error)))
+            except exception.ClrError as error:
+                found.append(tables.Table(name, fault=str(error)))
         return found
 
     @contextlib.contextmanager
@@ -170,15 +173,11 @@ class Fleet:
             raise numbers.Unsupported(
                 'One worker cannot hold shares of a table. Use two or more.'
             )
-        with self._pool.channels(timeout) as workers:
-            yield self._lock(workers, name, timeout)
-
-    def _lock(
-        self, workers: list[wire.Channel], name: str, timeout: float
-    ) -> transaction.Transaction:
-        cipher = manifest.Cipher(self.roster.key)
         # A worker must give up waiting for the lock before it seems silent.
-        return transaction.Transaction(workers, cipher, name, 0.75 * timeout)
+        wait = 0.75 * timeout
+        with self._pool.channels(timeout) as workers:
+            cipher = manifest.Cipher(self.roster.key)
+            yield transaction.Transaction(workers, cipher, name, wait)
 
 
 def connect(path: str | os.PathLike[str]) -> Fleet:
@@ -191,8 +190,8 @@ def _fetch(
 ) -> dict[str, numbers.Array]:
     found = table.read()
     columns: dict[str, numbers.Array] = {}
-    for name in found.columns:
-        node = tables.stand_in(found, tables.Stored(table.name, name)).node
+    for place, name in enumerate(found.columns):
+        node = graph.Node(wire.Op.COLUMNS, (found.rows,), axes=(place,))
         # As the stored integers, so that no number of refreshes moves a bit.
         exact = tracing.Secret(node, found.limit, fractions.Fraction(1), True)
         program = tracing.Program([exact], several=False)

@@ -9,6 +9,7 @@ import contextlib
 import fcntl
 import os
 import pathlib
+import shutil
 import sqlite3
 import threading
 import zlib
@@ -24,6 +25,9 @@ from clr_scheduler.tenant.share import wire
 
 FORMAT = 1
 _BUSY_SECONDS = 100
+#: To delete parts, SQLite first copies them to its journal, which may so grow
+#: to this many times the file.
+_JOURNAL_RATIO = 1.1
 #: The parts of the current version are those up to ``last_part``. Later ones
 #: are staged.
 _SCHEMA = f"""
@@ -102,7 +106,7 @@ class Store:
             self._locked.add(name)
         try:
             with self._connect() as db:
-                yield Table(db, name)
+                yield Table(db, self._path, name)
         finally:
             with self._unlocked:
                 self._locked.remove(name)
@@ -122,8 +126,10 @@ class Store:
 class Table:
     """One worker's shares of one table. Each change is one transaction."""
 
-    def __init__(self, db: sqlite3.Connection, name: str) -> None:
-        self._db, self._name = db, name
+    def __init__(
+        self, db: sqlite3.Connection, path: pathlib.Path, name: str
+    ) -> None:
+        self._db, self._path, self._name = db, path, name
 
     def state(self) -> wire.State:
         """Return the manifests of the current and the staged version."""
@@ -134,6 +140,7 @@ class Table:
 
     def write(self, parts: list[wire.Part]) -> None:
         """Add parts to the version that is being staged."""
+        self._check_room(sum(len(each.data) for each in parts))
         with self._db:
             self._create()
             for part in parts:
@@ -213,6 +220,15 @@ class Table:
                 )
             part = msgspec.msgpack.decode(content, type=wire.Part)
             yield wide.reduce(part, prime)
+
+    def _check_room(self, added: int) -> None:
+        """Refuse to fill the disk so far that nothing could be deleted."""
+        journal = _JOURNAL_RATIO * (self._path.stat().st_size + added)
+        if shutil.disk_usage(self._path).free < added + journal:
+            raise exception.ClrError(
+                f'its disk is too full, so {self._name} is unchanged. Delete '
+                f'a table, or enlarge the disk.'
+            )
 
     def _create(self) -> None:
         self._execute('INSERT OR IGNORE INTO tables (name) VALUES (:name)')

@@ -166,7 +166,14 @@ def _checked(
                 f"{name} does not fit the table's type, which is "
                 f'{cast.dtype}. Put the table with every column as floats.'
             )
-    numbers.check(cast, found.bound, bits or 0, name)
+    try:
+        numbers.check(cast, found.bound, bits or 0, name)
+    except numbers.Overflow as error:
+        if not found.rows:
+            raise
+        raise numbers.Overflow(
+            f"{error} To change a table's limits, get it and put it again."
+        ) from None
     return cast
 
 

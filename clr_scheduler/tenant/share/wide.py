@@ -35,7 +35,7 @@ def deal(
     bits = (2 * bound).bit_length() + MAC_KEY_BITS + _HIDING_BITS + _SPARE_BITS
     cells, limbs = len(integers), math.ceil(bits / 32)
     value = _limbs(integers, limbs)
-    total = np.stack([value, value * mac_key])
+    total = np.stack([value, value * mac_key]).astype(np.uint64)
     seeds = [secrets.token_bytes(field.SEED_BYTES) for _ in range(workers - 1)]
     for seed in seeds:
         total += _masks(seed, cells, limbs)

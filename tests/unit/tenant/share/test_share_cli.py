@@ -1,6 +1,8 @@
 """``clr share run``, its input files, and a worker's user data."""
 
 import base64
+import contextlib
+import io
 import itertools
 import json
 import pathlib
@@ -13,11 +15,17 @@ import yaml
 
 from clr_scheduler import placement
 from clr_scheduler.analysis import odds
+from clr_scheduler.cli import main
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant.share import cloud_init
 from clr_scheduler.tenant.share import risk
 from clr_scheduler.tenant.share import roster
 from tests import base
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
 
 
 class Base(base.TestCase):
@@ -98,9 +106,31 @@ class RunTest(Base):
             ('a,b\nx,1\n', 'only some'),
             (',b\n1,1\n', 'no name'),
             ('a,b\n$,kg\n1,2\n3,4\n', 'two rows'),
+            ('a\nNA\n1\n', 'two rows'),
+            ('a,b\n', 'no rows of numbers'),
         ):
             line = f'share put staff {self.write(text)} --workers {folder}'
             self.assertIn(cause, base.clr(line)[2])
+
+        clr(f'put staff {more} --column 3 --column 1')
+        self.write('age,x,pay\n20,5,1\n')
+        clr(f'append staff {data}')
+        self.assertEqual('Age,Pay\n70.0,6.1\n20.0,1.0\n', clr('get staff'))
+        for text in '5.5,1\n', 'a,A\n5.5,1\n':
+            clr(f'put staff {self.write(text)} --column 1 --column 2')
+            self.assertEqual('1,2\n5.5,1.0\n', clr('get staff'))
+        line = f'share append staff {more} --workers {folder}'
+        self.write('pay,age\n1,2\n', more.name)
+        self.assertIn("no column 'pay'", base.clr(line)[2])
+
+        self.write(f'a\x1b[2Jb\n{2**53 + 1}\n')
+        line = f'share put staff {data} --bound 1e19 --workers {folder}'
+        self.assertIn('16 digits are kept', base.clr(line)[2])
+        self.assertIn('a\x1b[2Jb', clr('get staff'))
+        with contextlib.redirect_stdout(Terminal()) as shown:
+            main.main(['share', 'get', 'staff', '--workers', str(folder)])
+        self.assertIn('a\\x1b[2Jb', shown.getvalue())
+
         clr('delete staff')
         self.assertEqual({'tables': []}, json.loads(clr('list --json')))
 

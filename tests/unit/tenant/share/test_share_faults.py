@@ -119,6 +119,13 @@ class CutTest(share_base.StoreTestCase):
             )
             self.assertRegex(str(error), 'has been using t|silent')
             fleet.put('other', {'a': [1]})
+            wait = wire.Open
+            self.patch(
+                wire, 'Open', lambda n, s: wait(n, 0 if n == 't' else s)
+            )
+            other, busy = fleet.tables()
+            self.assertEqual(1, other.rows)
+            self.assertIn('has been using t', busy.fault)
             return x.sum()
 
         self.assertEqual(2, fleet.run(meanwhile, COLUMN))

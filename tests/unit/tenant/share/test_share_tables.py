@@ -14,6 +14,7 @@ from clr_scheduler.common import exception
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant.share import examples
 from clr_scheduler.tenant.share import moments
+from clr_scheduler.tenant.share import numbers
 from clr_scheduler.tenant.share import roster
 from clr_scheduler.tenant.share import store
 from clr_scheduler.tenant.share import tables
@@ -151,6 +152,7 @@ class TablesTest(share_base.StoreTestCase):
             ('Use 153 fraction bits', fleet.put, 't', {'a': [1e-30]}),
             ('each column of t once', fleet.append, 't', {'a': [1]}),
             ("no column 'c'", fleet.append, 't', {'a': [1], 'c': [1]}),
+            ('put it again', fleet.append, 't', {'a': [1], 'b': [101]}),
             ('bound of 100', fleet.append, 't', {'a': [1], 'b': [101]}),
             ('int64', fleet.append, 't', {'a': [1], 'b': [0.5]}),
             ('no table u', fleet.append, 'u', {'a': [1]}),
@@ -163,6 +165,41 @@ class TablesTest(share_base.StoreTestCase):
             self.assertIn(cause, str(error))
         self.assertEqual(['t'], fleet.names())
         self.assertHolds(fleet, 't', a=[1], b=[2])
+
+        fleet.put('rounded_up', {'a': [99.9]}, bound=99.9, fraction_bits=1)
+        fleet.refresh('rounded_up')
+        self.assertHolds(fleet, 'rounded_up', a=[100.0])
+
+    def test_a_worker_keeps_the_room_that_it_needs_to_discard(self):
+        path, disk = self.folder / 'w.db', 2**20
+        usage = shutil.disk_usage(self.folder)
+        self.patch(
+            shutil,
+            'disk_usage',
+            lambda _: usage._replace(free=disk - path.stat().st_size),
+        )
+        with store.Store(path).open('t', 0) as table:
+
+            def fill():
+                for _ in range(16):
+                    table.write([wire.Part(0, 1, 1, False, bytes(disk // 16))])
+
+            error = self.assertRaises(exception.ClrError, fill)
+            self.assertIn('disk is too full', str(error))
+            size = path.stat().st_size
+            # This leaves the journal in place, to be measured.
+            table._db.execute('PRAGMA journal_mode = PERSIST')
+            table.settle(False)
+        journal = path.with_name('w.db-journal').stat().st_size
+        self.assertTrue(disk / 2 < size + journal < disk, (size, journal))
+
+    def test_the_largest_mac_key_does_not_overflow(self):
+        key, (prime,) = 2**31 - 1, numbers.primes(1)
+        parts = wide.deal(0, np.full(100, -1), 1, key, 8)
+        found = sum(wide.reduce(each, prime) for each in parts) % prime
+        self.assertEqual(
+            [[prime - 1] * 100, [prime - key] * 100], found.tolist()
+        )
 
     def test_format_1_opens_and_a_later_one_is_refused(self):
         generate = ec.generate_private_key
