@@ -15,19 +15,25 @@ from clr_scheduler import placement
 from clr_scheduler.nova_adapter import conditions
 from clr_scheduler.nova_adapter import occupancy as host_occupancy
 from clr_scheduler.nova_adapter import per_request
+from clr_scheduler.nova_adapter import pool
 from clr_scheduler.nova_adapter import reservations as host_reservations
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
-from clr_scheduler.placement import tenants
 
 
 class Search(Protocol):
     """Finds the hosts that a ranking would be wrong without."""
 
-    #: Hosts are left out, so a request that fails is tried again with all.
-    partial: bool
-    #: Some of those might take it with no spill.
-    look_further: bool
+    @property
+    def may_retry(self) -> bool:
+        """Whether a request that fails is tried again with all hosts."""
+
+    @property
+    def look_further(self) -> bool:
+        """Whether a host that was not seen might be no spill."""
+
+    def give_up(self) -> None:
+        """Note that the request is refused, whatever other hosts there are."""
 
     def more(
         self,
@@ -70,10 +76,10 @@ class Batch:
         self.taken: collections.Counter[str] = collections.Counter()
         #: The filter is dropping the hosts that the batch can't need.
         self.narrowed = False
-        #: The hosts that were left out to save time, and the empty ones among
-        #: them. Both are counted by their number of devices.
-        self._unseen: collections.Counter[int] = collections.Counter()
-        self._unseen_empty: collections.Counter[int] = collections.Counter()
+        #: The hosts of the pool that later passes won't see.
+        self.dropped = pool.Pool()
+        #: Those that may be in the pool, but that a search has not looked at.
+        self.maybe = pool.Pool()
         #: The capacity vectors read so far. Reading them is slow.
         self.vectors: usage.Known = {}
         #: The capacity and usage of the hosts that the tenant has alone.
@@ -90,7 +96,7 @@ class Batch:
     @property
     def unseen(self) -> int:
         """How many hosts of the pool were left out."""
-        return self._unseen.total()
+        return len(self.dropped) + len(self.maybe)
 
     def columns(self, nodes: Sequence[str]) -> dict[str, Any]:
         """Return what is known of these nodes, for placement.Hosts."""
@@ -100,35 +106,11 @@ class Batch:
             found['promised'] = np.array([n in promised for n in nodes])
 
         if len(nodes):
-            found |= self._pool(shard, found.get('devices', 0 * shard))
+            whole = self.dropped + self.maybe
+            whole += pool.Pool.of_columns(shard, found.get('devices'))
+            found['usual_devices'] = whole.usual_devices
+            found['empty_share'] = whole.empty_share
         return found
-
-    def _pool(
-        self, shard: model.Column, devices: model.Column
-    ) -> dict[str, Any]:
-        """Describe the whole pool: these hosts, and those left out."""
-        pool, empty = self._unseen.copy(), self._unseen_empty.copy()
-        pool.update(_counts(devices))
-        empty.update(_counts(devices[shard == tenants.EMPTY]))
-        # Hosts with more devices than usual are kept back, and make no plenty.
-        hosts = spare = 0
-        for usual in sorted(pool):
-            hosts, spare = hosts + pool[usual], spare + empty[usual]
-            if hosts > (pool.total() - 1) // 4:
-                break
-        return {'usual_devices': usual, 'empty_share': spare / hosts}
-
-    def leave_out(
-        self, hosts: placement.Hosts, rows: model.Column, anew: bool = False
-    ) -> None:
-        """Count hosts that later passes won't see, or ``anew`` only these."""
-        if anew:
-            self._unseen.clear()
-            self._unseen_empty.clear()
-        shard = hosts.shard[rows]
-        devices = 0 * shard if hosts.devices is None else hosts.devices[rows]
-        self._unseen.update(_counts(devices))
-        self._unseen_empty.update(_counts(devices[shard == tenants.EMPTY]))
 
     def record(
         self, instance: str, ranked: Sequence[host_manager.HostState]
@@ -158,10 +140,6 @@ class Batch:
                 return
         # Nothing was claimed, so this is the first instance.
         self.instance = None
-
-
-def _counts(devices: model.Column) -> dict[int, int]:
-    return dict(enumerate(np.bincount(devices).tolist()))
 
 
 #: None until the request's tenant has been looked up.

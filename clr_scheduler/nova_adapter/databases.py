@@ -100,6 +100,11 @@ def in_each_cell(
     return {cell: each for cell, each in results.items() if cell not in failed}
 
 
+def failed_cells(request: context.RequestContext) -> int:
+    """Return how many cells ``in_each_cell`` has left out for a request."""
+    return len(_FAILED_CELLS.get(request, ()))
+
+
 @contextlib.contextmanager
 def _refusing(database: str) -> Iterator[None]:
     # Nova gives back a batch's claims after a refusal, but not after an error.

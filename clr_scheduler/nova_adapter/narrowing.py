@@ -75,7 +75,4 @@ class Narrowing:
             state.narrowed = len(needed) < len(
                 rows
             ) and usage.vectors_cover_offers(hosts[row] for row in needed)
-        if not state.narrowed:
-            return rows
-        state.leave_out(columns, ~kept)
-        return needed
+        return needed if state.narrowed else rows

@@ -33,7 +33,7 @@ class Occupancy:
         self._shard: dict[str, int] = {}
         self._migrating: dict[str, dict[tuple[str, str], set[str]]] = {}
         self._loaded_cells: set[str] = set()
-        #: The nodes whose shards were worked out for this very request.
+        #: The nodes that need not be read again for this request.
         self._judged: set[str] = set()
 
     def assume(
@@ -64,6 +64,7 @@ class Occupancy:
                 n for n in nodes.values() if (n.host, n.nodename) in moving
             )
         self._add(again)
+        self._judged -= {each.uuid for each in again}
 
     @property
     def cells(self) -> set[str]:

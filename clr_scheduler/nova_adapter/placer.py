@@ -25,6 +25,7 @@ from clr_scheduler.nova_adapter import fallbacks
 from clr_scheduler.nova_adapter import hoard
 from clr_scheduler.nova_adapter import narrowing
 from clr_scheduler.nova_adapter import occupancy as host_occupancy
+from clr_scheduler.nova_adapter import pool
 from clr_scheduler.nova_adapter import promises
 from clr_scheduler.nova_adapter import reservations
 from clr_scheduler.nova_adapter import usage
@@ -83,8 +84,7 @@ class Placer:
         except exception.Refused as reason:
             decision_log.refusal(spec, str(reason), reason.kind)
             if (begun := batch.OF[spec]) and begun.search:
-                # More hosts would not help.
-                begun.search.partial = False
+                begun.search.give_up()
             return []
         return state.unweighed
 
@@ -132,7 +132,7 @@ class Placer:
             state.reservations.begin(spec.instance_uuid)
         columns, request, ranking = self._rank(hosts, spec, state, claiming)
         if not len(ranking.rows):
-            if claiming and not (state.search and state.search.partial):
+            if claiming and not (state.search and state.search.may_retry):
                 decision_log.refusal(
                     spec, decision_log.why(ranking, hosts), ranking.refusal
                 )
@@ -159,6 +159,10 @@ class Placer:
             ).hosts(scheduler_utils.request_is_rebuild(spec))
         elif claiming and databases.configured():
             claim_gate.only_count(ranked)
+        if len(rows) < len(hosts):
+            state.dropped += pool.Pool.of(
+                columns, np.delete(columns.rows, rows)
+            )
         state.record(spec.instance_uuid, ranked)
         return ranked
 

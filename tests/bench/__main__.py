@@ -23,6 +23,7 @@ from rich import progress
 from rich import table
 
 from clr_scheduler import placement
+from clr_scheduler.nova_adapter.fast import node_aggregates
 from tests import base
 from tests import fleet
 from tests.bench import backend as bench_backend
@@ -95,7 +96,7 @@ def build(backend, count, fill, numa):
     hosts, projects = clouds.make(count, fill, settings)
     for host in hosts:
         # As the fast scheduler leaves them after its first minutes.
-        host.aggregates = (host.uuid,)
+        host.aggregates = (node_aggregates.aggregate_of(host.uuid),)
     instances = backend.write_fleet(hosts, numa, projects.ages)
     # The label filter refuses one host in five.
     fleet.label([({'clr:level': 'secret'}, [h.name for h in hosts[::5]])])

@@ -16,9 +16,9 @@ import sqlalchemy
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import promises
+from clr_scheduler.nova_adapter.fast import loader
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.nova_adapter.fast import node_aggregates
-from clr_scheduler.nova_adapter.fast import search
 from tests import fleet
 from tests.functional import fleet_base
 from tests.unit import nova_objects
@@ -52,7 +52,7 @@ class DifferentialTest(fleet_base.FleetTestCase):
         # Or else a promise could run out between the two schedulers' turns.
         self.patch(promises, 'CLAIM_SECONDS', 0)
         # A small cloud then needs several queries, as a large one does.
-        self.patch(search, '_SPARE_IN_QUERY', 2)
+        self.patch(loader, '_SPARE_IN_QUERY', 2)
         self.patch(node_aggregates, 'MOST_IN_QUERY', 24)
         kinds, differences = collections.Counter(), []
         for seed in SEEDS:
@@ -124,7 +124,7 @@ class DifferentialTest(fleet_base.FleetTestCase):
             for n in range(rng.randint(30, 70))
         ]
         for host in hosts:
-            host.aggregates += (host.uuid,)
+            host.aggregates += (node_aggregates.aggregate_of(host.uuid),)
         self.residents = self.write(hosts, ages=AGES)
         self.disturb(rng)
         fleet.label(

@@ -4,8 +4,10 @@ import collections
 
 import fixtures
 from keystoneauth1 import exceptions as http_exceptions
+from nova import context
 from nova.scheduler.client import report
 
+from clr_scheduler.nova_adapter.fast import claims
 from tests import base as test_base
 from tests import fleet
 from tests.functional import fleet_base
@@ -126,6 +128,71 @@ class JointClaimTest(fleet_base.FleetTestCase):
         self.assertIsNone(self.select(self.manager, fleet.request(4)))
         self.assertEqual([204, 204], [each.status_code for each in answers])
         self.assertEqual(set(), self.claims())
+
+    def test_a_claim_that_is_made_late_is_given_back(self):
+        self.start_fleet(3)
+        self.patch(claims, '_LATE_SECONDS', 0)
+        post, calls = report.SchedulerReportClient.post, []
+
+        def late(*args, **kwargs):
+            calls.append((args, kwargs))
+            if len(calls) == 1:
+                raise http_exceptions.ConnectTimeout
+            if len(calls) == 3:
+                self.assertTrue(post(*calls[0][0], **calls[0][1]))
+            return post(*args, **kwargs)
+
+        self.patch(report.SchedulerReportClient, 'post', late)
+        self.assertIsNone(self.select(self.manager, fleet.request(4)))
+        self.assertEqual((3, set()), (len(calls), self.claims()))
+
+    def test_an_error_between_single_claims_leaves_none(self):
+        self.start_fleet(40)
+        self.patch(claims.Joint, 'commit', lambda *_: False)
+        build = self.manager.host_manager._get_instance_info
+
+        def failing(*args):
+            if self.claims():
+                raise TimeoutError
+            return build(*args)
+
+        self.patch(self.manager.host_manager, '_get_instance_info', failing)
+        spec = fleet.request(11, (40, 1024, 1))
+        self.assertRaises(TimeoutError, self.select, self.manager, spec)
+        self.assertTrue(self.calls['put allocations'])
+        self.assertEqual(set(), self.claims())
+
+    def test_an_evacuation_that_gives_way_keeps_its_shared_disk(self):
+        self.start_fleet(0)
+        hosts = [
+            fleet.Host('old', 1, pooled=True),
+            fleet.Host('new', pooled=True),
+        ]
+        (instance,) = self.write(hosts)['old']
+        path = f'/allocations/{instance}'
+        before = self.placement('get', path)['allocations']
+        wanted = {
+            hosts[1].uuid: {'resources': {'VCPU': 4}},
+            self.providers()['pool']: {'resources': {'DISK_GB': 100}},
+        }
+        never = claims.OneByOne([lambda *_: lambda: False], moving=True)
+        self.assertFalse(
+            never.claim(
+                context.get_admin_context(),
+                instance,
+                {'allocations': wanted},
+                'resident',
+                'resident',
+                allocation_request_version='1.36',
+            )
+        )
+        after = self.placement('get', path)['allocations']
+        self.assertEqual(
+            *(
+                {p: a['resources'] for p, a in x.items()}
+                for x in (before, after)
+            )
+        )
 
     def test_a_worker_that_is_killed_leaves_all_claims_or_none(self):
         self.start_fleet(8, open_hosts=2, hosts_per_project=1)

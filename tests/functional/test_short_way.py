@@ -3,17 +3,24 @@
 import contextlib
 import dataclasses
 import io
+import itertools
+from unittest import mock
 
 import fixtures
+from keystoneauth1 import exceptions as http_exceptions
 from nova.db.main import models
 from nova.scheduler.client import report
 from placement import db_api as placement_db
 
+from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import first_launches
 from clr_scheduler.nova_adapter.fast import launcher
 from clr_scheduler.nova_adapter.fast import node_aggregates
+from clr_scheduler.nova_adapter.fast import records
 from clr_scheduler.testing.embedded import hypervisor
 from tests import fleet
 from tests.functional import fleet_base
+from tests.unit import nova_objects
 
 ZONE = '00000000-0000-4000-8000-000000000002'
 
@@ -41,16 +48,29 @@ class ShortWayTest(fleet_base.FleetTestCase):
                 ).all()
             )
 
-    def take_aggregate(self, host):
-        path = f'/resource_providers/{host.uuid}/aggregates'
-        self.placement(
-            'put', path, self.placement('get', path) | {'aggregates': []}
-        )
+    def set_aggregates(self, provider, aggregates):
+        path = f'/resource_providers/{provider}/aggregates'
+        body = self.placement('get', path) | {'aggregates': aggregates}
+        self.placement('put', path, body)
+
+    def start_mixed(self, *more):
+        """Two hosts that hold many shards, and some others."""
+        mixed = [
+            fleet.Host(f'mixed{n}', others=list('abcdefghi')) for n in range(2)
+        ]
+        self.start(0)
+        self.manager = self.cloud.scheduler.manager
+        return self.write([*mixed, *more])
 
     def test_a_large_cloud_costs_one_small_query(self):
         hosts = [fleet.Host(f'host{n}') for n in range(600)]
         self.start_fleet(
-            [dataclasses.replace(h, aggregates=(h.uuid,)) for h in hosts]
+            [
+                dataclasses.replace(
+                    h, aggregates=(node_aggregates.aggregate_of(h.uuid),)
+                )
+                for h in hosts
+            ]
         )
         self.assertTrue(self.select(self.manager, fleet.request()))
         self.assertEqual([2], self.alternates)
@@ -78,7 +98,10 @@ class ShortWayTest(fleet_base.FleetTestCase):
             for name in ('host0', 'host1', 'host2', 'pool')
             for each in (ZONE, fleet.POOL)
         }
-        ours = set(self.providers().items())
+        ours = {
+            (name, node_aggregates.aggregate_of(provider))
+            for name, provider in self.providers().items()
+        }
         self.assertEqual(theirs | ours, self.aggregates())
         # The pool is named too, or no host would have a disk.
         self.assertTrue(self.select(self.manager, fleet.request()))
@@ -95,19 +118,59 @@ class ShortWayTest(fleet_base.FleetTestCase):
         self.assertEqual(theirs | ours, self.aggregates())
 
     def test_a_lost_aggregate_causes_no_spill(self):
-        hosts = [
-            fleet.Host(f'host{n}', 1, others=[f'other{n}' for n in range(9)])
-            for n in range(30)
-        ]
-        hosts.append(last := fleet.Host('empty'))
-        self.start(0)
-        self.manager = self.cloud.scheduler.manager
-        self.write(hosts)
-        self.take_aggregate(last)
+        self.start_mixed(last := fleet.Host('empty', pooled=True))
+        self.set_aggregates(self.providers()['pool'], [fleet.POOL])
         self.assertEqual(['empty'], self.select(self.manager, fleet.request()))
-        self.assertIn('has lost the aggregate', self.cloud.log)
         self.look_over_nodes()
-        self.assertIn(('empty', last.uuid), self.aggregates())
+        self.set_aggregates(last.uuid, [fleet.POOL])
+        self.assertEqual(['empty'], self.select(self.manager, fleet.request()))
+        self.assertIn('lacks its own aggregate', self.cloud.log)
+        self.look_over_nodes()
+        self.assertIn(
+            ('empty', node_aggregates.aggregate_of(last.uuid)),
+            self.aggregates(),
+        )
+
+    def test_an_error_in_mid_search_causes_no_spill(self):
+        empty = [fleet.Host(f'empty{n}', down=n > 0) for n in range(24)]
+        residents = self.start_mixed(*empty)
+        self.patch(node_aggregates, 'MOST_IN_QUERY', 10)
+        # Its member's host is looked at first, and so is one that is down.
+        group = nova_objects.group(
+            'soft-affinity', residents['mixed0'][:1], ['mixed0']
+        )
+        spec = fleet.request(instance_group=group)
+        self.change(['empty0'], pci_stats=fleet_base.PCI_POOLS)
+        self.assertEqual(['empty0'], self.select(self.manager, spec))
+
+        def only_once(function, then):
+            return mock.Mock(
+                wraps=function,
+                side_effect=itertools.chain(
+                    [mock.DEFAULT], itertools.repeat(then)
+                ),
+            )
+
+        client = report.report_client_singleton()
+        for owner, name, failure in (
+            (client, 'get_allocation_candidates', (None, None, None)),
+            (
+                client,
+                'get_allocation_candidates',
+                http_exceptions.ConnectTimeout,
+            ),
+            (records, '_load', TimeoutError),
+            (
+                first_launches.FirstLaunches,
+                'get',
+                exception.Unavailable('down'),
+            ),
+        ):
+            failing = only_once(getattr(owner, name), failure)
+            if owner is first_launches.FirstLaunches:
+                failing = only_once(lambda projects: {}, failure)
+            with mock.patch.object(owner, name, failing):
+                self.assertIsNone(self.select(self.manager, spec), failure)
 
     def test_a_new_host_is_used_before_it_has_its_aggregate(self):
         self.start_fleet([fleet.Host('full', fleet.SLOTS)])
@@ -120,7 +183,12 @@ class ShortWayTest(fleet_base.FleetTestCase):
         hosts = [
             fleet.Host(f'host{n}', 1, others=['a', 'b']) for n in range(200)
         ]
-        hosts = [dataclasses.replace(h, aggregates=(h.uuid,)) for h in hosts]
+        hosts = [
+            dataclasses.replace(
+                h, aggregates=(node_aggregates.aggregate_of(h.uuid),)
+            )
+            for h in hosts
+        ]
         self.start_fleet(hosts)
         self.patch(node_aggregates, 'MOST_IN_QUERY', 30)
         residents = self.nodes(

@@ -9,10 +9,12 @@ from typing import Any
 from typing import NamedTuple
 from urllib import parse
 
+from keystoneauth1 import exceptions as http_exceptions
 from nova import context as nova_context
 from nova.scheduler.client import report
 from oslo_log import log as logging
 
+from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter.fast import node_aggregates
 
@@ -84,10 +86,14 @@ class Candidates:
         self.ask_all()
 
     def ask_all(self) -> None:
-        """Ask about every node, as Nova does."""
-        if not self.complete:
-            self._get(self._queries)
-            self.complete = True
+        """Ask about every node, as Nova does.
+
+        Raises Unavailable if that fails after a narrow query worked. The hosts
+        from that one might all be spills.
+        """
+        if not (self.complete or self._get(self._queries)) and self._asked:
+            raise exception.Unavailable('Placement gave no candidates')
+        self.complete = True
 
     def doubts(self, nodes: Iterable[str]) -> set[str]:
         """Return those that may be left out for lack of their aggregate."""
@@ -97,25 +103,37 @@ class Candidates:
         return absent - self._confirmed
 
     def confirm(self, nodes: Collection[str]) -> bool:
-        """Check nodes' aggregates. If one is gone, ask about all nodes."""
-        self._confirmed |= node_aggregates.with_aggregate(nodes)
-        if lost := self.doubts(nodes):
+        """Check the aggregates that nodes need to be offered.
+
+        If one is missing, ask about all nodes and return False.
+        """
+        sharing = node_aggregates.sharing_providers()
+        wanted = sharing.union(nodes)
+        lost = wanted - node_aggregates.with_aggregate(wanted)
+        if not (lost or sharing - self.record.sharing):
+            self._confirmed.update(nodes)
+            return True
+        if lost:
             LOG.warning(
-                'Provider %s has lost the aggregate with its own UUID. '
-                'It will be put back.',
+                'Provider %s lacks its own aggregate, and will be given it.',
                 min(lost),
             )
             self._aggregates.forget(lost)
-            self.ask_all()
-        return not lost
+        self.ask_all()
+        return False
 
     def _get(self, queries: Iterable[str]) -> bool:
         """Add the answers, and return whether there was one to each."""
         client, known = report.report_client_singleton(), set(self.requests)
-        answers = [
-            client.get_allocation_candidates(self._context, _Query(query))
-            for query in queries
-        ]
+        try:
+            answers = [
+                client.get_allocation_candidates(self._context, _Query(query))
+                for query in queries
+            ]
+        except http_exceptions.ClientException as error:
+            raise exception.Unavailable(
+                f'Placement failed with {error!r}'
+            ) from None
         # Nova's client logs a failure, and gives None or three of them.
         good = [each for each in answers if each and each[2]]
         for requests, by_provider, self.version in good:

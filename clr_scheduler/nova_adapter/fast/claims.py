@@ -23,6 +23,8 @@ from nova.scheduler.client import report
 from oslo_concurrency import lockutils
 from oslo_log import log as logging
 
+from clr_scheduler.nova_adapter import allocations
+
 LOG = logging.getLogger(__name__)
 
 #: Tells whether a claim is admitted now.
@@ -33,13 +35,23 @@ Recheck = Callable[[str, Collection[str]], Test | None]
 
 _ATTEMPTS = 8
 _PAUSE_SECONDS = 0.1
+#: A joint claim with no answer is watched for 30 seconds in all.
+_LATE_ATTEMPTS, _LATE_SECONDS = 6, 2.0
 
 
 class OneByOne:
-    """Makes each claim at once, as Nova does."""
+    """Makes each claim at once, as Nova does.
 
-    def __init__(self, rechecks: Sequence[Recheck]) -> None:
-        self._rechecks, self._is_first = rechecks, True
+    :param moving: The instance may hold a claim already.
+    """
+
+    def __init__(
+        self, rechecks: Sequence[Recheck], moving: bool = False
+    ) -> None:
+        self._rechecks, self._moving = rechecks, moving
+        self._is_first = True
+        #: The new instances that may hold a claim.
+        self._tried: set[str] = set()
 
     def claim(
         self,
@@ -56,6 +68,8 @@ class OneByOne:
         )
 
         def claim() -> bool:
+            if not self._moving:
+                self._tried.add(instance)
             return bool(
                 client.claim_resources(
                     context, instance, request, *args, **kwargs
@@ -69,6 +83,10 @@ class OneByOne:
         def admitted() -> bool:
             return all(test() for test in tests)
 
+        # An evacuation keeps its old claim, and Nova adds nothing to a
+        # provider that both hosts share.
+        held = allocations.providers(instance) if self._moving else set()
+        added = {p: each for p, each in wanted.items() if p not in held}
         # The lock only spares this worker's own requests from colliding.
         with lockutils.lock(f'clr-claim-{min(wanted)}', do_log=False):
             for attempt in range(1, _ATTEMPTS + 1):
@@ -81,9 +99,8 @@ class OneByOne:
                     break
                 if admitted():
                     return True
-                # An evacuation keeps its claim on the old host.
                 client.remove_resources_from_instance_allocation(
-                    context, instance, wanted
+                    context, instance, added or wanted
                 )
                 # The rival may have given way too, so one tries again first.
                 time.sleep(random.uniform(0, attempt * _PAUSE_SECONDS))
@@ -93,9 +110,15 @@ class OneByOne:
         self, context: nova_context.RequestContext, instance: str, **how: Any
     ) -> None:
         """Give back an instance's claim."""
+        self._tried.discard(instance)
         report.report_client_singleton().delete_allocation_for_instance(
             context, instance, **how
         )
+
+    def abandon(self, context: nova_context.RequestContext) -> None:
+        """Give back the claims of a request that has ended in an error."""
+        for instance in list(self._tried):
+            self.release(context, instance, force=True)
 
     def commit(self, context: nova_context.RequestContext) -> bool:
         """Return True, since every claim is made already."""
@@ -155,10 +178,13 @@ class Joint:
         """Forget a claim, which Placement never got."""
         del self._claims[instance]
 
+    def abandon(self, context: nova_context.RequestContext) -> None:
+        """Do nothing, since Placement has got no claim yet."""
+
     def commit(self, context: nova_context.RequestContext) -> bool:
         """Make all claims. After False there are none, and a retry is safe.
 
-        Raises NoValidHost if Placement might yet act on the call.
+        Raises NoValidHost if Placement's answer was lost.
         """
         status = self._post(context, self._claims)
         made = status == http.HTTPStatus.NO_CONTENT
@@ -166,8 +192,10 @@ class Joint:
             return True
         if 400 <= status < 500:
             return False
-        self._give_back(context)
-        if made or status == http.HTTPStatus.INTERNAL_SERVER_ERROR:
+        # After any other status, Placement may still be at work on the call.
+        over = made or status == http.HTTPStatus.INTERNAL_SERVER_ERROR
+        self._give_back(context, 1 if over else _LATE_ATTEMPTS)
+        if over:
             return False
         raise nova_exception.NoValidHost(reason='Placement did not answer.')
 
@@ -177,19 +205,25 @@ class Joint:
             found['capacity'] - found['used'] - self._taken[provider, name]
         )
 
-    def _give_back(self, context: nova_context.RequestContext) -> None:
+    def _give_back(
+        self, context: nova_context.RequestContext, attempts: int
+    ) -> None:
         """Undo the claims in one call, so that a kill can't leave some."""
         # A consumer's first claim makes its generation 1.
         nothing = {'allocations': {}, 'consumer_generation': 1}
-        undone = {
-            each: claim | nothing for each, claim in self._claims.items()
-        }
-        if self._post(context, undone) != http.HTTPStatus.NO_CONTENT:
-            client = report.report_client_singleton()
-            for instance in self._claims:
-                client.delete_allocation_for_instance(
-                    context, instance, force=True
-                )
+        undone = {i: claim | nothing for i, claim in self._claims.items()}
+        for attempt in range(attempts):
+            time.sleep(attempt * _LATE_SECONDS)
+            if self._post(context, undone) == http.HTTPStatus.NO_CONTENT:
+                return
+        if attempts > 1:
+            LOG.warning(
+                'Placement may yet make claims for the refused instances %s. '
+                'Deleting the instances frees them.',
+                ', '.join(self._claims),
+            )
+        for instance in self._claims:
+            OneByOne(()).release(context, instance, force=True)
 
     def _post(
         self, context: nova_context.RequestContext, body: dict[str, Any]

@@ -17,11 +17,19 @@ _CLAIMS = contextvars.ContextVar[Claims]('claims')
 
 
 @contextlib.contextmanager
-def claiming(how: Claims) -> Iterator[None]:
-    """Have the claims that Nova makes in this thread go through ``how``."""
+def claiming(
+    how: Claims, context: nova_context.RequestContext
+) -> Iterator[None]:
+    """Have the claims that Nova makes in this thread go through ``how``.
+
+    Nova gives them back only after a refusal. This does after an error too.
+    """
     token = _CLAIMS.set(how)
     try:
         yield
+    except Exception:
+        how.abandon(context)
+        raise
     finally:
         _CLAIMS.reset(token)
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 import copy
 import functools
-import inspect
 from typing import Any
 
 from nova import context as nova_context
@@ -29,6 +28,7 @@ from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import convert
+from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import label_filter
 from clr_scheduler.nova_adapter import per_request
@@ -38,7 +38,8 @@ from clr_scheduler.nova_adapter.fast import candidates as host_candidates
 from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import client
 from clr_scheduler.nova_adapter.fast import host_state
-from clr_scheduler.nova_adapter.fast import launcher
+from clr_scheduler.nova_adapter.fast import internals
+from clr_scheduler.nova_adapter.fast import loader
 from clr_scheduler.nova_adapter.fast import node_aggregates
 from clr_scheduler.nova_adapter.fast import node_index
 from clr_scheduler.nova_adapter.fast import records
@@ -54,45 +55,15 @@ HostStates = list[host_manager.HostState]
 _FIRST_HOSTS = per_request.PerRequest[HostStates](list)
 
 
-def _check_nova() -> None:
-    """Refuse a Nova in which the methods that we replace have changed.
+class _CellFailed(Exception):
+    """A cell stopped answering, and those of its hosts that passed remain."""
 
-    A Nova from Git has the last release's number, so that does not tell.
-    """
-    for owner, name, parameters in (
-        (
-            manager.SchedulerManager,
-            '_schedule',
-            'context spec_obj instance_uuids alloc_reqs_by_rp_uuid '
-            'provider_summaries allocation_request_version return_alternates',
-        ),
-        (
-            manager.SchedulerManager,
-            '_get_all_host_states',
-            'context spec_obj provider_summaries',
-        ),
-        (
-            manager.SchedulerManager,
-            '_get_sorted_hosts',
-            'spec_obj host_states index',
-        ),
-        (
-            host_manager.HostManager,
-            '_get_computes_for_cells',
-            'context cells compute_uuids',
-        ),
-        (host_manager.HostState, '_update_from_compute_node', 'compute'),
-        (host_manager.HostState, '_locked_consume_from_request', 'spec_obj'),
-    ):
-        method = getattr(owner, name, lambda: None)
-        found = list(inspect.signature(method).parameters)[1:]
-        if found != parameters.split():
-            raise exception.InvalidConfiguration(
-                [
-                    f'This Nova has changed {owner.__name__}.{name}.',
-                    launcher.REMEDY,
-                ]
-            )
+
+def _refused(
+    spec: objects.RequestSpec, reason: exception.Refused
+) -> nova_exception.NoValidHost:
+    decision_log.refusal(spec, str(reason), reason.kind)
+    return nova_exception.NoValidHost(reason='')
 
 
 class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
@@ -106,7 +77,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         return super().__new__(cls)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        _check_nova()
+        internals.check()
         if startup.FILTER not in CONF.filter_scheduler.enabled_filters:
             raise exception.InvalidConfiguration(
                 [
@@ -162,9 +133,16 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         if provider_summaries is None:
             # A rebuild does not ask Placement.
             return super()._schedule(
-                *(context, spec_obj, instance_uuids),
-                *(None, None, None, return_alternates),
+                context,
+                spec_obj,
+                instance_uuids,
+                None,
+                None,
+                None,
+                return_alternates,
             )
+        # client.Client has put Nova's queries in place of their answers.
+        queries = list(provider_summaries)
         # Scheduling changes the spec, so another try needs one from before.
         spec, untouched = spec_obj, spec_obj.obj_clone()
         # A cell that fails is noted on this context, which all tries share.
@@ -172,7 +150,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         short, joint = True, len(instance_uuids or ()) > 1
         while True:
             found = host_candidates.Candidates(
-                context, provider_summaries, self._aggregates
+                context, queries, self._aggregates
             )
             state = self._begin(elevated, spec, found, short)
             rechecks = (
@@ -182,16 +160,25 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
             how = (
                 claims.Joint(rechecks, found.by_provider)
                 if joint
-                else claims.OneByOne(rechecks)
+                else claims.OneByOne(rechecks, convert.is_move(spec))
             )
             try:
-                with client.claiming(how):
+                with client.claiming(how, context):
                     selections = super()._schedule(
-                        *(context, spec, instance_uuids, found.requests),
-                        *(found.by_provider, found.version, return_alternates),
+                        context,
+                        spec,
+                        instance_uuids,
+                        found.requests,
+                        found.by_provider,
+                        found.version,
+                        return_alternates,
                     )
+            except exception.Refused as reason:
+                raise _refused(spec, reason) from None
+            except _CellFailed:
+                short = False
             except nova_exception.NoValidHost:
-                if not (state.search and state.search.partial):
+                if not (state.search and state.search.may_retry):
                     raise
                 short = False
             else:
@@ -217,13 +204,12 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
                 nodes = self._search(context, spec, state, found)
                 if not nodes:
                     state = self._start_over(spec)
+            if not nodes:
+                found.ask_all()
+                nodes = list(found.by_provider)
+                state.occupancy.unclaimed = found.summaries.unclaimed()
         except exception.Refused as reason:
-            decision_log.refusal(spec, str(reason), reason.kind)
-            raise nova_exception.NoValidHost(reason='') from None
-        if not nodes:
-            found.ask_all()
-            nodes = list(found.by_provider)
-            state.occupancy.unclaimed = found.summaries.unclaimed()
+            raise _refused(spec, reason) from None
         if not nodes:
             LOG.info('Got no allocation candidates from the Placement API.')
             raise nova_exception.NoValidHost(reason='')
@@ -266,10 +252,10 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         if not (found.room and found.record.members):
             found.ask_all()
         state.conditions.survey(list(occupancy.nodes), spec)
+        hosts = unseen.Unseen(cells, state, spec, weighers.version_multiplier)
+        build = functools.partial(self._look, context, found)
         state.search = begun = search.Search(
-            unseen.Unseen(cells, state, spec, weighers.version_multiplier),
-            *(found, state, weighers),
-            functools.partial(self._look, context, found),
+            hosts, loader.Loader(hosts, found, state, build), state, weighers
         )
         label_filter.OF[spec].in_pieces = True
         return begun.first(spec)
@@ -297,9 +283,11 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         nodes: list[str] | None,
         spec: objects.RequestSpec,
     ) -> HostStates:
-        hosts = list(
-            self.host_manager.get_host_states_by_uuids(context, nodes, spec)
+        built = self.host_manager.get_host_states_by_uuids(
+            context, nodes, spec
         )
+        # A node that has not reported its usage yet has no UUID here.
+        hosts = [host for host in built if host.uuid]
         for host in hosts:
             # Nova adds a group's members to this dict, which it shares
             # between requests. Another try must not find them there.
@@ -314,7 +302,10 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         spec: objects.RequestSpec,
     ) -> HostStates:
         """Return the HostStates of those of some nodes that pass."""
-        hosts = self._build(context, nodes, spec) if nodes else []
+        failed = databases.failed_cells(context)
+        hosts = self._build(context, nodes, spec)
+        if databases.failed_cells(context) > failed:
+            raise _CellFailed
         for host in hosts:
             host.allocation_candidates = copy.deepcopy(
                 found.requests.get(host.uuid, [])
@@ -338,9 +329,9 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
             passed = self._filter(host_states, spec_obj, index)
         if state and isinstance(state.search, search.Search):
             if labels.refuses_any_host:
-                state.search.partial = False
+                state.search.give_up()
             passed = state.search.note(passed) or state.search.next(spec_obj)
-            if not (passed or state.search.partial):
+            if not (passed or state.search.may_retry):
                 labels.log_refusal(spec_obj)
         # The filter has run those weighers that can change the order.
         return list(self._open_filter.filter_all(passed, spec_obj))

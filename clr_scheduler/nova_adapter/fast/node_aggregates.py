@@ -1,4 +1,4 @@
-"""Give each node an aggregate of its own in Placement, with the node's UUID.
+"""Give each node an aggregate of its own in Placement.
 
 A query for candidates can name only one node, but many aggregates. So these
 let it name any nodes. They say nothing of shards, and need no change when the
@@ -16,6 +16,7 @@ import math
 import threading
 import time
 from typing import Any
+import uuid
 
 from oslo_log import log as logging
 
@@ -33,7 +34,7 @@ CHECK_SECONDS = 600
 #: One round stops adding nodes after so long. The next goes on.
 _WORK_SECONDS = 20
 _ATTEMPTS = 3
-_SHARING = 'required=MISC_SHARES_VIA_AGGREGATE'
+_NAMESPACE = uuid.UUID('7d1c9a52-3b0e-4f6a-9c84-5e2b7a10d3f6')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +77,7 @@ class NodeAggregates:
         """
         if not self._is_due('round', PERIOD_SECONDS - 1):
             return
-        record, sharing = self.record, _listed(_SHARING)
+        record, sharing = self.record, sharing_providers()
         wanted = {*nodes, *sharing}
         members, classes = wanted & record.members, record.classes
         if self._is_due('check', CHECK_SECONDS):
@@ -92,9 +93,11 @@ class NodeAggregates:
             members |= with_aggregate(new)
         end = time.monotonic() + _WORK_SECONDS
         # No query can be narrowed until every sharing provider has its own.
-        for uuid in sorted(wanted - members, key=lambda u: u not in sharing):
-            if time.monotonic() < end and _change(uuid, set.add):
-                members.add(uuid)
+        for provider in sorted(
+            wanted - members, key=lambda u: u not in sharing
+        ):
+            if time.monotonic() < end and _change(provider, set.add):
+                members.add(provider)
         if len(members) > len(record.members):
             LOG.info(
                 '%d of %d providers have an aggregate of their own.',
@@ -126,9 +129,19 @@ class NodeAggregates:
         return bool(due)
 
 
+def aggregate_of(provider: str) -> str:
+    """Return the UUID of a provider's own aggregate."""
+    return str(uuid.uuid5(_NAMESPACE, provider))
+
+
+def sharing_providers() -> set[str]:
+    """Ask which providers share their resources with others."""
+    return _listed('required=MISC_SHARES_VIA_AGGREGATE')
+
+
 def member_of(providers: Collection[str]) -> str:
     """Return the query parameter that selects these providers."""
-    return f'member_of=in:{",".join(providers)}'
+    return f'member_of=in:{",".join(map(aggregate_of, providers))}'
 
 
 def with_aggregate(providers: Collection[str]) -> set[str]:
@@ -141,10 +154,10 @@ def with_aggregate(providers: Collection[str]) -> set[str]:
 
 def remove_all() -> Iterator[str]:
     """Take away every provider's own aggregate, and yield the provider."""
-    for uuid in sorted(with_aggregate(_listed(''))):
-        if not _change(uuid, set.discard) and with_aggregate([uuid]):
-            raise exception.Unavailable(f'Provider {uuid} kept changing.')
-        yield uuid
+    for provider in sorted(with_aggregate(_listed(''))):
+        if not _change(provider, set.discard) and with_aggregate([provider]):
+            raise exception.Unavailable(f'Provider {provider} kept changing.')
+        yield provider
 
 
 def _listed(query: str) -> set[str]:
@@ -152,15 +165,15 @@ def _listed(query: str) -> set[str]:
     return {each['uuid'] for each in found['resource_providers']}
 
 
-def _change(uuid: str, edit: Callable[[set[str], str], Any]) -> bool:
+def _change(provider: str, edit: Callable[[set[str], str], Any]) -> bool:
     """Edit a provider's aggregates. False if it is gone, or keeps changing."""
-    path = f'/resource_providers/{uuid}/aggregates'
+    path = f'/resource_providers/{provider}/aggregates'
     # A claim between reading and writing makes the change fail.
     for _ in range(_ATTEMPTS):
         if (body := allocations.get(path, unless=404)) is None:
             break
         aggregates = set(body['aggregates'])
-        edit(aggregates, uuid)
+        edit(aggregates, aggregate_of(provider))
         body['aggregates'] = sorted(aggregates)
         if allocations.put(path, body, unless=409) is not None:
             return True

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from collections.abc import Iterator
 from collections.abc import Sequence
 import dataclasses
-import itertools
+from typing import NamedTuple
 
 from nova import objects
 from nova.scheduler import host_manager
@@ -14,9 +12,10 @@ import numpy as np
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import batch
+from clr_scheduler.nova_adapter import pool
 from clr_scheduler.nova_adapter import preferences
 from clr_scheduler.nova_adapter import weighers
-from clr_scheduler.nova_adapter.fast import candidates as host_candidates
+from clr_scheduler.nova_adapter.fast import loader as host_loader
 from clr_scheduler.nova_adapter.fast import unseen as unseen_hosts
 from clr_scheduler.placement import hoarding
 from clr_scheduler.placement import load
@@ -26,13 +25,26 @@ from clr_scheduler.placement import shards
 from clr_scheduler.placement import tenants
 
 HostStates = list[host_manager.HostState]
-#: Builds the HostStates of some nodes, and returns those that pass.
-Look = Callable[[list[str], 'objects.RequestSpec'], HostStates]
 
 #: Built beyond the need, so that a few hosts that fail cost no new query.
 _SPARE = 3
-#: Placement is asked about so many more, which costs it little.
-_SPARE_IN_QUERY = 20
+
+
+class _Case(NamedTuple):
+    """What a pool is like, as far as the order of its hosts hangs on that."""
+
+    usual_devices: int
+    scarce: bool
+    #: Its hypervisors are of several versions.
+    weighed: bool
+
+    def apply(self, hosts: placement.Hosts) -> placement.Hosts:
+        return dataclasses.replace(
+            hosts,
+            usual_devices=self.usual_devices,
+            empty_share=float(not self.scarce),
+            weigh=hosts.weigh if self.weighed else None,
+        )
 
 
 class Search:
@@ -45,13 +57,12 @@ class Search:
     def __init__(
         self,
         unseen: unseen_hosts.Unseen,
-        candidates: host_candidates.Candidates,
+        loader: host_loader.Loader,
         state: batch.Batch,
         operators: weighers.Weighers,
-        look: Look,
     ) -> None:
-        self._unseen, self._candidates = unseen, candidates
-        self._state, self._weighers, self._look = state, operators, look
+        self._unseen, self._loader = unseen, loader
+        self._state, self._weighers = state, operators
         self._settings = settings = state.occupancy.shards.settings
         self._sharded = settings.draw is placement.Draw.SHARDED
         self._open = (
@@ -59,16 +70,27 @@ class Search:
             if self._sharded
             else settings.open_hosts
         )
-        self._built: set[str] = set()
+        #: The hypervisor versions of the hosts that have passed.
         self._versions: set[int] = set()
-        self._is_bound = False
-        self.partial = self.look_further = True
+        self._has_group_host = self._given_up = False
+
+    @property
+    def may_retry(self) -> bool:
+        """Whether a request that fails should go the long way."""
+        return not (self._given_up or self._loader.saw_all)
+
+    @property
+    def look_further(self) -> bool:
+        """Whether a host that was not seen might be no spill."""
+        return self._loader.may_avoid_a_spill
+
+    def give_up(self) -> None:
+        """Note that the request is refused, whatever other hosts there are."""
+        self._given_up = True
 
     def first(self, spec: objects.RequestSpec) -> list[str]:
         """Ask Placement, and return the nodes to begin with."""
         unseen, request = self._unseen, self._state.request
-        if self._candidates.complete:
-            self._strike_absent(unseen.in_order(unseen.left))
         self._keep_to_group(spec)
         count = self._open + request.alternates + _SPARE
         count += self._state.conditions.ahead
@@ -79,19 +101,21 @@ class Search:
             members = unseen.on(spec.instance_group.hosts or ())
             wanted = np.union1d(wanted, unseen.in_order(members))
         if self._sharded:
-            wanted = np.union1d(wanted, unseen.in_order(self._telling()))
-        nodes = self._take(wanted)
+            wanted = np.union1d(
+                wanted, unseen.in_order(self._busy_or_sparse())
+            )
+        nodes = self._loader.take(wanted)
         while unseen.left.any() and not nodes:
-            nodes = self._take(unseen.first(unseen.left, count))
+            nodes = self._loader.take(unseen.first(unseen.left, count))
         return nodes
 
     def next(self, spec: objects.RequestSpec) -> HostStates:
         """Look down the order until some hosts pass, or none is left."""
         passed: HostStates = []
         self._keep_to_group(spec)
-        while self._unseen.left.any() and self.partial and not passed:
+        while self._unseen.left.any() and self.may_retry and not passed:
             rows = self._unseen.first(self._unseen.left, self._step)
-            passed = self._look(self._take(rows), spec)
+            passed = self._loader.load(rows, spec)
         return self.note(passed)
 
     def note(self, passed: HostStates) -> HostStates:
@@ -124,14 +148,14 @@ class Search:
             joined = unseen.after(
                 columns, list(map(_version, hosts)), liked.tiered
             )
-            wanted = self._wanted(joined, columns, request, claiming)
+            wanted = self._rows_that_matter(joined, columns, request, claiming)
         else:
             return None
         if not len(wanted):
             return None
-        return self.note(self._look(self._take(wanted), spec))
+        return self.note(self._loader.load(wanted, spec))
 
-    def _wanted(
+    def _rows_that_matter(
         self,
         joined: placement.Hosts,
         seen: placement.Hosts,
@@ -141,35 +165,37 @@ class Search:
         """Return the unseen rows that the next decision may hang on."""
         unseen, size = self._unseen, self._open + request.ahead
         request = dataclasses.replace(request, ahead=0)
-        cases = list(self._cases(joined, seen))
-        order, head = self._head(cases[0], request, size)
+        known = self._state.dropped + pool.Pool.of(seen, seen.rows)
+        cases = self._cases(known)
+        order, head = self._head(cases[0].apply(joined), request, size)
         needed = head if claiming else head[:0]
         if request.count == 1 or not claiming:
-            needed = np.append(
-                needed, self._alternates(joined, order, needed, request)
-            )
-        if len(
-            rows := unseen.frontier[needed[needed >= len(seen)] - len(seen)]
-        ):
+            alternates = self._alternates(joined, order, needed, request)
+            needed = np.append(needed, alternates)
+        rows = unseen.frontier[needed[needed >= len(seen)] - len(seen)]
+        if len(rows):
             return np.union1d(
                 rows, unseen.first(unseen.like(rows), self._step)
             )
         if not claiming:
             return rows
 
-        steady = self._sharded and shards.ignores_scarcity(
-            cases[0], order, head
-        )
-        if any(
-            (other.open_count, theirs.tolist())
-            != (order.open_count, head.tolist())
-            for each in cases[1:]
-            if not (steady and each.weigh is cases[0].weigh)
-            for other, theirs in [self._head(each, request, size)]
-        ):
-            return self._to_settle(seen)
+        for case in cases[1:]:
+            plenty = case._replace(scarce=False)
+            hosts = case.apply(joined)
+            if (
+                case.scarce
+                and plenty in cases
+                and shards.ignores_scarcity(hosts, order, head)
+            ):
+                continue
+            other, its_head = self._head(hosts, request, size)
+            if other.open_count != order.open_count or not np.array_equal(
+                head, its_head
+            ):
+                return self._rows_that_tell_the_case(known)
         if self._sharded and _is_last_resort(joined, order):
-            return self._before_a_spill()
+            return self._rows_that_avoid_a_spill()
         if self._may_hoard() and request.shard not in seen.shard:
             # The limit on hoarding asks whether the shard has room.
             return unseen.in_order(unseen.hosts.shard == request.shard)
@@ -218,81 +244,48 @@ class Search:
         order, _ = placement.allowed(hosts, request, self._settings)
         return order, order.rows[: min(size, order.best)]
 
-    def _cases(
-        self, joined: placement.Hosts, seen: placement.Hosts
-    ) -> Iterator[placement.Hosts]:
-        """Yield the hosts in each kind of pool that the unseen may make up.
-
-        Empty hosts may be scarce or not, and versions may differ or not. Where
-        both may be so, plenty comes first.
-        """
+    def _cases(self, known: pool.Pool) -> list[_Case]:
+        """Return each kind of pool that the unseen hosts may make up."""
         if not self._sharded:
-            yield joined
-            return
-        unseen = self._unseen
-        scarce = [(seen.empty_share or 0) < shards.SCARCE]
-        if min(self._shortfalls(seen)) > 0:
-            scarce = [False, True]
+            return [_Case(0, False, False)]
+        unseen, state = self._unseen, self._state
         versions = self._versions.union(unseen.versions[unseen.frontier])
-        weighed = dict.fromkeys(
-            [self._state.conditions.weighed, self._weighers.matter(versions)]
-        )
-        for few, differ in itertools.product(scarce, weighed):
-            yield dataclasses.replace(
-                joined,
-                empty_share=float(not few),
-                weigh=joined.weigh if differ else None,
-            )
+        weighed = {state.conditions.weighed, self._weighers.matter(versions)}
+        return [
+            _Case(usual, scarce, each)
+            for usual, scarce in known.cases(state.maybe)
+            for each in weighed
+        ]
 
-    def _shortfalls(self, seen: placement.Hosts) -> tuple[float, float]:
-        """Count how far the search is from proving plenty, or scarcity.
-
-        They are how many more empty hosts, or running ones, must pass.
-        """
-        empty, running = _usual(seen, seen.rows, seen.usual_devices)
-        more_empty, more_running = _usual(
-            self._unseen.hosts, self._possible, seen.usual_devices
-        )
-        odds = shards.SCARCE / (1 - shards.SCARCE)
-        return (
-            (running + more_running) * odds - empty,
-            (empty + more_empty) // odds + 1 - running,
-        )
-
-    def _to_settle(self, seen: placement.Hosts) -> model.Indexes:
+    def _rows_that_tell_the_case(self, known: pool.Pool) -> model.Indexes:
         """Return rows that will tell which kind of pool this is."""
-        unseen, (plenty, scarcity) = self._unseen, self._shortfalls(seen)
-        if min(plenty, scarcity) <= 0:
-            among, count = ~np.isin(unseen.versions, [*self._versions]), 1.0
-        elif (seen.empty_share or 0) < shards.SCARCE:
+        unseen, maybe = self._unseen, self._state.maybe
+        likely, cases = known + maybe, list(known.cases(maybe))
+        plenty, scarcity = known.shortfalls(maybe, likely.usual_devices)
+        if len(cases) == 1:
+            among, count = ~np.isin(unseen.versions, [*self._versions]), 0
+        elif min(plenty, scarcity) <= 0:
+            among, count = unseen.fits, 0
+        elif likely.empty_share < shards.SCARCE:
             among, count = unseen.fits & ~unseen.empty, scarcity
         else:
             among, count = unseen.fits & unseen.empty, plenty
-        rows = unseen.first(among, int(count) + self._step)
+        rows = unseen.first(among, max(count + _SPARE, self._step))
         return rows if len(rows) else unseen.in_order(unseen.left)
 
-    def _before_a_spill(self) -> model.Indexes:
-        """Make sure that no host is missed which would be no spill."""
-        unseen, candidates = self._unseen, self._candidates
-        if len(rows := unseen.in_order(~unseen.spill)):
-            return rows
-        if (doubts := self._doubts()) and not candidates.confirm(doubts):
-            found = unseen.marked(candidates.by_provider.keys() - self._built)
-            unseen.left |= found
-            unseen.strike(~found)
-        self._count_unseen()
+    def _rows_that_avoid_a_spill(self) -> model.Indexes:
+        """Return every unseen row that would be no spill."""
+        unseen = self._unseen
+        if not (unseen.left & ~unseen.spill).any():
+            self._loader.check_absent()
         return unseen.in_order(~unseen.spill)
-
-    def _doubts(self) -> set[str]:
-        rows = np.flatnonzero(~(self._unseen.spill | self._unseen.left))
-        return self._candidates.doubts(self._uuids(rows))
 
     def _may_hoard(self) -> bool:
         lone = self._state.lone_hosts
         return lone is not None and len(lone[0]) > 0
 
-    def _telling(self) -> model.Mask:
-        """Mark the hosts that change the order of others, if they pass."""
+    def _busy_or_sparse(self) -> model.Mask:
+        """Mark the hosts that, if they pass, hold back the empty ones."""
         unseen, request = self._unseen, self._state.request
         hosts, settings = unseen.hosts, self._settings
         assert hosts.builds is not None and hosts.own is not None
@@ -313,92 +306,19 @@ class Search:
         if (
             self._state.request.group is placement.GroupPolicy.AFFINITY
             and spec.instance_group.hosts
-            and not self._is_bound
+            and not self._has_group_host
         ):
-            self._is_bound = True
-            self._unseen.strike(~self._unseen.on(spec.instance_group.hosts))
-            self._count_unseen()
+            self._has_group_host = True
+            self._loader.strike(~self._unseen.on(spec.instance_group.hosts))
 
     @property
     def _step(self) -> int:
         """How many hosts to look at next. It doubles the number so far."""
-        return max(len(self._built), 2 * _SPARE)
-
-    def _take(self, rows: model.Indexes) -> list[str]:
-        """Strike off rows, and return those nodes that Placement offers."""
-        unseen, candidates = self._unseen, self._candidates
-        new = [
-            r for r in rows.tolist() if not candidates.knows(unseen.uuids[r])
-        ]
-        if new:
-            self._ask(new)
-        nodes = self._uuids(rows[unseen.left[rows]])
-        unseen.strike(rows)
-        self._built.update(nodes)
-        self._count_unseen()
-        return nodes
-
-    def _ask(self, rows: list[int]) -> None:
-        """Ask Placement about some rows, and those that may be next."""
-        unseen, candidates = self._unseen, self._candidates
-        count = self._state.request.count
-        # A second query means that most hosts are of no use to the request.
-        ahead = len(unseen.uuids) if self._built else _SPARE_IN_QUERY + count
-        later = np.append(
-            unseen.best_of_each_kind(_SPARE + count // 8),
-            unseen.first(unseen.left, ahead),
-        )
-        asked = [
-            row
-            for row in dict.fromkeys([*rows, *later.tolist()])
-            if not candidates.knows(unseen.uuids[row])
-        ][: max(len(rows), candidates.room)]
-        candidates.ask([unseen.uuids[row] for row in asked])
-        self._strike_absent(
-            unseen.in_order(unseen.left)
-            if candidates.complete
-            else np.array(asked)
-        )
-
-    def _strike_absent(self, rows: model.Indexes) -> None:
-        """Take in Placement's answer about some rows."""
-        candidates, state = self._candidates, self._state
-        offered = [
-            each in candidates.by_provider for each in self._uuids(rows)
-        ]
-        self._unseen.strike(rows[~np.array(offered, dtype=bool)])
-        self._unseen.fits[rows] = True
-        state.conditions.classes |= candidates.summaries.special_classes()
-        state.occupancy.unclaimed = candidates.summaries.unclaimed()
-
-    def _count_unseen(self) -> None:
-        unseen = self._unseen
-        #: The rows that are left, and may be in the pool.
-        self._possible = np.flatnonzero(unseen.left & unseen.fits)
-        self._state.leave_out(unseen.hosts, self._possible, anew=True)
-        self.partial &= bool(
-            unseen.left.any() or not self._candidates.complete
-        )
-        self.look_further = bool(
-            (unseen.left & ~unseen.spill).any() or self._doubts()
-        )
-
-    def _uuids(self, rows: model.Indexes) -> list[str]:
-        return [self._unseen.uuids[row] for row in rows.tolist()]
+        return max(len(self._loader.taken), 2 * _SPARE)
 
 
 def _version(host: host_manager.HostState) -> int:
     return int(host.hypervisor_version or 0)
-
-
-def _usual(
-    hosts: placement.Hosts, rows: model.Indexes, devices: int
-) -> tuple[int, int]:
-    """Count the empty and the running hosts that have no special devices."""
-    if hosts.devices is not None:
-        rows = rows[hosts.devices[rows] <= devices]
-    empty = int(np.count_nonzero(hosts.shard[rows] == tenants.EMPTY))
-    return empty, len(rows) - empty
 
 
 def _is_last_resort(hosts: placement.Hosts, order: open_set.Order) -> bool:

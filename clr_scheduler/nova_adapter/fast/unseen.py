@@ -25,7 +25,7 @@ from clr_scheduler.placement import model
 from clr_scheduler.placement import open_set
 from clr_scheduler.placement import tenants
 
-_VCPU = placement.RESOURCES.index('VCPU')
+_VCPU, _PCPU = map(placement.RESOURCES.index, ['VCPU', 'PCPU'])
 _COLUMNS = [
     field.name
     for field in dataclasses.fields(placement.Hosts)
@@ -154,14 +154,13 @@ class Unseen:
         source: str | None,
     ) -> placement.Hosts:
         amounts = np.concatenate([each.amounts for each in cells])
-        # A report does not tell pinned CPUs from shared ones.
-        self.capacity = np.insert(amounts[:, :3], 3, np.inf, axis=1)
-        self.used = np.insert(amounts[:, 3:], 3, 0, axis=1)
-        if special := {
-            n for n, has in state.conditions.classes.items() if has
-        }:
-            rows = [each in special for each in self.uuids]
-            self.used[rows, _VCPU] = 0
+        capacity, used = np.hsplit(amounts, 2)
+        # A report counts pinned CPUs among the used vCPUs. So on a node that
+        # may have some, CPUs of both kinds are taken to be free.
+        self.capacity = np.insert(capacity, _PCPU, np.inf, axis=1)
+        self.used = np.insert(used, _PCPU, 0, axis=1)
+        if any((classes := state.conditions.classes).values()):
+            self.used[[bool(classes.get(n)) for n in self.uuids], _VCPU] = 0
         capacity, used = self.capacity, self.used
         cell = np.repeat(
             np.array([each.uuid for each in cells], dtype=np.bytes_),
