@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from collections.abc import Sequence
 import contextlib
 import math
+import os
 import pathlib
 import re
 import secrets
@@ -57,6 +58,7 @@ def add_actions(add_action: main.AddAction) -> None:
         if run in (submit, cancel):
             parser.add_argument(
                 '--timeout',
+                *(['--wait'] if run is cancel else []),
                 type=arguments.whole(0, 10**8),
                 metavar='SECONDS',
                 help=f'the longest wait (default: {_TIMEOUT_SECONDS}'
@@ -86,7 +88,19 @@ def add_actions(add_action: main.AddAction) -> None:
         metavar='FILE',
         help='a public key for the guest, such as ~/.ssh/id_ed25519.pub',
     )
-    option('--wait', action='store_true', help='until the guest powers off')
+    option(
+        '--wait',
+        nargs='?',
+        const=True,
+        type=arguments.whole(0, 10**8),
+        metavar='SECONDS',
+        help='until the guest powers off; with SECONDS, the same as --timeout',
+    )
+    option(
+        '--keep',
+        action='store_true',
+        help='do not delete the instance when it is off or in error',
+    )
     option(
         '--key',
         type=_token,
@@ -122,6 +136,12 @@ def _size_row(size: messages.Size) -> tuple[object, ...]:
 
 def submit(args: argparse.Namespace) -> int:
     """ask for an instance"""
+    if args.wait is not None and args.wait is not True:
+        args.wait, args.timeout = False, args.wait
+    if args.wait and args.keep:
+        raise exception.ClrError(
+            'A task with --keep never finishes. Leave out that or --wait.'
+        )
     borrower = _borrower(args)
     vcpus, memory_mb = args.size
     task = messages.Submission(
@@ -132,6 +152,7 @@ def submit(args: argparse.Namespace) -> int:
         text.names(args.compartments) if args.compartments else [],
         _read_user_data(args.user_data) if args.user_data else b'',
         ssh_key=_read_ssh_key(args.ssh_key) if args.ssh_key else None,
+        keep=args.keep,
     )
     status = borrower.submit(task)
     if args.wait:
@@ -286,7 +307,9 @@ def _tabulate(found: Sequence[messages.Status]) -> None:
 
 def _read(path: pathlib.Path, most: int) -> bytes:
     try:
-        with path.expanduser().open('rb') as file:
+        # Path.expanduser raises if there is no such user.
+        name = os.path.expanduser(path)  # noqa: PTH111
+        with pathlib.Path(name).open('rb') as file:
             return file.read(most)
     except OSError as error:
         raise exception.ClrError(

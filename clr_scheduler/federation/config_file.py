@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from collections.abc import Collection
 import dataclasses
+import os
 import pathlib
 import re
 from typing import Any
@@ -245,7 +246,8 @@ class _Reader:
 
     def _resolve(self, name: str) -> pathlib.Path:
         """Resolve a path from the folder of the file."""
-        return self._path.parent / pathlib.Path(name).expanduser()
+        # Path.expanduser raises if there is no such user.
+        return self._path.parent / os.path.expanduser(name)  # noqa: PTH111
 
 
 def _named(

@@ -117,6 +117,8 @@ class Submission(
     #: The marks of the gateways that it has passed.
     via: Annotated[list[Token], msgspec.Meta(max_length=MAX_HOPS)] = []
     ssh_key: SshKey | None = None
+    #: Do not delete the instance when it is off or in error.
+    keep: bool = False
 
     def label(self, levels: lattice.Levels) -> lattice.Label:
         """Return the task's security label."""
@@ -125,13 +127,22 @@ class Submission(
             frozenset(self.compartments),
         )
 
+    def sender_clearance(
+        self, caller: lattice.Label, levels: lattice.Levels
+    ) -> lattice.Label:
+        """Return what its first sender is known to be cleared for.
+
+        If the caller only passed it on, that is no more than its label.
+        """
+        return caller.meet(self.label(levels)) if self.via else caller
+
 
 class State(enum.StrEnum):
     """The state of a task, as its peer sees it."""
 
     PENDING = 'pending'
     RUNNING = 'running'
-    #: The owner has stopped, paused or shelved it, and may start it again.
+    #: It does not run, but is kept, and the owner may start it again.
     STOPPED = 'stopped'
     #: Its host, or a gateway on the way, does not answer.
     UNKNOWN = 'unknown'

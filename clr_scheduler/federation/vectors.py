@@ -102,6 +102,12 @@ class Vector(msgspec.Struct, frozen=True):
         """The number of hosts in all classes."""
         return sum(each.count for each in self.classes)
 
+    @property
+    def capacity(self) -> list[int]:
+        """The total vCPUs, memory and disk, with 0 for any that is hidden."""
+        found = map(self.overall, FIELDS[: len(FIELDS) // 2])
+        return [each.total if each else 0 for each in found]
+
     def overall(self, field: str) -> Stats | None:
         """Combine one field over all classes. None if it is not shown."""
         if not self.classes or field not in self.fields:

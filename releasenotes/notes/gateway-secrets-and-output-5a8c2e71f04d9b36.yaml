@@ -23,8 +23,8 @@ upgrade:
     Upgrade borrowers first, and the gateway of the cloud itself last.
   - |
     A gateway now deletes an instance whose guest has powered off or that has
-    gone into ``ERROR``, also if that happened before the upgrade. Save any
-    such disk that is still wanted first.
+    gone into ``ERROR``. To prevent that, add ``--keep`` to ``clr borrow
+    submit``. Tasks that were running before the upgrade are kept.
   - |
     A gateway's admin entry must be able to launch an instance in its own
     project if hosts have labels, and to write traits and flavors if hosts are
@@ -32,9 +32,6 @@ upgrade:
   - |
     ``min_hosts`` now holds for each zone, and for each set of hosts that are
     omitted for the same peers. So peers may be shown fewer hosts.
-  - |
-    ``--wait SECONDS`` of ``clr borrow submit`` and ``cancel`` is now
-    ``--timeout SECONDS``.
   - |
     A gateway's database goes to format 2 when it is first opened, with all its
     tasks. An older release can't open it then.

@@ -79,6 +79,9 @@ class Cloud:
     def full_advert(self, peer):
         return self.advert
 
+    def capacity(self, peer):
+        return self.advert.vector.capacity
+
     def size_for(self, task):
         return task.size
 

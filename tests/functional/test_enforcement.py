@@ -101,8 +101,10 @@ class EnforcementTest(gateway_base.InProcessTestCase):
                 body['os:scheduler_hints'] = {'clr:level': 'secret'}
             return real(cloud, path, body, *args, **more)
 
-        gateway = self.gateway(peers={'alice': self.peer('alice', ['lab'])})
+        cleared = self.gateway()
         self.patch(api.Api, 'compute', raised)
+        self.assertIn('passed on', cleared.run(task(via=['mark'])).reason)
+        gateway = self.gateway(peers={'alice': self.peer('alice', ['lab'])})
         self.assertIn('not labelled for it', gateway.run(task()).reason)
         self.assertEqual([], self.servers())
         preview.refresh(gateway.system)

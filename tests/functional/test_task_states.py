@@ -43,10 +43,10 @@ class StateTest(gateway_base.InProcessTestCase):
             self.act('admin', start)
             self.until(gateway, running, 'running')
 
-        # As libvirt does, give output only while the guest runs.
+        # As libvirt may, give output only while the guest runs.
         lab = gateway.system.children['lab']
         collector.Collector(lab, gateway.store).run_once()
-        self.patch(lab, 'console', lambda _: None)
+        self.patch(lab, 'console', lambda _: messages.Log(''))
         self.act('admin', 'os-resetState', {'state': 'error'})
         self.until(gateway, running, 'failed')
         log = gateway.task_api.log(gateway.peer, running.handle)
@@ -103,4 +103,9 @@ class StateTest(gateway_base.InProcessTestCase):
         self.power_off()
         self.until(gateway, status, 'finished')
         self.assertEqual(1, len(gateway.attempts(status)))
-        self.assertEqual('running', gateway.run(task()).state)
+
+        kept = gateway.run(task(keep=True))
+        self.act('admin', 'os-resetState', {'state': 'error'})
+        self.until(gateway, kept, 'stopped')
+        self.act('admin', 'reboot', {'type': 'HARD'})
+        self.until(gateway, kept, 'running')

@@ -3,6 +3,7 @@
 import abc
 from collections.abc import Callable
 from collections.abc import Collection
+from collections.abc import Sequence
 import dataclasses
 import enum
 import math
@@ -147,6 +148,14 @@ class Child(abc.ABC):
 
         This is for routing, and may show more than the peer is told.
         """
+
+    def capacity(self, peer: config.Peer) -> Sequence[float]:
+        """Return the vCPUs, memory and disk of which a peer has a share.
+
+        An amount that is not known is 0.
+        """
+        advert = self.full_advert(peer)
+        return [advert.share * each for each in advert.vector.capacity]
 
     @abc.abstractmethod
     def size_for(self, task: records.Task) -> messages.Size:

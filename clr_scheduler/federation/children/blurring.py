@@ -86,10 +86,11 @@ def _average_host(
     hosts: vectors.SizeClass, free: Sequence[float]
 ) -> list[int]:
     means = [each.total // hosts.count for each in hosts.stats[:_AMOUNTS]]
-    sizes = list(map(_round_down, means))
+    sizes = list(map(round_down, means))
     return sizes + [round(a * b) for a, b in zip(sizes, free, strict=True)]
 
 
-def _round_down(amount: int) -> int:
+def round_down(amount: int) -> int:
+    """Keep only as many binary digits of a capacity as may be shown."""
     dropped = max(amount.bit_length() - CAPACITY_BITS, 0)
     return amount >> dropped << dropped

@@ -144,6 +144,10 @@ class CloudChild(base.Child):
         assert self._offer
         return messages.Advert(self._offer.full_vector(peer))
 
+    def capacity(self, peer: config.Peer) -> list[int]:
+        assert self._offer
+        return self._offer.capacity(peer)
+
     def size_for(self, task: records.Task) -> messages.Size:
         assert self._offer
         return self._offer.boot_spec(task).size

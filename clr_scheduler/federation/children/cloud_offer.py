@@ -129,13 +129,23 @@ class CloudOffer:
         return messages.Advert(
             self._vector(peer, clearance, zones, exact=False),
             [self._issuers[zone].issue(self._way) for zone in zones],
-            sizes=[each.size for each in self._flavors(peer)],
+            sizes=[each.size for each in self._flavors(peer, clearance)],
         )
 
     def full_vector(self, peer: config.Peer) -> vectors.Vector:
         """Return a peer's vector with nothing blurred, for routing."""
         zones = frozenset(self._issuers)
         return self._vector(peer, peer.clearance, zones, exact=True)
+
+    def capacity(self, peer: config.Peer) -> list[int]:
+        """Return the totals of which a peer has a share.
+
+        They are rounded, since he can find them from what is refused.
+        """
+        zones = frozenset(self._issuers)
+        shown = self._vector(peer, peer.clearance, zones, exact=False)
+        rounded = map(blurring.round_down, self.full_vector(peer).capacity)
+        return list(map(max, shown.capacity, rounded))
 
     def _merge(
         self,
@@ -158,12 +168,14 @@ class CloudOffer:
         )
         return shown.labelled({**shown.labels, 'image': self._catalog.images})
 
-    def _flavors(self, peer: config.Peer) -> list[catalog.Flavor]:
-        """List the flavors that a peer may have, smallest first."""
+    def _flavors(
+        self, peer: config.Peer, clearance: lattice.Label
+    ) -> list[catalog.Flavor]:
+        """List a peer's flavors within a clearance, smallest first."""
         if peer.name in self._closed:
             return []
         found = self._catalog
-        cleared = peer.clearance.meet(self._cloud.clearance or peer.clearance)
+        cleared = clearance.meet(self._cloud.clearance or clearance)
         return [
             each
             for each in found.own_flavors.get(peer.name, found.flavors)
@@ -195,7 +207,10 @@ class CloudOffer:
             raise base.Declined('no working host is open to the peer')
         if submission.image not in images:
             raise base.Declined('the image is not lent')
-        for each in self._flavors(peer):
+        clearance = submission.sender_clearance(
+            peer.clearance, self._settings.levels
+        )
+        for each in self._flavors(peer, clearance):
             if each.size.holds(submission.size):
                 return BootSpec(each.id, images[submission.image], each.size)
         raise base.Declined("no flavor holds it within the peer's limits")

@@ -129,8 +129,8 @@ class Enforcer:
     def placement_fault(self, remote: str, task: records.Task) -> str | None:
         """Return why a new instance must not stay on its host, or None.
 
-        The wrong label also closes the cloud to the peer, since its next task
-        would go the same way.
+        A label that is wrong for the peer itself also closes the cloud to it,
+        since its next task would go the same way.
         """
         admin, levels = self._admin(), self._settings.levels
         if not (server := instances.find(admin, remote)):
@@ -153,7 +153,14 @@ class Enforcer:
         if viewer.may_use(reading) and hosts.protects(
             reading, task.submission.label(levels)
         ):
-            return None
+            sender = task.submission.sender_clearance(peer.clearance, levels)
+            if self._cloud.viewer(peer, sender).may_use(reading):
+                return None
+            return (
+                f'Nova put it on {text.quote(host)}, which is above the label '
+                f"of a task that was passed on. Give the peer's projects and "
+                f'images no label of their own.'
+            )
         self._misplaced[peer.name] = (
             f'Nova put a task on {text.quote(host)}, which is not labelled '
             f'for it. See that SecurityLabelFilter is on, and that the policy '

@@ -11,6 +11,8 @@ HOST = 'OS-EXT-SRV-ATTR:host'
 NODE = 'OS-EXT-SRV-ATTR:hypervisor_hostname'
 
 _STOPPED = 'PAUSED', 'SUSPENDED', 'SHELVED', 'SHELVED_OFFLOADED', 'RESCUE'
+#: How the task states of a start or a reboot begin.
+_STARTING = 'powering-on', 'reboot'
 
 
 def request(
@@ -87,8 +89,8 @@ def observe(admin: cloud_api.Api, server: cloud_api.Json) -> base.Observation:
 
 
 def _phase(admin: cloud_api.Api, server: cloud_api.Json) -> base.Phase:
-    status = server['status']
-    if server['OS-EXT-STS:task_state'] == 'deleting':
+    status, under_way = server['status'], server['OS-EXT-STS:task_state'] or ''
+    if under_way == 'deleting':
         return base.Phase.LEAVING
     if status == 'BUILD':
         return base.Phase.BUILDING
@@ -96,6 +98,9 @@ def _phase(admin: cloud_api.Api, server: cloud_api.Json) -> base.Phase:
         return base.Phase.NOT_BUILT
     if server.get('host_status') in ('DOWN', 'UNKNOWN'):
         return base.Phase.UNKNOWN
+    # Nova shows the old status until it has brought the guest back.
+    if status in ('ERROR', 'SHUTOFF') and under_way.startswith(_STARTING):
+        return base.Phase.STOPPED
     if status == 'ERROR':
         return base.Phase.FAILED
     if status == 'SHUTOFF' and not _stopped_by_owner(admin, server):

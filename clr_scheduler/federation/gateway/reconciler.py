@@ -186,15 +186,28 @@ class Reconciler:
     ) -> bool:
         """Bring a started task up to date. Return whether it has ended."""
         state = base.STATES[observed.phase]
+        if state in records.EXITED and self._is_kept(attempt):
+            state = messages.State.STOPPED
         if state not in records.EXITED:
             self._report(attempt.task, state, observed.address)
             return False
         # Ending the task deletes the instance, and its output with it.
-        if log := self._child.console(observed.remote):
+        log = self._child.console(observed.remote)
+        # Nova gives '' if it has lost the file, which must not undo a copy.
+        if log and (log.text or not logs.load(self._store, attempt.task)):
             logs.save(self._store, attempt, log)
         self._store.end(attempt.task, state, observed.reason)
         LOG.info('Ended task=%s state=%s', attempt.task, state)
         return True
+
+    def _is_kept(self, attempt: records.Attempt) -> bool:
+        """Tell whether an instance stays when it is off or in error."""
+        task = self._store.task(attempt.task)
+        # A gateway that reports an end has deleted the instance already.
+        child = self._settings.children[attempt.child]
+        return isinstance(child, config.Cloud) and bool(
+            task and task.submission.keep
+        )
 
     def _report(
         self, handle: str, state: messages.State, address: str
@@ -221,7 +234,7 @@ class Reconciler:
                 if each.name != attempt.name
             ]
             why = routing.exceeds_share(
-                peer, task, self._child.full_advert(peer), others, size
+                peer, task, self._child.capacity(peer), others, size
             )
             if not (size.holds(attempt.size) and peer.limits.size.holds(size)):
                 why = f'it was given {size}'

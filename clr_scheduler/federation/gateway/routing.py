@@ -86,7 +86,7 @@ def choose(
 def exceeds_share(
     peer: config.Peer,
     task: records.Task,
-    advert: messages.Advert,
+    capacity: Sequence[float],
     held: Iterable[records.Attempt],
     size: messages.Size,
 ) -> str | None:
@@ -102,12 +102,11 @@ def exceeds_share(
         ('tenant', tenants, task.submission.share),
     ):
         sizes = [size, *(each.size for each in attempts)]
-        for field in label_vectors.AMOUNTS:
-            stats = advert.vector.overall(field)
+        for field, total in zip(label_vectors.AMOUNTS, capacity, strict=True):
             # Hosts on shared storage have no disk of their own.
-            if not stats or not stats.total:
+            if not total:
                 continue
-            most = part * peer.limits.share * advert.share * stats.total
+            most = part * peer.limits.share * total
             if sum(getattr(each, field) for each in sizes) > most + 1e-6:
                 return f"it is past the {whose}'s share of {most:.1f} {field}"
     return None
@@ -129,7 +128,7 @@ def _route(
         raise base.Declined("the peer's clearance has been lowered")
     size, advert = child.size_for(task), child.full_advert(peer)
     there = [each for each in held if each.child == name]
-    if why := exceeds_share(peer, task, advert, there, size):
+    if why := exceeds_share(peer, task, child.capacity(peer), there, size):
         raise base.Declined(why)
     pool = child.projects(peer)
     project = '' if pool is None else _project(pool, task, held)

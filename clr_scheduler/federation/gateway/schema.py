@@ -1,5 +1,6 @@
 """A gateway's tables. A change needs a new version, and a migration."""
 
+import json
 import pathlib
 import secrets
 from typing import Any
@@ -119,12 +120,22 @@ def open_database(url: str) -> tuple[sa.Engine, str]:
 
 
 def _migrate_from_1(db: sa.Connection) -> int:
-    """Add the column that format 2 has, beside its new tables."""
+    """Add the column of format 2, and have running tasks kept."""
     # A killed run may have added it, as MySQL cannot undo ALTER TABLE.
     columns = sa.inspect(db).get_columns(TASKS.name)
     if 'address' not in {each['name'] for each in columns}:
         column = sa.schema.CreateColumn(TASKS.c.address).compile(db)
         db.execute(sa.text(f'ALTER TABLE {TASKS.name} ADD COLUMN {column}'))
+    # They were lent on the promise that a halted guest is not deleted.
+    running = sa.select(TASKS).where(TASKS.c.state == 'running')
+    for row in db.execute(running).all():
+        db.execute(
+            TASKS.update()
+            .where(TASKS.c.handle == row.handle)
+            .values(
+                request=json.dumps(json.loads(row.request) | {'keep': True})
+            )
+        )
     db.execute(_META.update().values(version=2))
     LOG.info('Migrated the database to format 2')
     return 2

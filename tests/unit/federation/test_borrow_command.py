@@ -73,6 +73,28 @@ class BorrowTest(sample.TestCase):
             self.assertEqual((expected, True), (code, end in out))
             self.assertEqual(1, err.count('charged for'))
 
+    def test_a_wait_with_seconds_is_only_a_timeout(self):
+        for line, state in (
+            (f'{SUBMIT} --wait 60', 'running'),
+            (f'{SUBMIT} --wait 0', 'pending'),
+            ('cancel h --wait 0', 'cancelled'),
+        ):
+            self.answer(status(state))
+            code, out, _ = self.borrow(line)
+            self.assertEqual((0, True), (code, state in out))
+
+    def test_a_kept_task_cannot_be_awaited(self):
+        call = self.answer(status('running'))
+        self.assertIn('never', self.borrow(f'{SUBMIT} --keep --wait')[2])
+        self.borrow(f'{SUBMIT} --keep')
+        self.assertTrue(call.call_args.args[-1].keep)
+
+    def test_a_path_in_the_home_of_no_user(self):
+        _, _, err = self.borrow(f'{SUBMIT} --ssh-key ~.ssh/id.pub')
+        self.assertIn('Cannot read ~.ssh/id.pub', err)
+        self.path.write_text(sample.TEXT.replace('partner.crt', '~.x/p.crt'))
+        self.assertIn('~.x/p.crt', self.borrow('look')[2])
+
     def test_a_wait_that_times_out_is_no_success(self):
         self.answer(status('running'))
         code, _, err = self.borrow(f'{SUBMIT} --wait --timeout 0')

@@ -3,6 +3,7 @@
 All noise comes from the fake clock and the clouds' names, so runs are alike.
 """
 
+import dataclasses
 import itertools
 import math
 import random
@@ -11,6 +12,10 @@ import msgspec
 
 from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
+from clr_scheduler.federation import records
+from clr_scheduler.federation.children import catalog
+from clr_scheduler.federation.gateway import routing
+from clr_scheduler.labels import lattice
 from tests import base
 from tests import states
 from tests.unit.federation import fakes
@@ -67,7 +72,52 @@ class Lender(fakes.FakeFederation):
         return fakes.FakeClient(self, 'other', 'a').advert(messages.Question())
 
 
+class FlavoredLender(Lender):
+    """Lends a small flavor that is labelled secret, and a larger one."""
+
+    def _read(self, cloud, *_):
+        amounts = {'ram': 1, 'disk': 1, 'OS-FLV-EXT-DATA:ephemeral': 0}
+        flavors = [
+            catalog.Flavor(
+                '', amounts | {'vcpus': n}, {}, lattice.Label(level)
+            )
+            for n, level in ((1, 3), (2, 0))
+        ]
+        return dataclasses.replace(super()._read(cloud), flavors=flavors)
+
+    def route(self, **fields):
+        system, size = self.systems['a'], messages.Size(1, 1)
+        system.children['c'].projects = lambda _: ['project']
+        asked = messages.Submission('k', size, 'debian', **fields)
+        task = records.Task('h', 'out', 'pending', False, asked, size, 0, '')
+        return routing.choose(system, task, ['c'], [])[0]
+
+
 class AttackTest(base.TestCase):
+    def test_refusals_do_not_give_the_exact_capacity(self):
+        cloud = states.cloud(5)
+        for node in cloud.nodes:
+            node.resources['DISK_GB'] = msgspec.structs.replace(
+                node.resources['DISK_GB'], total=25
+            )
+        with FlavoredLender(cloud) as lender:
+            shown = lender.look().overall('disk_gb').total
+            # A task of 1 GiB just fits a tenth of this part of n GiB.
+            found = next(
+                n
+                for n in range(110, 130)
+                if lender.route(share=10 / n) is None
+            )
+        self.assertEqual((120, 120), (shown, found - 1))
+
+    def test_a_cleared_gateway_passes_on_no_secret_flavor(self):
+        with FlavoredLender(states.cloud(5)) as lender:
+            lender.look()
+            sizes = lender.ask('a', levels=['public']).sizes
+            self.assertEqual([2], [each.vcpus for each in sizes])
+            self.assertEqual(2, lender.route(via=['mark']).size.vcpus)
+            self.assertEqual(1, lender.route().size.vcpus)
+
     def test_one_look_gives_no_hosts_free_disk(self):
         for seed in range(8):
             servers = load(random.Random(seed))

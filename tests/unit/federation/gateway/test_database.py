@@ -41,6 +41,8 @@ class StoreTest(sample.TestCase):
             ],
             [(e['state'], e['child'], e['instance']) for e in tasks],
         )
+        kept = [e.submission.keep for e in self.open().tasks(released=True)]
+        self.assertEqual([True, False, False], kept)
         (waiting,) = self.open().waiting()
         self.assertEqual(b'hush', waiting.submission.user_data)
         self.assertEqual(
