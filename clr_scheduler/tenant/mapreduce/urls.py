@@ -12,7 +12,8 @@ from fsspec.implementations import local
 from clr_scheduler.common import exception
 from clr_scheduler.tenant.mapreduce import messages
 
-PASSWORD = re.compile(r'(://[^/:@]*):[^/]*@')
+#: What follows the colon is a port, and no password, if it is a number.
+PASSWORD = re.compile(r'(://[^/:@[\s]*):([^/]*|(?!\d+/)[^\s:@]*)@')
 #: What drivers report of a file that may change while its content does not.
 _VARY = {'atime', 'time', 'url', 'last_accessed_on'}
 
@@ -59,6 +60,9 @@ def translate_errors(url: str) -> Iterator[None]:
         cause = getattr(error, 'strerror', None) or str(error) or repr(error)
         if isinstance(error, FileNotFoundError):
             cause = 'there is no such file'
+        # The driver took a part of it for the port, and may quote that.
+        if any(set(each) & set('/?#') for _, each in PASSWORD.findall(url)):
+            cause = 'in a password, write / as %2F, ? as %3F and # as %23'
         raise messages.JobError(
             f'Cannot use {shown(url)}: {shown(cause).rstrip(".")}. Check the '
             f'name, your credentials and your access.'

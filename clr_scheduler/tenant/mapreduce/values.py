@@ -7,6 +7,7 @@ one key, which names its type. Decoding runs no code of the sender's choosing.
 import collections
 from collections.abc import Callable
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from clr_scheduler.tenant.mapreduce import messages
 SCALARS = frozenset({str, int, float, bool, type(None)})
 _MAPPINGS = dict, collections.Counter, collections.OrderedDict
 _FACTORIES = {e.__name__: e for e in (int, float, list, set, dict)}
+_DTYPE = re.compile(r'[<>|]([biuf][1248]|U(?P<characters>\d{1,9}))')
 
 
 def dumps(packed: Any) -> str:
@@ -25,7 +27,11 @@ def dumps(packed: Any) -> str:
 
 def loads(content: str | bytes) -> Any:
     """Read what ``dumps`` wrote of a packed value."""
-    return json.loads(content, object_hook=_unpack)
+    return json.loads(content, object_hook=_unpack, parse_constant=_refuse)
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f'{constant} is not a finite number')
 
 
 def pack(value: Any) -> Any:
@@ -49,10 +55,11 @@ def pack(value: Any) -> Any:
     elif kind is bytes:
         return {'bytes': value.hex()}
     elif (kind is np.ndarray or isinstance(value, np.generic)) and (
-        value.dtype.kind in 'biufU' and value.dtype != np.longdouble
+        _DTYPE.fullmatch(value.dtype.str)
+        and value.nbytes <= messages.MAX_RESULT_BYTES
     ):
         shape = value.shape if kind is np.ndarray else None
-        return {'numpy': [value.dtype.name, shape, value.ravel().tolist()]}
+        return {'numpy': [value.dtype.str, shape, value.ravel().tolist()]}
     raise messages.JobError(
         f'The job gave a {kind.__name__} that cannot be passed on as it is. '
         f'Give numbers, text, bytes, lists, tuples, sets, dicts, Counters or '
@@ -61,7 +68,14 @@ def pack(value: Any) -> Any:
 
 
 def _array(dtype: str, shape: list[int] | None, items: list[Any]) -> Any:
-    array = np.array(items, str if dtype.startswith('str') else dtype)
+    # A few bytes could name a type of which each item takes gigabytes.
+    if not (match := _DTYPE.fullmatch(dtype)) or (
+        not SCALARS.issuperset(map(type, items))
+        or 4 * int(match['characters'] or 0) * len(items)
+        > messages.MAX_RESULT_BYTES
+    ):
+        raise ValueError('not an array that pack() gives')
+    array = np.array(list(items), dtype)
     return array[0] if shape is None else array.reshape(shape)
 
 

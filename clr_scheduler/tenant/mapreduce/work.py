@@ -60,8 +60,11 @@ def compute(task: messages.Task) -> bytes:
 
 
 def _checked_key(key: object) -> job_loader.Key:
-    if type(key) is int or isinstance(key, str):
+    if type(key) is int:
         return key
+    if isinstance(key, str):
+        # An enum's str() is its name, which would put it in another part.
+        return str.__str__(key)
     raise messages.JobError(
         f'map gave the key {key!r:.60}. Use a str or an int.'
     )
@@ -93,7 +96,13 @@ def pairs(piece: messages.Piece) -> list[tuple[job_loader.Key, Any]]:
     """Read the keys and values in one part of a result."""
     try:
         return [(key, value) for key, value in values.loads(read(piece))]
-    except (ValueError, TypeError, LookupError, RecursionError):
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        OverflowError,
+        RecursionError,
+    ):
         raise messages.JobError(
             'Cheating workers got a result through that is not even valid. '
             'Run with --fresh, and a low --risk.'

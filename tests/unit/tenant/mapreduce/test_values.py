@@ -2,6 +2,7 @@
 
 import collections
 import datetime
+import enum
 import random
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import results
 from clr_scheduler.tenant.mapreduce import values
+from clr_scheduler.tenant.mapreduce import work
 from tests import base
 
 KEYS = [0, 1, '1', '', 'tuple', -0.0, 2**70, None, b'\xff', (1, 'a')]
@@ -53,6 +55,24 @@ class ValuesTest(base.TestCase):
             range(3),
         ):
             self.assertRaises(messages.JobError, values.pack, value)
+
+    def test_an_array_keeps_its_exact_type(self):
+        for sent in np.array(['a'], 'U9'), np.array([1], '>i4'):
+            found = values.loads(values.dumps(values.pack(sent)))
+            self.assertEqual(sent.dtype, found.dtype)
+
+    def test_what_pack_cannot_give_is_not_decoded(self):
+        for content in (
+            '{"numpy":["(9999,9999)f8",null,[0]]}',
+            '{"numpy":["<U99999999",[3],["","",""]]}',
+            '{"numpy":["O",[1],[0]]}',
+            '[NaN]',
+        ):
+            self.assertRaises(ValueError, values.loads, content)
+
+    def test_a_key_of_an_enum_meets_the_same_text(self):
+        colour = enum.Enum('Colour', {'RED': 'red'}, type=str)
+        self.assertEqual('red', str(work._checked_key(colour.RED)))
 
     def test_a_result_loses_no_key(self):
         self.assertEqual(
