@@ -122,6 +122,12 @@ def build(
             'The workload has no two launches at different times. Give a '
             'longer one, or more of it with --part, --days or --load.'
         )
+    if workload_spec.trace and span < simulation.VICTIM_LIFE_S:
+        workload_spec.tell(
+            f'The trace covers {span:,.0f} s, which is too short to judge a '
+            f'policy by: a victim arrives every {simulation.VICTIM_GAP_S:,} '
+            f's. Give one of several days.'
+        )
     return simulation.Experiment(
         hosts=hosts,
         cores=cores,

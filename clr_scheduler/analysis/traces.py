@@ -55,11 +55,12 @@ def read(
     def find(head: table.Head) -> table.Layout:
         kinds = dict(zip(names, _KINDS.values(), strict=True))
         try:
-            return table.by_name(head, kinds)
+            layout = table.by_name(head, kinds)
         except ValueError:
-            if not form.names and (layout := vmtable.layout(head)):
-                return layout
-            raise
+            if form.names or not (azure := vmtable.layout(head)):
+                raise
+            layout = azure
+        return dataclasses.replace(layout, whole_totals=True)
 
     latest = 0.0
     unsorted: list[workload.Launch] = []

@@ -38,8 +38,8 @@ def add(
     add(
         '--totals',
         choices=['drop', 'keep'],
-        help='for rows that are the sum of others (default: drop those that '
-        'say so, and ask about the rest)',
+        help='for rows that may be totals (default: drop sums that say so, '
+        'and ask about the rest)',
     )
     parser.set_defaults(header=None, skip_missing=None)
     if header:

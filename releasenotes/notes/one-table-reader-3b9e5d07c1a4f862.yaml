@@ -12,4 +12,5 @@ fixes:
 upgrade:
   - |
     A file with a row that is the sum of others, under a label that does not
-    say so, is now refused. Give ``--totals keep`` or ``--totals drop``.
+    say so, is now refused, and so is one with a "Total" that does not add up.
+    Give ``--totals keep`` or ``--totals drop``.

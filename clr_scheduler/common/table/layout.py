@@ -14,6 +14,7 @@ from clr_scheduler.common.table import records
 
 #: A larger number is taken for a column's name, such as a year.
 _MAX_PLACE = 999
+_SPACED = re.compile(r'-?\d+(,\d+)?( +-?\d+(,\d+)?)+')
 
 
 class Shape(NamedTuple):
@@ -196,6 +197,17 @@ def shape(head: records.Head) -> Shape:
             '--delimiter , for two, or --delimiter tab for one.'
         )
     sample = list(filter(any, rows[start:]))
+    if (
+        delimiter == ','
+        and not head.options.delimiter
+        and len(numeric) + 1 >= width
+        and sample
+        and all(_SPACED.fullmatch(','.join(row)) for row in sample)
+    ):
+        raise ValueError(
+            'the rows have both commas and spaces between digits. Give '
+            '--delimiter space or , for several numbers, or tab for one.'
+        )
     return Shape(delimiter, rows[:start], header, sample, width)
 
 
@@ -213,13 +225,21 @@ def _find_header(
         if _filled(row) >= max(width - 1, min(width, 2))
         or (len(row) == width and row[-1])
     ]
-    named = [n for n in wide if not any(map(notation.is_number, rows[n]))]
+    named = [
+        number
+        for number in wide
+        if not any(map(notation.is_number, rows[number]))
+        and not all(map(_is_value, rows[number]))
+    ]
     if named and options.header is not False:
         # What stands between the header and the numbers is a faulty row.
         header = rows[named[-1]]
         return named[-1] + 1, [''] * (width - len(header)) + header
     if first - 1 in wide:
         first, verdict = first - 1, None
+        # With no header, these are faulty rows of data, and not titles.
+        while options.header is False and first - 1 in wide:
+            first -= 1
     else:
         below = list(filter(any, rows[first + 1 :]))
         verdict = _numbers_are_header(rows[first], below)
@@ -244,14 +264,18 @@ def _numbers_are_header(row: model.Row, below: list[model.Row]) -> bool | None:
     if not below or not pairs or len(pairs) < _filled(row) - 1:
         return False
     places, names = zip(*pairs, strict=True)
-    if any(b - a != 1 for a, b in itertools.pairwise(names)):
-        return False
     cells = [r[place] for r in below for place in places if place < len(r)]
+    years = all(map(_is_year, names)) and not any(
+        c.isdecimal() and _is_year(int(c)) for c in cells[: len(names)]
+    )
+    if any(b - a != 1 for a, b in itertools.pairwise(names)):
+        return None if years else False
     unlike = len(below) > 1 and not any(c.lstrip('-').isdigit() for c in cells)
     # pandas numbers the columns from 0, and leaves its index unnamed.
     if names[0] == 0 and len(names) == _filled(row):
         return True if unlike or (places[0] and len(names) > 1) else None
-    years = 1900 <= names[0] <= 2100 and not any(
-        c.isdecimal() and 1900 <= int(c) <= 2100 for c in cells[: len(names)]
-    )
     return None if len(names) > 1 and (years or unlike) else False
+
+
+def _is_year(number: int) -> bool:
+    return 1900 <= number <= 2100

@@ -59,6 +59,9 @@ class Layout:
     columns: Sequence[Column]
     #: The last column is free text. It must be there, and may hold bare tabs.
     open_ended: bool = False
+    #: Rows are records, whose sizes often double, so that one column's sum
+    #: is no sign of a total. All of a row's numbers must be sums.
+    whole_totals: bool = False
     #: Cells that stand for a number, and that number.
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
 

@@ -1,6 +1,7 @@
 """Parse numbers, with either decimal mark and any thousands separator."""
 
 from collections.abc import Collection
+from collections.abc import Iterable
 from collections.abc import Sequence
 import contextlib
 import re
@@ -12,6 +13,8 @@ from clr_scheduler.common.table import model
 MISSING = {'', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '-'}
 _GROUPING = " '\u2019\u00a0\u202f"
 _PLAIN = re.compile(r'[-+0-9.eE]*')
+_HUNDREDS = re.compile(r'-?\d{3}')
+_DECIMAL_COMMA = re.compile(r'-?[\d.]+,\d\d?')
 
 
 class _Notation:
@@ -79,15 +82,18 @@ def likely_mark(
     delimiter: str,
     given: str | None,
     neighbours: Collection[str],
+    others: Iterable[str],
 ) -> str | None:
     """Return the mark of a column whose numbers all fit both, like 1.234.
 
-    ``neighbours`` are the marks of the other columns. None means ask.
+    ``neighbours`` are the marks of the other columns that are read, and
+    ``others`` the cells of all columns. None means ask.
     """
+    if given:
+        return given
     pointed = [each for each in cells if '.' in each]
     may_group = (
         delimiter == ';'
-        or (given is not None and delimiter != ',')
         or ',' in ''.join(cells)
         or ',' in neighbours
         # A program that writes 950 would write 48.5, not 48.500.
@@ -95,7 +101,10 @@ def likely_mark(
             len(pointed) < sum(map(is_number, cells))
             and any(each[-1] == '0' for each in pointed)
         )
+        # Beside 950, a spreadsheet's 1.234 is more likely to be above it.
+        or (delimiter != ',' and any(map(_HUNDREDS.fullmatch, cells)))
+        or (not neighbours and any(map(_DECIMAL_COMMA.fullmatch, others)))
     )
     if not may_group:
         return '.'
-    return given or (min(neighbours) if len(neighbours) == 1 else None)
+    return min(neighbours) if len(neighbours) == 1 else None

@@ -1,11 +1,13 @@
 """Find the rows that are totals of other rows.
 
 Only arithmetic makes a row a total. A label such as "Subtotal" then tells it
-from a coincidence, and without one the user is asked.
+from a coincidence. With only one of the two, the user is asked.
 """
 
 import collections
+from collections.abc import Collection
 from collections.abc import Sequence
+import itertools
 import math
 import re
 from typing import NamedTuple
@@ -24,6 +26,14 @@ _LABEL = re.compile(
     rf'(grand |sub[- ]?|over|ins|zwischen)?({_WORDS})(s|e|me|a)?\W*', re.I
 )
 _MENTION = re.compile(rf'(\b|sub)({_WORDS})s?\b', re.I)
+#: Labels that are also ordinary values, as "Average" is for a grade.
+_EVERYDAY = re.compile(r'(all|means?|averages?|avg)\W*', re.I)
+_MEAN = re.compile(r'\b(mean|average|avg)\b', re.I)
+_STATISTIC = re.compile(
+    r'(median|(min|max)(imum)?|count|st(d|\.? ?dev)|variance)\W*', re.I
+)
+#: A summary at the end of a table has up to so many rows.
+_SUMMARY_ROWS = 8
 #: How far a labelled total may be off, as a sum of rounded cells is.
 _ROUNDING = 0.005
 #: A sum of fewer rows than this is often matched by chance.
@@ -60,6 +70,45 @@ def is_label(cell: str) -> bool:
     return bool(_LABEL.fullmatch(cell.strip()))
 
 
+def unexplained(
+    chunk: records.Chunk,
+    mentions: dict[int, str],
+    found: Collection[int],
+    first: bool,
+    last: bool,
+) -> dict[int, str]:
+    """Return the rows that are labelled as totals but add up to none.
+
+    Such a total may be out of date, weighted, or above its rows.
+    """
+    end = len(chunk.rows) - 1
+    counts = collections.Counter(mentions.values())
+    edges = {0 if first else None, end if last else None}
+    doubts = {
+        row: cell
+        for row, cell in mentions.items()
+        if row not in found
+        and is_label(cell)
+        and (not _is_everyday(cell) or (row in edges and counts[cell] == 1))
+    }
+    # "Max" is a name too, unless it stands in a summary below a total.
+    start = max([*found, *doubts], default=end) + 1
+    if last and end - start < _SUMMARY_ROWS:
+        summary = {
+            row: cell
+            for row in range(start, end + 1)
+            for cell in chunk.rows[row]
+            if _STATISTIC.fullmatch(cell.strip())
+        }
+        if len(summary) > end - start:
+            doubts |= summary
+    return doubts
+
+
+def _is_everyday(cell: str) -> bool:
+    return bool(_EVERYDAY.fullmatch(cell.strip()))
+
+
 class Finder:
     """Keeps one column's running sums from chunk to chunk."""
 
@@ -90,6 +139,8 @@ class Finder:
             matches = self._matches(values, labelled)
             if last and not self._count and not matches:
                 matches = _leading(values, labelled)
+            if not any(each.row in labelled for each in matches):
+                matches = _heading_groups(values, labelled) or matches
             unmatched = labelled.keys() - {each.row for each in matches}
             if not unmatched:
                 break
@@ -105,6 +156,15 @@ class Finder:
             for each in unlabelled
         ):
             matches = [each for each in matches if each.row in labelled]
+        if last and not matches and len(self._starts) == 1:
+            matches = self._closing(values, rows, mentions)
+        # One "Average" amid the rows may be a grade that happens to fit.
+        if len(mentions) == len(matches) == 1:
+            (only,) = matches
+            if 0 < only.row < len(rows) - 1 and _is_everyday(
+                mentions.get(only.row, '')
+            ):
+                matches = [only._replace(labelled=False)]
         data = values.copy()
         data[[each.row for each in matches]] = 0
         sums = self._sum + np.cumsum(data)
@@ -114,6 +174,37 @@ class Finder:
         self._sum, self._count = float(sums[-1]), int(counts[-1])
         self._largest = max(self._largest, np.abs(data).max())
         return matches
+
+    def _closing(
+        self,
+        values: model.Floats,
+        rows: Sequence[model.Row],
+        mentions: dict[int, str],
+    ) -> list[Total]:
+        """Return the last row, if it is roughly the others' sum or mean."""
+        end, value = len(values) - 1, values[-1]
+        total = self._sum + values[:-1].sum()
+        count = self._count + int(np.count_nonzero(values[:-1]))
+        if count < 2 or not value:
+            return []
+        mention = mentions.get(end, '')
+        if is_label(mention):
+            return []
+        largest = max(self._largest, np.abs(values[:-1]).max(initial=0))
+        # Under a phrase such as "Total pay", the sum may be out of date.
+        slack = 0.3 if mention else _ROUNDING
+        is_sum = (
+            count > 2
+            and abs(value) > largest * (1.5 if mention else 1)
+            and math.isclose(value, total, rel_tol=slack)
+            and (count >= _FEW or mention or not all(rows[-1]))
+        )
+        is_mean = (
+            math.isclose(value, total / count, rel_tol=_ROUNDING)
+            and (value != values[:-1]).any()
+            and (_MEAN.search(mention) or _lacks_its_name(rows))
+        )
+        return [Total(end, count, False)] if is_sum or is_mean else []
 
     def _matches(
         self, values: model.Floats, labelled: dict[int, bool]
@@ -147,6 +238,11 @@ class Finder:
             else:
                 total, count = total + value, count + 1
         return found
+
+
+def _lacks_its_name(rows: Sequence[model.Row]) -> bool:
+    """Return whether only the last row has an empty first cell."""
+    return not rows[-1][0].strip() and all(e[0].strip() for e in rows[:-1])
 
 
 def _terms(
@@ -183,6 +279,21 @@ def _leading(values: model.Floats, labelled: dict[int, bool]) -> list[Total]:
     if count > 1 and math.isclose(values[0], values[1:].sum(), rel_tol=slack):
         return [Total(0, count, labelled.get(0, False))]
     return []
+
+
+def _heading_groups(
+    values: model.Floats, labelled: dict[int, bool]
+) -> list[Total]:
+    """Return the labelled rows that sum those below, up to the next label."""
+    found: list[Total] = []
+    for row, stop in itertools.pairwise([*sorted(labelled), len(values)]):
+        below = values[row + 1 : stop]
+        terms = int(np.count_nonzero(below))
+        if (terms > 1 or found) and math.isclose(
+            values[row], below.sum(), rel_tol=_ROUNDING
+        ):
+            found.append(Total(row, terms, labelled[row]))
+    return found
 
 
 def _is_striking(

@@ -44,6 +44,15 @@ class TraceTest(base.TestCase):
         ):
             self.assertEqual(LAUNCHES, self.read(content), content)
 
+    def test_one_columns_sum_or_a_tenants_name_makes_no_total(self):
+        rows = [
+            f'{n * 60},{tenant},{2**n},{512 << max(n - 1, 0)},100\n'
+            for n, tenant in enumerate(['a', 'all', 'total', *'bcde'])
+        ]
+        self.assertEqual(7, len(self.read(HEADER + ''.join(rows))))
+        content = CLEAN + '400,b2,2,512,7\nTotal,,11,15616,457\n'
+        self.assertEqual(3, len(self.read(content)))
+
     def test_compressed(self):
         packed = gzip.compress(CLEAN.encode())
         self.assertEqual(LAUNCHES, self.read(packed, 'trace.csv.gz'))
@@ -77,6 +86,15 @@ class TraceTest(base.TestCase):
             self.assertIn(
                 message, base.clr(f'simulate --trace {path}{options}')[2]
             )
+
+    def test_a_short_trace_is_called_that(self):
+        path = pathlib.Path(self.useFixture(fixtures.TempDir()).path, 't.csv')
+        path.write_text(CLEAN)
+        _, _, err = base.clr(
+            f'simulate --trace {path} --hosts 20 --policy pack '
+            f'--attacker burst'
+        )
+        self.assertIn('covers 300 s, which is too short', err)
 
     def test_errors_name_the_line_and_the_cause(self):
         for content, message in (

@@ -56,7 +56,7 @@ class TableTest(Base):
 
     def test_decimal_marks(self):
         self.assertEqual([1.234], self.read('id,pay\n1,1.234'))
-        self.assertEqual([1.125], self.read('id,pay\n1,1.125', decimal=','))
+        self.assertEqual([1125], self.read('id,pay\n1,1.125', decimal=','))
         self.assertEqual([1234], self.read('id;pay\n1;1.234', decimal=','))
         found = self.table('pay,time\n"3,100",12.0', ['pay', 'time'])
         self.assertEqual([3100], found.numbers['pay'].tolist())
@@ -71,8 +71,20 @@ class TableTest(Base):
             ('name,2025,2026\na,3,5\n', '2026', None, [5]),
         ):
             self.assertEqual(values, self.read(content, name, header=header))
-        for content in '0,1\n3,5\n', '2025,2026\n3,5\n', '1,x\n3,5\n4,6\n':
+        for content in (
+            '0,1\n3,5\n',
+            '2025,2026\n3,5\n',
+            '2010,2020\n3,5\n',
+            '1,x\n3,5\n4,6\n',
+        ):
             self.assertIn('--no-header', self.refusal(content, '2'))
+
+    def test_faulty_first_rows_are_no_titles(self):
+        self.assertIn('line 2, column 1', self.refusal('x,y\nNA,NA\n3,5', '1'))
+        content = '1,?\n2,?\n3,5\n4,6\n9,7\n'
+        self.assertEqual(
+            [1, 2, 3, 4, 9], self.read(content, '1', header=False)
+        )
 
     def test_missing_values(self):
         content = 'a,pay\n1,\n2,2\n3,NA'
@@ -92,6 +104,8 @@ class TableTest(Base):
             ('id,pay\n1,1e999', 'must be a number'),
             ('id,pay,note\nA,52,000,', 'more cells'),
             ('id\tpay\nA\t48.500\nB\t950', 'two ways'),
+            ('id\tpay\nA\t1.234\nB\t950', 'two ways'),
+            ('rate\tpay\n1,5\t1.234', 'two ways'),
             ('id,pay\n1,1,5', 'more cells'),
             ('id,pay\n"1,1\n2,2\n', 'line 2 opens a quote'),
             ('id,wage\n1,1', 'seem to be id, wage'),
@@ -132,6 +146,7 @@ class TotalsTest(Base):
                 [50000, 60000, 4],
             ),
             ('a,pay\nTotal,7\nb,3\nc,4', [3, 4]),
+            ('a,pay\nSum,7\nb,3\nc,4\nSum,11\nd,5\ne,6', [3, 4, 5, 6]),
             ('a,pay\nb,33.3\nc,33.3\nd,33.3\nGesamt,100', [33.3] * 3),
             ('a,pay\nb,1\nc,2\nd,3\ne,9\nTotal,15', [1, 2, 3, 9]),
         ):
@@ -144,7 +159,8 @@ class TotalsTest(Base):
     def test_a_word_or_a_coincidence_makes_no_total(self):
         for content in (
             PAY + 'Total Rewards,40000\n',
-            PAY + 'Total,40000\n',
+            PAY + 'Max,40000\n',
+            'a,pay\nb,50\nAverage,20\nc,45',
             'a,pay\nb,10\nc,20\nd,30',
             'a,pay\nb,1\nc,3\nd,4\ne,5',
             'age,pay\n31,50\n45,20\n28,70',
@@ -159,9 +175,31 @@ class TotalsTest(Base):
             (PAY + 'Total Rewards,110000\n', [50000, 60000]),
             ('a,pay\nb,900\nc,-777\nNet,123', [900, -777]),
             ('a,pay\nb,1\nc,3\nX,4\nd,2\ne,7\nY,9\nZ,13', [1, 3, 2, 7]),
+            (PAY + 'Average pay,55000\n', [50000, 60000]),
+            (PAY + ',55000\n', [50000, 60000]),
+            (PAY + 'Average,55000\nstores,4\n', [50000, 60000, 4]),
+            (PAY + 'x,45000\nTotal pay,170000\n', [50000, 60000, 45000]),
+            ('a,pay\nb,33.3\nc,33.3\nd,33.3\n,100', [33.3] * 3),
+            ('a,pay\nA total,7\nb,3\nc,4\nB total,5\nd,5', [3, 4, 5]),
         ):
             self.assertIn('--totals drop', self.refusal(content))
             self.assertEqual(values, self.read(content, totals='drop'))
+
+    def test_a_total_that_does_not_add_up_is_asked_about(self):
+        for content, line, values in (
+            (PAY + 'Total,120000\n', 4, [50000, 60000]),
+            (PAY + 'Average,58000\n', 4, [50000, 60000]),
+            (PAY + 'Subtotal,90000\nstores,4\n', 4, [50000, 60000, 4]),
+            (PAY + 'Total,110000\nMax,60000\n', 5, [50000, 60000]),
+            ('a,pay\nTotal,90\nb,3\nc,4', 2, [3, 4]),
+            ('a,pay\nb,3\nc,-3\nTotal,0', 4, [3, -3]),
+        ):
+            refusal = self.refusal(content)
+            self.assertIn(f'line {line}, the row is labelled', refusal)
+            self.assertIn('--totals drop', refusal)
+            self.assertEqual(values, self.read(content, totals='drop'))
+            kept = self.read(content, totals='keep')
+            self.assertEqual(len(content.splitlines()) - 1, len(kept))
 
     def test_totals_are_found_across_chunks(self):
         rng = random.Random(0)

@@ -112,6 +112,11 @@ def _two_columns(head: table.Head) -> table.Layout:
         and len(' '.join(rows[0][1:]).split()) <= 2
     ):
         raise table.header_doubt(rows[0])
+    if len(set(shape.cells(1))) * 2 <= len(counts) and len(counts) > 3:
+        raise ValueError(
+            'the second column looks like the labels. Give --column for the '
+            'label, and again for the text, as in --column 2 --column 1.'
+        )
     columns = [shape.column(place, table.Kind.TEXT) for place in (0, 1)]
     return shape._replace(width=2).layout(columns)
 

@@ -66,6 +66,7 @@ class InputTest(test_mapreduce.Base):
             (''.join(f'{n},{n}.5\n' for n in range(6)), 'number the rows'),
             ('0,1\n5,6\n7,9', '--no-header'),
             ('x\n1,5\n2,5', '--delimiter tab'),
+            ('1,5 200,5\n3,5 700,5', '--delimiter space'),
             ('1,2\n3', "line 2, column 2 is ''"),
             ('x,y\n1,?\n3,4', "line 2, y is '?'"),
             ('5 NaN\n1 2', 'line 1, column 2'),
@@ -94,11 +95,23 @@ class InputTest(test_mapreduce.Base):
         )
         for content, cause in (
             (f'v1\tv2\n{TSV}', '--no-header'),
+            ('a b\tx\nc d\ty\ne f\tx\ng h\ty', '--column 2 --column 1'),
             (f'{TSV}no label', 'line 4 has too few'),
             (f'{TSV}\ttext', 'label is empty'),
             ('1\ta\tb c\n2\ta\td e', '--column'),
         ):
             self.assertIn(cause, self.refusal(schemas.DOCUMENTS, content))
+
+    def test_no_part_of_a_password_is_shown(self):
+        for password in 'hush', 'hush/hush', 'hush@hush', 'hush#hush':
+            error = self.assertRaises(
+                exception.ClrError,
+                urls.describe,
+                f'ftp://me:{password}@127.0.0.1:x/a.txt',
+            )
+            self.assertNotIn('hush', str(error))
+        plain = 'ftp://127.0.0.1:2121/me@home.txt'
+        self.assertEqual(plain, urls.shown(plain))
 
     def test_a_quoted_line_break_is_never_cut(self):
         self.patch(records, 'CHUNK_CHARACTERS', 100)

@@ -106,7 +106,7 @@ class RunTest(Base):
             ('a,b\nx,1\n', 'only some'),
             (',b\n1,1\n', 'no name'),
             ('a,b\n$,kg\n1,2\n3,4\n', 'two rows'),
-            ('a\nNA\n1\n', 'two rows'),
+            ('a\nNA\n1\n', "line 2, a is 'NA'"),
             ('a,b\n', 'no rows of numbers'),
         ):
             line = f'share put staff {self.write(text)} --workers {folder}'
