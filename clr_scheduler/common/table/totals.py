@@ -27,7 +27,7 @@ _LABEL = re.compile(
 )
 _MENTION = re.compile(rf'(\b|sub)({_WORDS})s?\b', re.I)
 #: Labels that are also ordinary values, as "Average" is for a grade.
-_EVERYDAY = re.compile(r'(all|means?|averages?|avg)\W*', re.I)
+_EVERYDAY = re.compile(r'(all[aes]?|means?|averages?|avg)\W*', re.I)
 _MEAN = re.compile(r'\b(mean|average|avg)\b', re.I)
 _STATISTIC = re.compile(
     r'(median|(min|max)(imum)?|count|st(d|\.? ?dev)|variance)\W*', re.I

@@ -160,7 +160,7 @@ class TotalsTest(Base):
         for content in (
             PAY + 'Total Rewards,40000\n',
             PAY + 'Max,40000\n',
-            'a,pay\nb,50\nAverage,20\nc,45',
+            'a,pay\nb,50\nAverage,20\nAlla,30\nc,45',
             'a,pay\nb,10\nc,20\nd,30',
             'a,pay\nb,1\nc,3\nd,4\ne,5',
             'age,pay\n31,50\n45,20\n28,70',

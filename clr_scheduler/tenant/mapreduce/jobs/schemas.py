@@ -25,7 +25,13 @@ def _find_points(head: table.Head, names: Sequence[str]) -> table.Layout:
         return table.by_name(head, dict.fromkeys(names, table.Kind.NUMBER))
     shape = table.shape(head)
     header = shape.header or []
-    places = [n for n in range(shape.width) if any(shape.cells(n))]
+    # A named column may start to have values below the sample.
+    is_cut = len(head.lines) > len(head.rows(shape.delimiter))
+    places = [
+        place
+        for place in range(shape.width)
+        if any(shape.cells(place)) or (is_cut and any(header[place:][:1]))
+    ]
     if header and len(places) > 1 and _INDEX.fullmatch(header[0]):
         places = [each for each in places if each]
     columns = [shape.column(n, table.Kind.NUMBER) for n in places]

@@ -71,6 +71,7 @@ class InputTest(test_mapreduce.Base):
             ('x,y\n1,?\n3,4', "line 2, y is '?'"),
             ('5 NaN\n1 2', 'line 1, column 2'),
             ('1,200\t1\n950\t2', '--decimal'),
+            ('x,y,z\n' + '1,2,\n' * 300 + '1,2,3', 'column z has no'),
             ('1e200', 'over 1e100'),
             ('x,y\n1,2', 'x,z\n1,2', 'the first file has x, y'),
         ):
