@@ -89,9 +89,10 @@ def shares(
     return result
 
 
-def claimed(node: str) -> dict[str, Share]:
-    """Return each claim that Placement has on a node, by its consumer."""
+def claimed(node: str, without: str = '') -> dict[str, Share]:
+    """Return each claim on a node by its consumer, leaving out one of them."""
     claims = get(f'/resource_providers/{node}/allocations')['allocations']
+    claims.pop(without, None)
     if not claims:
         return {}
     mapping = api_models.InstanceMapping

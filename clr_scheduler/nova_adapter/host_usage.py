@@ -63,8 +63,7 @@ class Reader:
         self, host: host_manager.HostState, without: str
     ) -> system_vector.Usage:
         """Read one host's usage again, leaving out one instance's claim."""
-        claims = allocations.claimed(host.uuid)
-        claims.pop(without, None)
+        claims = allocations.claimed(host.uuid, without)
         trusted = self._trusted({each.project for each in claims.values()})
         tenants = np.array([_tenants(claims.values(), trusted)])
         return dataclasses.replace(

@@ -169,8 +169,7 @@ class Occupancy:
 
     def claimed(self, node: str, without: str = '') -> int:
         """Ask Placement whose a node is, leaving out one instance."""
-        claims = allocations.claimed(node)
-        claims.pop(without, None)
+        claims = allocations.claimed(node, without)
         projects = {each.project for each in claims.values() if each.project}
         self.shards.learn(projects)
         return self.shards.of_host(projects)

@@ -45,12 +45,11 @@ class MetricsTest(fleet_base.FleetTestCase):
 
     def lose_two_claims(self):
         """Fill each of the next two hosts just before Nova claims it."""
-        client, rivals = manager.report.report_client_singleton(), [1, 2]
-        claim = type(client).claim_resources
+        claim, rivals = manager.utils.claim_resources, [1, 2]
 
-        def late(context, instance, request, *args, **kwargs):
+        def late(context, client, spec, instance, request, **options):
             if rivals and rivals.pop():
                 self.allocate(*request['allocations'], 'p', VCPU=60)
-            return claim(client, context, instance, request, *args, **kwargs)
+            return claim(context, client, spec, instance, request, **options)
 
-        self.patch(client, 'claim_resources', late)
+        self.patch(manager.utils, 'claim_resources', late)

@@ -76,6 +76,7 @@ class ShortWayTest(fleet_base.FleetTestCase):
         self.assertEqual([2], self.alternates)
         (named,) = self.named
         self.assertLess(len(named), 30)
+        self.assertEqual(0, self.calls['get allocations'])
 
         self.calls.clear()
         self.assertTrue(self.select(self.manager, fleet.request(50)))

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
+import contextlib
 import http
 import random
 import time
@@ -33,6 +34,7 @@ Test = Callable[[], bool]
 #: claims do not matter.
 Recheck = Callable[[str, Collection[str]], Test | None]
 
+_CONCURRENT_UPDATE = 'placement.concurrent_update'
 _ATTEMPTS = 8
 _PAUSE_SECONDS = 0.1
 #: A joint claim with no answer is watched for 30 seconds in all.
@@ -58,21 +60,31 @@ class OneByOne:
         context: nova_context.RequestContext,
         instance: str,
         request: dict[str, Any],
-        *args: Any,
-        **kwargs: Any,
+        project: str,
+        user: str,
+        allocation_request_version: str,
+        consumer_generation: None = None,
     ) -> bool:
         """Claim as Nova's client. On False, Nova goes on to the next host."""
-        client, wanted = (
-            report.report_client_singleton(),
-            request['allocations'],
-        )
+        client = report.report_client_singleton()
+        wanted, version = request['allocations'], allocation_request_version
 
         def claim() -> bool:
             if not self._moving:
                 self._tried.add(instance)
+                # Nova would first ask what the instance holds already.
+                with contextlib.suppress(http_exceptions.ConnectFailure):
+                    reply = client.put(
+                        f'/allocations/{instance}',
+                        _first_claim(request, project, user),
+                        version,
+                        context.global_id,
+                    )
+                    if _CONCURRENT_UPDATE not in reply.text:
+                        return bool(reply)
             return bool(
                 client.claim_resources(
-                    context, instance, request, *args, **kwargs
+                    context, instance, request, project, user, version
                 )
             )
 
@@ -161,11 +173,7 @@ class Joint:
             return False
         self._taken.update(amounts)
         self._version = allocation_request_version
-        self._claims[instance] = request | {
-            'project_id': project,
-            'user_id': user,
-            'consumer_generation': None,
-        }
+        self._claims[instance] = _first_claim(request, project, user)
         for recheck in self._rechecks:
             # A host's last instance is tested beside all its others.
             if test := recheck(instance, wanted):
@@ -242,3 +250,11 @@ class Joint:
         if not reply:
             LOG.info('Placement turned down a joint claim: %s', reply.text)
         return int(reply.status_code)
+
+
+def _first_claim(
+    request: dict[str, Any], project: str, user: str
+) -> dict[str, Any]:
+    """Return a claim that fails if its instance holds anything already."""
+    owner = {'project_id': project, 'user_id': user}
+    return request | owner | {'consumer_generation': None}
