@@ -97,9 +97,8 @@ class Conditions:
             self._members = groups.Members(waiting=self._unlisted(spec))
             return
         self._building = residents.building(nodes.values())
-        if given := summaries.OF[spec]:
-            self.classes |= given.special_classes()
-        elif sources.spares_devices:
+        # clr-nova-scheduler has Placement's answers, and sets these itself.
+        if sources.spares_devices and not summaries.OF[spec]:
             self.classes = sources.classes.of(nodes)
         if (
             self._request.group in placement.APART

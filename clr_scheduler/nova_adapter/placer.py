@@ -32,6 +32,7 @@ from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import tenants
 
 HostStates = list[host_manager.HostState]
+Tenancy = tuple[placement.Request, census.Shards]
 
 
 class Placer:
@@ -51,18 +52,21 @@ class Placer:
         """Return what tells projects' shards, as of now."""
         return census.Shards(self._census)
 
-    def begin(self, spec: objects.RequestSpec) -> batch.Batch:
-        """Return a request's batch, with its tenant looked up.
+    def look_up(self, spec: objects.RequestSpec) -> Tenancy:
+        """Return a request with its shard. Raises Refused if it can't."""
+        request = convert.to_request(
+            spec, alternates=self._conf.scheduler.max_attempts - 1
+        )
+        shards = self.shards()
+        shards.begin(request)
+        return dataclasses.replace(request, shard=shards.own), shards
 
-        Raises Refused if that can't be done.
-        """
+    def begin(
+        self, spec: objects.RequestSpec, known: Tenancy | None = None
+    ) -> batch.Batch:
+        """Return a request's batch. ``known`` is what ``look_up`` gave."""
         if (state := batch.OF[spec]) is None:
-            request = convert.to_request(
-                spec, alternates=self._conf.scheduler.max_attempts - 1
-            )
-            shards = self.shards()
-            shards.begin(request)
-            request = dataclasses.replace(request, shard=shards.own)
+            request, shards = known or self.look_up(spec)
             occupancy = host_occupancy.Occupancy(shards, request.project)
             held = reservations.Reservations(
                 occupancy, self._promises, request, spec.instance_uuid

@@ -67,7 +67,6 @@ CASES = {
     '20': Case(20, labels=True),
     '100': Case(100),
     '100-labels': Case(100, labels=True),
-    '300-labels': Case(300, labels=True),
     '5000': Case(5000),
     '10000': Case(10000),
 }

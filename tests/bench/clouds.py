@@ -77,6 +77,7 @@ class _Cloud:
         self._shard = np.full(len(hosts), tenants.EMPTY)
         self._used = np.zeros(len(hosts), dtype=int)
         self._rows = collections.defaultdict(collections.Counter)
+        self._homes = {}
         self.total = 0
 
     def spread(self, project, count):
@@ -87,7 +88,7 @@ class _Cloud:
         """Place by the plugin's own ranking, once for each open set."""
         rows = []
         while len(rows) < count:
-            room = np.flatnonzero(self._used < fleet.SLOTS)
+            room = self._candidates(project)
             ranking = self._rank(project, room)
             first = ranking.rows[: len(ranking.open_rows)]
             for row in np.tile(room[first], count)[: count - len(rows)]:
@@ -95,6 +96,17 @@ class _Cloud:
                     break
                 rows.append(self._add(project, row))
         return rows
+
+    def _candidates(self, project):
+        """Return the rows with room. The shard's own will do, if enough."""
+        shard, empty = self._shard_of[project], self._shard == tenants.EMPTY
+        if shard not in self._homes:
+            everywhere = np.arange(len(self._hosts))
+            steps = self._rank(project, everywhere).order.steps
+            self._homes[shard] = steps <= placement.Step.EMPTY_HOME
+        room = self._used < fleet.SLOTS
+        near = room & ((self._shard == shard) | (empty & self._homes[shard]))
+        return np.flatnonzero(near if near.sum() > 1 else room)
 
     def delete(self, project, rows):
         for row in rows:

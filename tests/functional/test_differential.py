@@ -16,6 +16,7 @@ import sqlalchemy
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter import promises
+from clr_scheduler.nova_adapter.fast import forecast
 from clr_scheduler.nova_adapter.fast import loader
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.nova_adapter.fast import node_aggregates
@@ -52,6 +53,7 @@ class DifferentialTest(fleet_base.FleetTestCase):
         # Or else a promise could run out between the two schedulers' turns.
         self.patch(promises, 'CLAIM_SECONDS', 0)
         # A small cloud then needs several queries, as a large one does.
+        self.patch(forecast, 'HEAD', 4)
         self.patch(loader, '_SPARE_IN_QUERY', 2)
         self.patch(node_aggregates, 'MOST_IN_QUERY', 24)
         kinds, differences = collections.Counter(), []

@@ -75,7 +75,7 @@ class ShortWayTest(fleet_base.FleetTestCase):
         self.assertTrue(self.select(self.manager, fleet.request()))
         self.assertEqual([2], self.alternates)
         (named,) = self.named
-        self.assertLess(len(named), 30)
+        self.assertLess(len(named), 40)
         self.assertEqual(0, self.calls['get allocations'])
 
         self.calls.clear()
@@ -178,7 +178,7 @@ class ShortWayTest(fleet_base.FleetTestCase):
         self.cloud.add_host('new', hypervisor.Machine())
         request = fleet.request(size=(1, 512, 1))
         self.assertEqual(['new'], self.select(self.manager, request))
-        self.assertEqual([None], self.named)
+        self.assertIsNone(self.named[-1])
 
     def test_a_report_moves_a_host_in_the_order_at_once(self):
         hosts = [

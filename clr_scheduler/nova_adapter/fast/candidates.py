@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 from collections.abc import Collection
 from collections.abc import Iterable
+from collections.abc import Sequence
+from concurrent import futures
 from typing import Any
 from typing import NamedTuple
 from urllib import parse
@@ -55,7 +57,9 @@ class Candidates:
         self.version: str | None = None
         #: Placement was asked about every node.
         self.complete = False
-        self._asked: set[str] = set()
+        #: The nodes that narrow queries have named.
+        self.asked: set[str] = set()
+        self._pending: futures.Future[bool] | None = None
         self._confirmed: set[str] = set()
         self._queries_left = _MOST_QUERIES
 
@@ -73,17 +77,49 @@ class Candidates:
 
     def knows(self, node: str) -> bool:
         """Return whether Placement was asked about a node."""
-        return self.complete or node in self._asked
+        return self.complete or node in self.asked
 
     def ask(self, nodes: Collection[str]) -> None:
         """Ask about these nodes, or about all if they can't be named."""
-        if len(nodes) <= self.room and self.record.members.issuperset(nodes):
-            self._queries_left -= 1
-            named = node_aggregates.member_of([*nodes, *self.record.sharing])
-            if self._get(f'{query}&{named}' for query in self._queries):
-                self._asked.update(nodes)
-                return
-        self.ask_all()
+        if not (self._can_name(nodes) and self._ask_narrowly(nodes)):
+            self.ask_all()
+
+    def ask_ahead(self, nodes: Sequence[str]) -> None:
+        """Begin to ask about the first of some nodes, in another thread.
+
+        Nothing else may be asked or read here before ``wait``.
+        """
+        if (nodes := nodes[: self.room]) and self._can_name(nodes):
+            thread = futures.ThreadPoolExecutor(
+                1, initializer=self._context.update_store
+            )
+            self._pending = thread.submit(self._ask_narrowly, nodes)
+            thread.shutdown(wait=False)
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether ``wait`` is still to be called."""
+        return self._pending is not None
+
+    def wait(self) -> None:
+        """Wait for what was asked ahead, or ask about all if that failed."""
+        pending, self._pending = self._pending, None
+        if pending and not pending.result():
+            self.ask_all()
+
+    def _can_name(self, nodes: Collection[str]) -> bool:
+        return len(nodes) <= self.room and self.record.members.issuperset(
+            nodes
+        )
+
+    def _ask_narrowly(self, nodes: Collection[str]) -> bool:
+        self._queries_left -= 1
+        named = node_aggregates.member_of([*nodes, *self.record.sharing])
+        if answered := self._get(
+            f'{query}&{named}' for query in self._queries
+        ):
+            self.asked.update(nodes)
+        return answered
 
     def ask_all(self) -> None:
         """Ask about every node, as Nova does.
@@ -91,7 +127,7 @@ class Candidates:
         Raises Unavailable if that fails after a narrow query worked. The hosts
         from that one might all be spills.
         """
-        if not (self.complete or self._get(self._queries)) and self._asked:
+        if not (self.complete or self._get(self._queries)) and self.asked:
             raise exception.Unavailable('Placement gave no candidates')
         self.complete = True
 
@@ -99,7 +135,7 @@ class Candidates:
         """Return those that may be left out for lack of their aggregate."""
         if self.complete:
             return set()
-        absent = self._asked.intersection(nodes) - self.by_provider.keys()
+        absent = self.asked.intersection(nodes) - self.by_provider.keys()
         return absent - self._confirmed
 
     def confirm(self, nodes: Collection[str]) -> bool:

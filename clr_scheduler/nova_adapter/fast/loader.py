@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from nova import objects
 from nova.scheduler import host_manager
 import numpy as np
 
 from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import pool
+from clr_scheduler.nova_adapter.fast import builder as host_builder
 from clr_scheduler.nova_adapter.fast import candidates as host_candidates
 from clr_scheduler.nova_adapter.fast import unseen as unseen_hosts
 from clr_scheduler.placement import model
 
 HostStates = list[host_manager.HostState]
-#: Builds the HostStates of some nodes, and returns those that pass.
-Build = Callable[[list[str], 'objects.RequestSpec'], HostStates]
 
 #: Placement is asked about so many hosts beyond the need, and about a few of
 #: each kind. That costs it far less than another query.
@@ -32,16 +29,26 @@ class Loader:
         unseen: unseen_hosts.Unseen,
         candidates: host_candidates.Candidates,
         state: batch.Batch,
-        build: Build,
+        builder: host_builder.Builder,
     ) -> None:
         self._unseen, self._candidates = unseen, candidates
-        self._state, self._build = state, build
+        self._state, self._builder = state, builder
         #: The nodes that have been taken, and that Placement offered.
         self.taken: set[str] = set()
         #: A host that is unseen, or wrongly left out, might be no spill.
         self.may_avoid_a_spill = True
-        if candidates.complete:
-            self._take_in_answer(unseen.in_order(unseen.left))
+
+    def begin(self, likely: model.Indexes, spec: objects.RequestSpec) -> None:
+        """Take in the first answer, and build some hosts while it is due."""
+        unseen, candidates = self._unseen, self._candidates
+        if candidates.is_pending:
+            self._builder.build(self._uuids(likely[unseen.fits[likely]]), spec)
+            candidates.wait()
+        self._take_in_answer(
+            unseen.in_order(unseen.left)
+            if candidates.complete
+            else np.flatnonzero(unseen.marked(candidates.asked))
+        )
 
     @property
     def saw_all(self) -> bool:
@@ -62,8 +69,7 @@ class Loader:
         self, rows: model.Indexes, spec: objects.RequestSpec
     ) -> HostStates:
         """Strike off rows, and return the HostStates of those that pass."""
-        nodes = self.take(rows)
-        return self._build(nodes, spec) if nodes else []
+        return self._builder.passing(self.take(rows), spec)
 
     def strike(self, rows: model.Column) -> None:
         """Strike off rows without a look at them."""

@@ -28,15 +28,16 @@ from clr_scheduler.conf import options
 from clr_scheduler.conf import startup
 from clr_scheduler.nova_adapter import batch
 from clr_scheduler.nova_adapter import convert
-from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter import decision_log
 from clr_scheduler.nova_adapter import label_filter
 from clr_scheduler.nova_adapter import per_request
 from clr_scheduler.nova_adapter import placer
 from clr_scheduler.nova_adapter import summaries
+from clr_scheduler.nova_adapter.fast import builder
 from clr_scheduler.nova_adapter.fast import candidates as host_candidates
 from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import client
+from clr_scheduler.nova_adapter.fast import forecast
 from clr_scheduler.nova_adapter.fast import host_state
 from clr_scheduler.nova_adapter.fast import internals
 from clr_scheduler.nova_adapter.fast import loader
@@ -55,15 +56,16 @@ HostStates = list[host_manager.HostState]
 _FIRST_HOSTS = per_request.PerRequest[HostStates](list)
 
 
-class _CellFailed(Exception):
-    """A cell stopped answering, and those of its hosts that passed remain."""
-
-
-def _refused(
-    spec: objects.RequestSpec, reason: exception.Refused
-) -> nova_exception.NoValidHost:
-    decision_log.refusal(spec, str(reason), reason.kind)
-    return nova_exception.NoValidHost(reason='')
+def _claims(
+    spec: objects.RequestSpec,
+    state: batch.Batch,
+    found: host_candidates.Candidates,
+    joint: bool,
+) -> client.Claims:
+    rechecks = label_filter.OF[spec].recheck, state.reservations.recheck
+    if joint:
+        return claims.Joint(rechecks, found.by_provider)
+    return claims.OneByOne(rechecks, convert.is_move(spec))
 
 
 class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
@@ -152,17 +154,9 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
             found = host_candidates.Candidates(
                 context, queries, self._aggregates
             )
-            state = self._begin(elevated, spec, found, short)
-            rechecks = (
-                label_filter.OF[spec].recheck,
-                state.reservations.recheck,
-            )
-            how = (
-                claims.Joint(rechecks, found.by_provider)
-                if joint
-                else claims.OneByOne(rechecks, convert.is_move(spec))
-            )
             try:
+                state = self._begin(elevated, spec, found, short)
+                how = _claims(spec, state, found, joint)
                 with client.claiming(how, context):
                     selections = super()._schedule(
                         context,
@@ -174,11 +168,13 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
                         return_alternates,
                     )
             except exception.Refused as reason:
-                raise _refused(spec, reason) from None
-            except _CellFailed:
+                decision_log.refusal(spec, str(reason), reason.kind)
+                raise nova_exception.NoValidHost(reason='') from None
+            except builder.CellFailed:
                 short = False
             except nova_exception.NoValidHost:
-                if not (state.search and state.search.may_retry):
+                begun = batch.OF[spec]
+                if not (begun and begun.search and begun.search.may_retry):
                     raise
                 short = False
             else:
@@ -195,40 +191,39 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         found: host_candidates.Candidates,
         short: bool,
     ) -> batch.Batch:
-        """Ask Placement for the first candidates. Raises NoValidHost."""
+        """Build the hosts that a try begins with. Raises NoValidHost."""
         summaries.OF[spec] = found.summaries
-        nodes: list[str] = []
-        try:
-            state = self._placer.begin(spec)
-            if short and self._can_search(spec, state):
-                nodes = self._search(context, spec, state, found)
-                if not nodes:
-                    state = self._start_over(spec)
-            if not nodes:
-                found.ask_all()
-                nodes = list(found.by_provider)
-                state.occupancy.unclaimed = found.summaries.unclaimed()
-        except exception.Refused as reason:
-            raise _refused(spec, reason) from None
+        hosts = builder.Builder(
+            context,
+            self.host_manager,
+            found,
+            functools.partial(self._filter, index=0),
+        )
+        searching = short and self._can_search(spec)
+        nodes = self._search(context, spec, found, hosts) if searching else []
         if not nodes:
-            LOG.info('Got no allocation candidates from the Placement API.')
-            raise nova_exception.NoValidHost(reason='')
-        _FIRST_HOSTS[spec] = self._build(context, nodes, spec)
+            # Nothing must be left of a search that found no host.
+            batch.OF[spec], label_filter.OF[spec].in_pieces = None, False
+            found.wait()
+            found.ask_all()
+            if not (nodes := list(found.by_provider)):
+                LOG.info(
+                    'Got no allocation candidates from the Placement API.'
+                )
+                raise nova_exception.NoValidHost(reason='')
+        state = self._placer.begin(spec)
+        state.occupancy.unclaimed = found.summaries.unclaimed()
+        state.conditions.classes |= found.summaries.special_classes()
+        _FIRST_HOSTS[spec] = hosts.build(nodes, spec)
         return state
 
-    def _start_over(self, spec: objects.RequestSpec) -> batch.Batch:
-        """Return a batch that knows nothing of a search."""
-        batch.OF[spec], label_filter.OF[spec].in_pieces = None, False
-        return self._placer.begin(spec)
-
-    def _can_search(
-        self, spec: objects.RequestSpec, state: batch.Batch
-    ) -> bool:
+    def _can_search(self, spec: objects.RequestSpec) -> bool:
         """Return whether the nodes' reports can tell the hosts' order."""
+        request = convert.to_request(spec, alternates=0)
         aggregates = list(self.host_manager.aggs_by_id.values())
         return bool(
-            state.request.demand.any()
-            and not state.request.directed
+            request.demand.any()
+            and not request.directed
             and not self._placer.weighers.need_host_states(aggregates)
         )
 
@@ -236,26 +231,31 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         self,
         context: nova_context.RequestContext,
         spec: objects.RequestSpec,
-        state: batch.Batch,
         found: host_candidates.Candidates,
+        hosts: builder.Builder,
     ) -> list[str]:
         """Begin the short way, and return the first nodes to look at."""
-        occupancy, weighers = state.occupancy, self._placer.weighers
-        cells = self._index.current(
-            context, self._cells(spec), occupancy.shards
-        )
+        request, shards = self._placer.look_up(spec)
+        wanted, weighers = self._cells(spec), self._placer.weighers
+        if found.room and found.record.members:
+            kept = self._index.kept(wanted, shards)
+            found.ask_ahead(forecast.nodes(kept, request, shards.settings))
+        else:
+            found.ask_all()
+
+        state = self._placer.begin(spec, (request, shards))
+        cells = self._index.current(context, wanted, shards)
         if not any(each.nodes for each in cells):
             return []
         for each in cells:
-            each.hand_to(occupancy)
+            each.hand_to(state.occupancy)
         state.conditions.classes |= found.record.classes
-        if not (found.room and found.record.members):
-            found.ask_all()
-        state.conditions.survey(list(occupancy.nodes), spec)
-        hosts = unseen.Unseen(cells, state, spec, weighers.version_multiplier)
-        build = functools.partial(self._look, context, found)
+        if found.complete:
+            state.conditions.classes |= found.summaries.special_classes()
+        state.conditions.survey(list(state.occupancy.nodes), spec)
+        rest = unseen.Unseen(cells, state, spec, weighers.version_multiplier)
         state.search = begun = search.Search(
-            hosts, loader.Loader(hosts, found, state, build), state, weighers
+            rest, loader.Loader(rest, found, state, hosts), state, weighers
         )
         label_filter.OF[spec].in_pieces = True
         return begun.first(spec)
@@ -274,43 +274,8 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         provider_summaries: dict[str, Any] | None,
     ) -> Iterable[host_manager.HostState]:
         if provider_summaries is None:
-            return self._build(context, None, spec_obj)
+            return list(super()._get_all_host_states(context, spec_obj, None))
         return _FIRST_HOSTS[spec_obj]
-
-    def _build(
-        self,
-        context: nova_context.RequestContext,
-        nodes: list[str] | None,
-        spec: objects.RequestSpec,
-    ) -> HostStates:
-        built = self.host_manager.get_host_states_by_uuids(
-            context, nodes, spec
-        )
-        # A node that has not reported its usage yet has no UUID here.
-        hosts = [host for host in built if host.uuid]
-        for host in hosts:
-            # Nova adds a group's members to this dict, which it shares
-            # between requests. Another try must not find them there.
-            host.instances = dict(host.instances)
-        return hosts
-
-    def _look(
-        self,
-        context: nova_context.RequestContext,
-        found: host_candidates.Candidates,
-        nodes: list[str],
-        spec: objects.RequestSpec,
-    ) -> HostStates:
-        """Return the HostStates of those of some nodes that pass."""
-        failed = databases.failed_cells(context)
-        hosts = self._build(context, nodes, spec)
-        if databases.failed_cells(context) > failed:
-            raise _CellFailed
-        for host in hosts:
-            host.allocation_candidates = copy.deepcopy(
-                found.requests.get(host.uuid, [])
-            )
-        return self._filter(hosts, spec, 0) if hosts else []
 
     def _get_sorted_hosts(
         self,

@@ -90,6 +90,13 @@ class NodeIndex:
             for uuid, nodes in residents.nodes(context, cells).items()
         )
 
+    def kept(
+        self, cells: Iterable[objects.CellMapping], shards: census.Shards
+    ) -> list[Cell]:
+        """Return the cells as they were last read, if that is of any use."""
+        found = [self._cells.get(each.uuid) for each in cells]
+        return [each for each in found if each and each.suits(shards)]
+
     def current(
         self,
         context: nova_context.RequestContext,
@@ -97,7 +104,7 @@ class NodeIndex:
         shards: census.Shards,
     ) -> list[Cell]:
         """Read what has changed, and return the cells that answered."""
-        kept = {u: c for u, c in self._cells.items() if c.suits(shards)}
+        kept = {each.uuid: each for each in self.kept(cells, shards)}
         found = []
         if stale := [each for each in cells if each.uuid not in kept]:
             found = self.load(context, stale, shards)
@@ -115,6 +122,19 @@ class NodeIndex:
         found = list(cells)
         self._cells = self._cells | {each.uuid: each for each in found}
         return found
+
+
+def vectors(cells: Iterable[Cell]) -> tuple[model.Amounts, model.Amounts]:
+    """Return the nodes' capacity and usage, as they reported them.
+
+    A report does not tell of pinned CPUs, so any number seem to be free.
+    """
+    capacity, used = np.hsplit(np.concatenate([c.amounts for c in cells]), 2)
+    pinned = model.RESOURCES.index('PCPU')
+    return (
+        np.insert(capacity, pinned, np.inf, axis=1),
+        np.insert(used, pinned, 0, axis=1),
+    )
 
 
 def _cell(

@@ -90,12 +90,23 @@ class Search:
 
     def first(self, spec: objects.RequestSpec) -> list[str]:
         """Ask Placement, and return the nodes to begin with."""
-        unseen, request = self._unseen, self._state.request
+        unseen, loader = self._unseen, self._loader
+        loader.begin(self._first_rows(spec), spec)
         self._keep_to_group(spec)
+        nodes = loader.take(self._first_rows(spec))
+        while unseen.left.any() and not nodes:
+            nodes = loader.take(unseen.first(unseen.left, self._step))
+        return nodes
+
+    def _first_rows(self, spec: objects.RequestSpec) -> model.Indexes:
+        """Return the head of the order, and the hosts that may change it."""
+        unseen, request = self._unseen, self._state.request
         count = self._open + request.alternates + _SPARE
         count += self._state.conditions.ahead
-        if request.group in placement.APART:
-            count += request.count
+        # Each member takes a host, and other batches take one for a few.
+        count += request.count // (
+            1 if request.group in placement.APART else 4
+        )
         wanted = unseen.first(unseen.left, count)
         if request.group in placement.TOGETHER:
             members = unseen.on(spec.instance_group.hosts or ())
@@ -104,10 +115,7 @@ class Search:
             wanted = np.union1d(
                 wanted, unseen.in_order(self._busy_or_sparse())
             )
-        nodes = self._loader.take(wanted)
-        while unseen.left.any() and not nodes:
-            nodes = self._loader.take(unseen.first(unseen.left, count))
-        return nodes
+        return wanted
 
     def next(self, spec: objects.RequestSpec) -> HostStates:
         """Look down the order until some hosts pass, or none is left."""

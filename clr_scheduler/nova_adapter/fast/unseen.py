@@ -25,7 +25,7 @@ from clr_scheduler.placement import model
 from clr_scheduler.placement import open_set
 from clr_scheduler.placement import tenants
 
-_VCPU, _PCPU = map(placement.RESOURCES.index, ['VCPU', 'PCPU'])
+_VCPU = placement.RESOURCES.index('VCPU')
 _COLUMNS = [
     field.name
     for field in dataclasses.fields(placement.Hosts)
@@ -100,7 +100,8 @@ class Unseen:
 
     def marked(self, uuids: Iterable[str]) -> model.Mask:
         """Mark the rows of these nodes."""
-        return np.isin(self.hosts.node, np.array([*uuids], dtype=np.bytes_))
+        wanted = set(uuids)
+        return np.fromiter(map(wanted.__contains__, self.uuids), dtype=bool)
 
     def on(self, names: Iterable[str]) -> model.Mask:
         """Mark the nodes of these hosts."""
@@ -153,12 +154,9 @@ class Unseen:
         state: batch.Batch,
         source: str | None,
     ) -> placement.Hosts:
-        amounts = np.concatenate([each.amounts for each in cells])
-        capacity, used = np.hsplit(amounts, 2)
+        self.capacity, self.used = node_index.vectors(cells)
         # A report counts pinned CPUs among the used vCPUs. So on a node that
-        # may have some, CPUs of both kinds are taken to be free.
-        self.capacity = np.insert(capacity, _PCPU, np.inf, axis=1)
-        self.used = np.insert(used, _PCPU, 0, axis=1)
+        # may have some, all vCPUs are taken to be free.
         if any((classes := state.conditions.classes).values()):
             self.used[[bool(classes.get(n)) for n in self.uuids], _VCPU] = 0
         capacity, used = self.capacity, self.used

@@ -1,5 +1,7 @@
 """The one simulated part of the embedded cloud: its hypervisors."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 import dataclasses
 from typing import Any
