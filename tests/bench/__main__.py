@@ -21,6 +21,7 @@ from rich import box
 from rich import console
 from rich import progress
 from rich import table
+from scipy import stats
 
 from clr_scheduler import placement
 from clr_scheduler.nova_adapter.fast import node_aggregates
@@ -34,7 +35,7 @@ BATCH = 50
 SECRET = 'the key of the benchmark'
 #: Sampling ends once every ratio is this close, with 95% confidence.
 TOLERANCE = 0.1
-LEAST_SAMPLES, MOST_SAMPLES = {1: 15, BATCH: 5}, {1: 150, BATCH: 30}
+LEAST_SAMPLES, MOST_SAMPLES = {1: 12, BATCH: 5}, {1: 100, BATCH: 25}
 TASK_FILTERS = [
     {'name': 'load', 'expression': 'host.load < 0.9'},
     {'name': 'source', 'expression': 'task.trusted || task.vcpus <= 8'},
@@ -84,6 +85,12 @@ def parse():
     )
     add('--no-numa', action='store_true', help='with --quick: plain hosts')
     add('--cases', choices=CASES, nargs='+', default=list(CASES))
+    add('--no-plugin', action='store_true', help='only stock and fast')
+    add(
+        '--load',
+        action='store_true',
+        help='also launches a second from four clients, and peak memory',
+    )
     add('--mariadb', action='store_true', help='in place of SQLite')
     add('--json', type=pathlib.Path, metavar='FILE')
     return parser.parse_args()
@@ -127,15 +134,16 @@ def enter(backend, case, instances):
 
 
 def speedup(stock, other):
-    """Return the ratio of median latencies, and its relative error."""
-    times = np.array([[s.latency_ms for s in each] for each in (stock, other)])
-    # Both got the same requests, so rounds are resampled whole.
-    rounds = np.random.default_rng(0).integers(
-        len(stock), size=(1000, len(stock))
+    """Return the ratio of typical latencies, and its relative error."""
+    # Both got the same requests at about the same time, so rounds are paired.
+    logs = np.log(
+        [
+            a.latency_ms / b.latency_ms
+            for a, b in zip(stock, other, strict=True)
+        ]
     )
-    ratio = np.divide(*np.median(times, axis=1))
-    ratios = np.divide(*np.median(times[:, rounds], axis=2))
-    return ratio, np.quantile(np.abs(ratios / ratio - 1), 0.95)
+    margin = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
+    return np.exp(logs.mean()), np.expm1(margin)
 
 
 def race(backend, field, case, projects, count):
@@ -157,8 +165,10 @@ def race(backend, field, case, projects, count):
     return samples
 
 
-def measure(backend, case, projects, instances, more):
+def measure(backend, case, projects, instances, args):
     field = enter(backend, case, instances)
+    if args.no_plugin:
+        del field['plugin']
     for each in field.values():
         each.sample(projects.draw(), 1)
     # Or else the collection before each sample would take longer than it.
@@ -171,12 +181,12 @@ def measure(backend, case, projects, instances, more):
                 row |= {'draw': None, 'labels': False}
             for column in dataclasses.fields(contestants.Sample):
                 values = [getattr(s, column.name) for s in samples[name]]
-                row[column.name] = np.median(values)
+                row[column.name] = stats.gmean(values)
             row['speedup'], row['error'] = speedup(
                 samples['stock'], samples[name]
             )
             row['samples'] = len(samples[name])
-            if more and count == 1:
+            if args.load and count == 1:
                 row['launches_per_s'] = each.launches_a_second(projects, 3)
                 row['peak_mib'] = each.peak_mib(projects.draw())
             yield row
@@ -230,8 +240,7 @@ def main():
             case = CASES[name]
             if cloud != case[:3]:
                 built = build(backend, *(cloud := case[:3]))
-            more = case == Case(case.hosts) and case.hosts >= 1000
-            rows += measure(backend, case, *built, more and not args.quick)
+            rows += measure(backend, case, *built, args)
             if args.json:
                 # After each case, since the whole run is long.
                 save(args.json, rows)
