@@ -12,8 +12,10 @@ import dataclasses
 import gc
 import json
 import logging
+import math
 import pathlib
 import random
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -91,6 +93,12 @@ def parse():
         action='store_true',
         help='also launches a second from four clients, and peak memory',
     )
+    add(
+        '--seconds',
+        type=float,
+        default=math.inf,
+        help='stop sampling a figure after so long, even if it is not sure',
+    )
     add('--mariadb', action='store_true', help='in place of SQLite')
     add('--json', type=pathlib.Path, metavar='FILE')
     return parser.parse_args()
@@ -146,9 +154,10 @@ def speedup(stock, other):
     return np.exp(logs.mean()), np.expm1(margin)
 
 
-def race(backend, field, case, projects, count):
+def race(backend, field, case, projects, count, seconds):
     """Give every scheduler the same requests, until the ratios are sure."""
     samples = collections.defaultdict(list)
+    end = time.monotonic() + seconds
     for done in range(1, MOST_SAMPLES[count] + 1):
         project = projects.draw()
         backend.report([f'host{n}' for n in range(0, case.hosts, 50)])
@@ -157,9 +166,12 @@ def race(backend, field, case, projects, count):
             samples[name].append(
                 field[name].sample(project, count, case.group)
             )
-        if done >= LEAST_SAMPLES[count] and all(
-            speedup(samples['stock'], each)[1] <= TOLERANCE
-            for each in samples.values()
+        if done >= LEAST_SAMPLES[count] and (
+            time.monotonic() > end
+            or all(
+                speedup(samples['stock'], each)[1] <= TOLERANCE
+                for each in samples.values()
+            )
         ):
             break
     return samples
@@ -174,7 +186,7 @@ def measure(backend, case, projects, instances, args):
     # Or else the collection before each sample would take longer than it.
     gc.freeze()
     for count in 1, BATCH:
-        samples = race(backend, field, case, projects, count)
+        samples = race(backend, field, case, projects, count, args.seconds)
         for name, each in field.items():
             row = case._asdict() | {'scheduler': name, 'instances': count}
             if name == 'stock':
