@@ -21,10 +21,13 @@ class FirstLaunches:
         self._known: dict[str, float] = {}
         self._read_at = -math.inf
 
-    def get(self, projects: Collection[str]) -> dict[str, float]:
+    def get(
+        self, projects: Collection[str], cutoff: float
+    ) -> dict[str, float]:
         """Return every project's time, in seconds since 1970.
 
-        It asks anew about those of ``projects`` that had made no instance.
+        It asks anew about ``projects`` that had made no instance, or none
+        before ``cutoff``. Older instances may have been mapped since.
         """
         row = models.InstanceMapping
         query = sqlalchemy.select(
@@ -32,7 +35,10 @@ class FirstLaunches:
         ).group_by(row.project_id)
         now = time.monotonic()
         if partial := now - self._read_at < REFRESH_SECONDS:
-            if not (new := [p for p in projects if p not in self._known]):
+            new = [
+                p for p in projects if self._known.get(p, math.inf) >= cutoff
+            ]
+            if not new:
                 return self._known
             query = query.where(row.project_id.in_(new))
         earlier = {}

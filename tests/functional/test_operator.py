@@ -21,6 +21,7 @@ from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import instances
 from clr_scheduler.cloud import survey
 from clr_scheduler.conf import options
+from clr_scheduler.nova_adapter import promises
 from clr_scheduler.operations import mover
 from clr_scheduler.operations import relabel
 import tests.base
@@ -234,6 +235,8 @@ class ShardsTest(TestCase):
         )
         self.tenant.delete(server)
         spec.requested_resources = []
+        # Or else these instances would count as builds in flight for a while.
+        self.patch(promises, 'CLAIM_SECONDS', 0)
         for _ in range(count - 1):
             spec.instance_uuid = str(uuid.uuid4())
             ((selection,),) = self.cloud.scheduler.manager.select_destinations(

@@ -130,4 +130,4 @@ class ProcessTest(base.TestCase):
             sys.executable, '-m', 'clr_scheduler.demo', '--trace', path
         )
         self.assertEqual(2, result.returncode)
-        self.assertRegex(result.stderr, r"^\S+: line 2: vcpus is 'x'. Write")
+        self.assertRegex(result.stderr, r"^In \S+ at line 2, vcpus is 'x'")
