@@ -41,6 +41,7 @@ class ShadowTest(fleet_base.FleetTestCase):
 
     def test_spills_and_refusals_are_counted_and_no_fault_fails_a_launch(self):
         self.start(0)
+        self.cloud.establish('resident')
         self.write([fleet.Host(f'host{n}', 1) for n in range(3)])
         spec = fleet.request(project='p')
         for spill, words in ('allow', 'spill onto'), ('refuse', 'refuse'):
@@ -62,6 +63,8 @@ class ShadowTest(fleet_base.FleetTestCase):
     def test_each_switch_acts_alone(self):
         self.patch(promises, 'CLAIM_SECONDS', 0)
         self.start(0, policy=POLICY)
+        # The others are on probation, so no key puts them in its shard.
+        self.cloud.establish('resident')
         self.write([fleet.Host('host0'), fleet.Host('host1', 1)])
         secret, plain = (fleet.request(project=p) for p in ('agency', 'p'))
         for kind in KINDS:
