@@ -17,7 +17,7 @@ from clr_scheduler.cloud import shapes
 from clr_scheduler.testing.embedded import client
 import tests.base
 from tests.functional import base
-from tests.functional import test_operator
+from tests.functional.verbs import operator_base
 
 #: Alternates hold empty hosts for a while, which no API shows.
 NO_ALTERNATES = '[scheduler]\nmax_attempts = 1'
@@ -31,10 +31,10 @@ def list_images(api, path, os_hidden, **query):
     return {'images': [each | each['properties'] for each in listed]}
 
 
-class TestCase(test_operator.TestCase):
+class TestCase(operator_base.TestCase):
     def start(self, *args, **kwargs):
         super().start(*args, **kwargs)
-        self.patch(test_operator.Api, 'image', list_images)
+        self.patch(operator_base.Api, 'image', list_images)
         for name in 'CUSTOM_A', 'CUSTOM_B':
             self.placement('put', f'/traits/{name}', None)
 
@@ -194,7 +194,7 @@ class LaunchTest(TestCase):
         self.start(2, NO_ALTERNATES, probation_days=0, secret='k')
         (first,) = (
             h['host']
-            for h in self.report(test_operator.ShardsTest.EXPLAIN, 0)['hosts']
+            for h in self.report(operator_base.EXPLAIN, 0)['hosts']
             if not h['chance']
         )
         (other,) = self.cloud.computes.keys() - {first}

@@ -7,7 +7,7 @@ from clr_scheduler import placement
 from clr_scheduler.cloud import history
 from clr_scheduler.cloud import snapshot
 import tests.base
-from tests.functional import test_operator
+from tests.functional.verbs import operator_base
 
 SHARDS = 16
 OPTIONS = {'open_hosts': SHARDS, 'spill': 'refuse', 'probation_days': 0}
@@ -23,7 +23,7 @@ def tenants(shard):
             yield name
 
 
-class AuditTest(test_operator.TestCase):
+class AuditTest(operator_base.TestCase):
     def launch_as(self, projects):
         for project in projects:
             (server,) = self.cloud.tenant(project).launch('small')

@@ -10,7 +10,7 @@ from nova import exception as nova_exception
 from clr_scheduler import placement
 from clr_scheduler.operations import mover
 from clr_scheduler.testing.embedded import client
-from tests.functional import test_operator
+from tests.functional.verbs import operator_base
 
 OPTIONS = {'open_hosts': 2, 'hosts_per_project': 1, 'secret': 'key'}
 
@@ -27,7 +27,7 @@ def project_of(shard):
 A, B = project_of(0), project_of(1)
 
 
-class RebalanceTest(test_operator.TestCase):
+class RebalanceTest(operator_base.TestCase):
     def spread(self, *hosts, **options):
         """Start a cloud with these projects' instances on its hosts."""
         self.start(len(hosts), **OPTIONS, **options)
@@ -108,8 +108,8 @@ class RebalanceTest(test_operator.TestCase):
 
     def test_enforce_lets_a_stranger_leave_before_its_host_fills(self):
         self.start(2)
-        self.admin.create_aggregate('secret', ['host0'], test_operator.SECRET)
-        self.launch(hints=test_operator.SECRET)
+        self.admin.create_aggregate('secret', ['host0'], operator_base.SECRET)
+        self.launch(hints=operator_base.SECRET)
         self.cloud.establish('admin')
         self.launch_on('host1')
         self.add_host('host2')
