@@ -159,9 +159,10 @@ def with_recent(
     )
     for each in itertools.chain(filter(None, shown), deleted):
         listed.add(each, instances.parse(each, {}, {}))
+    known = sorted(listed.stays.values(), key=lambda s: (-s.start, s.server))
     found = [
         part
-        for stay in sorted(listed.stays.values(), key=lambda s: -s.start)
+        for stay in known
         if listed.updated[stay.server] >= since
         for part in _split(stay, moves.get(stay.server, []))
     ]

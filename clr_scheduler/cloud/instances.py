@@ -150,7 +150,7 @@ def newest_failures(
         if each.created_since(now - state.FAILURE_SECONDS)
         and not (each.fault or '').startswith(state.NO_VALID_HOST)
     ]
-    return sorted(found, key=lambda each: each.created)[
+    return sorted(found, key=lambda each: (each.created, each.id))[
         -builds.MOST_FAILURES :
     ]
 
@@ -171,41 +171,51 @@ def _in_slices(
     size = min(max(len(consumers) // _SLICES, _SMALLEST_SLICE), _LARGEST_SLICE)
     # A marker must be an instance that has reached a cell, and not a move.
     markers = [
-        each['id']
+        each
         for each in cloud_api.in_parallel(
             consumers[size - 1 : -1 : size], lambda uuid: find(api, uuid)
         )
         if each and each[_HOST]
     ]
-    for found in cloud_api.in_parallel(
-        itertools.pairwise(['', *markers, '']),
-        lambda ends: _slice(api, consumers, *ends),
-        _SLICES_AT_ONCE,
-    ):
+    if not markers:
+        yield from _list(api, {})
+        return
+    # A listing with no marker begins with those that wait for a host. If one
+    # ended a page and then got its host, the next page would skip all lower
+    # UUIDs. So they are listed apart, and the first slice goes backwards.
+    yield from _list(api, {'status': 'BUILD'})
+    yield markers[0]
+    ends = [each['id'] for each in markers]
+    first = {'sort_key': 'uuid', 'sort_dir': 'desc', 'marker': ends[0]}
+    slices = [_list(api, first)] + [
+        _slice(api, consumers, *each)
+        for each in itertools.pairwise([*ends, ''])
+    ]
+    for found in cloud_api.in_parallel(slices, list, _SLICES_AT_ONCE):
         yield from found
 
 
 def _slice(
     api: cloud_api.Api, consumers: list[str], start: str, end: str
-) -> list[cloud_api.Json]:
-    """List the instances after ``start``, up to ``end``. '' is no bound."""
+) -> Iterator[cloud_api.Json]:
+    """List the instances after ``start``, up to ``end`` unless that is ''."""
     query: cloud_api.Json = {'sort_key': 'uuid', 'sort_dir': 'asc'}
-    found: list[cloud_api.Json] = []
     while True:
-        if start:
-            query['marker'] = start
         if end:
             left = bisect.bisect(consumers, end) - bisect.bisect(
                 consumers, start
             )
             query['limit'] = max(left, _SMALLEST_PAGE)
-        page = api.compute('servers/detail', all_tenants=1, **query)['servers']
-        found += page
-        # Those that wait for a host come first, whatever the order asked for.
+        page = api.compute(
+            'servers/detail', all_tenants=1, marker=start, **query
+        )['servers']
+        yield from page
+        # After a marker that is just entering its cell, those that wait for a
+        # host come first, whatever the order asked for.
         if not page or (
             end and any(e['id'] >= end and e.get(_HOST) for e in page)
         ):
-            return found
+            return
         start = page[-1]['id']
 
 

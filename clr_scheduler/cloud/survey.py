@@ -68,8 +68,9 @@ def survey(
             unbuilt.append(server)
     for server in instances.newest_failures(unbuilt, outline.taken):
         everyone[server.id] = instances.with_failure(api, server)
+    # Times are whole seconds, and the listing's own order depends on its cuts.
     newest_first = sorted(
-        everyone.values(), key=lambda each: each.created, reverse=True
+        everyone.values(), key=lambda e: (e.created, e.id), reverse=True
     )
     servers = [each for each in newest_first if each.host]
     progress('Listing flavors and projects', 0)

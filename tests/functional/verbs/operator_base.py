@@ -45,6 +45,10 @@ class TestCase(base.TestCase):
         self.calls.append(reply.request.path_url)
         if '/servers/detail' in reply.request.path_url and reply.ok:
             self.listed += (each['id'] for each in reply.json()['servers'])
+        self.after_call()
+
+    def after_call(self):
+        """A test may replace this, to change the cloud as it is read."""
 
     def connect(self):
         if self.roles not in self._connections:

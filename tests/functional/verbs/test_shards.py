@@ -119,7 +119,8 @@ class ShardsTest(operator_base.TestCase):
         shown += (each.read_text() for each in (saved, page, gauges))
         self.assertNotIn(self.key(), str(shown))
 
-        line = f'{operator_base.EXPLAIN} --snapshot {saved} --config-file {self.conf}'
+        line = f'{operator_base.EXPLAIN} --snapshot {saved}'
+        line += f' --config-file {self.conf}'
         self.assertIn('there are no chances', tests.base.clr(line)[1])
         live = self.report(operator_base.EXPLAIN, 0)
         self.conf.write_text(

@@ -1,14 +1,20 @@
 """What the verbs and clr snapshot read of a live cloud."""
 
 import json
+import types
+from unittest import mock
+import uuid
 
 import msgspec
 from nova import context
 from nova import objects
+from nova.compute import api as compute_api
+from nova.conductor import api as conductor_api
 from nova.tests import fixtures as nova_fixtures
 
 from clr_scheduler.cloud import api as cloud_api
 from clr_scheduler.cloud import instances
+from clr_scheduler.testing.embedded import client
 import tests.base
 from tests.functional.verbs import operator_base
 
@@ -18,6 +24,34 @@ class SurveyTest(operator_base.TestCase):
         status, out, err = self.clr('audit')
         self.assertEqual((2, ''), (status, out))
         self.assertIn(words, err)
+
+    def hold_a_build(self):
+        """Launch one that sorts last. Gives what lets it get its host."""
+        held, api = [], conductor_api.ComputeTaskAPI
+        uuids = types.SimpleNamespace(**vars(compute_api.uuidutils))
+        uuids.generate_uuid = lambda: f'ffffffff{str(uuid.uuid4())[8:]}'
+        with (
+            mock.patch.object(compute_api, 'uuidutils', uuids),
+            mock.patch.object(
+                api,
+                'schedule_and_build_instances',
+                lambda *args, **kwargs: held.append((args, kwargs)),
+            ),
+        ):
+            body = {'name': 'x', 'flavorRef': 'small', 'networks': 'none'}
+            server = self.tenant.call(
+                'POST',
+                'servers',
+                {'server': body | {'imageRef': client.IMAGE}},
+            )['server']
+
+        def release():
+            if held and server['id'] in self.listed:
+                args, kwargs = held.pop()
+                api.schedule_and_build_instances(*args, **kwargs)
+                self.assertEqual('ACTIVE', self.admin.show(server)['status'])
+
+        return release
 
     def test_every_page_is_read_with_no_call_for_each_instance(self):
         self.start(
@@ -62,8 +96,9 @@ class SurveyTest(operator_base.TestCase):
         self.assertNoValidHost(count=2, hints={'clr:level': 'unknown'})
         for _ in range(2):
             self.allocate(self.providers()['host0'], VCPU=1)
+        release = self.hold_a_build()
         whole = self.survey()
-        self.assertEqual((9, 2), (len(whole.servers), len(whole.unplaced)))
+        self.assertEqual((9, 3), (len(whole.servers), len(whole.unplaced)))
 
         parse, parsed = instances.parse, []
         self.patch(
@@ -71,14 +106,17 @@ class SurveyTest(operator_base.TestCase):
         )
         self.patch(instances, '_MOST_LATECOMERS', 0)
         self.patch(instances, '_SMALLEST_PAGE', 1)
-        for size in 1, 3:
+        for size in 3, 1:
             self.patch(instances, '_SMALLEST_SLICE', size)
-            del parsed[:], self.calls[:]
+            if size == 1:
+                # The build gets a host as soon as it has been listed.
+                self.after_call = release
+            del parsed[:], self.calls[:], self.listed[:]
             sliced = self.survey()
             self.assertEqual(
                 whole, msgspec.structs.replace(sliced, taken=whole.taken)
             )
-            self.assertEqual(11, len(parsed))
+            self.assertEqual(12, len(parsed))
             self.assertTrue(
                 [c for c in self.calls if 'marker' in c and 'limit' in c]
             )
