@@ -1,4 +1,7 @@
-"""Time a gateway: under a flood, beside Nova itself, and on large clouds."""
+"""Time a gateway: under a flood, beside Nova itself, and on large clouds.
+
+Each step is named on stderr as it starts.
+"""
 
 import argparse
 from concurrent import futures
@@ -23,7 +26,12 @@ from clr_scheduler.testing import gateways
 from tests import states
 
 FLOOD_THREADS = 64
-SAMPLES = 15
+#: Pairs of launches, straight at Nova and through the gateway.
+PAIRS = 7
+#: Of each, under each flood.
+READS, LAUNCHES = 50, 3
+# A fork of this process could inherit a lock that one of its threads holds.
+_PROCESSES = multiprocessing.get_context('forkserver')
 _keys = map(str, itertools.count())
 
 
@@ -53,22 +61,38 @@ def _flood(gateway, key, kind, stop, sent):
 
 @contextlib.contextmanager
 def flood(testbed, caller, kind):
-    stop, sent = multiprocessing.Event(), multiprocessing.Value('i')
+    stop, sent = _PROCESSES.Event(), _PROCESSES.Value('i')
     certificate = tls.read_certificate(testbed.folder / 'gate.crt')
     gateway = config.Gateway(
         'gate', testbed.child_entry('gate')['url'], certificate
     )
     key = (testbed.folder / testbed.certificate(caller)).with_suffix('.key')
-    process = multiprocessing.Process(
+    process = _PROCESSES.Process(
         target=_flood, args=(gateway, key, kind, stop, sent)
     )
     process.start()
-    time.sleep(3)
     try:
+        gateways.wait_for(lambda: sent.value > FLOOD_THREADS, 'the flood', 30)
         yield sent
     finally:
         stop.set()
         process.join()
+    # What it left to do must not count against the next flood.
+    if kind == 'tasks':
+        clear(testbed.client(caller, 'gate'))
+
+
+def clear(caller):
+    """Cancel a peer's tasks, and wait until they are gone."""
+
+    def is_clear():
+        left = caller.tasks()
+        for each in left:
+            if each.state != 'cancelled':
+                caller.cancel(each.handle)
+        return not left
+
+    gateways.wait_for(is_clear, 'the tasks to go')
 
 
 def seconds(call, *args):
@@ -103,19 +127,23 @@ def launch(tenant):
 def served(caller):
     """Any failure ends the run."""
     latencies = []
-    for _ in range(100):
+    for _ in range(READS):
         latencies.append(seconds(caller.advert, messages.Question()) * 1000)
         time.sleep(0.06)
     return {
         'median ms': round(statistics.median(latencies), 1),
         'worst ms': round(max(latencies), 1),
         'launch s': round(
-            statistics.median(seconds(borrow, caller) for _ in range(5)), 2
+            statistics.median(
+                seconds(borrow, caller) for _ in range(LAUNCHES)
+            ),
+            2,
         ),
     }
 
 
 def live(testbed):
+    output.warn('Starting a cloud and a gateway')
     machines = {f'h{n}': {'vcpus': 256, 'memory_mb': 2**18} for n in range(5)}
     testbed.start_cloud('cloud', machines)
     testbed.wait_for_cloud('cloud', ['good', 'bad', 'direct'])
@@ -135,13 +163,15 @@ def live(testbed):
     testbed.start_gateway('gate')
     os.environ.update(testbed.environment)
     good, direct = testbed.client('good', 'gate'), api.connect('cloud-direct')
+    output.warn('Timing launches')
     borrow(good)
     launch(direct)
     pairs = [
-        (seconds(launch, direct), seconds(borrow, good))
-        for _ in range(SAMPLES)
+        (seconds(launch, direct), seconds(borrow, good)) for _ in range(PAIRS)
     ]
     own, through = map(statistics.median, zip(*pairs, strict=True))
+    clear(good)
+    output.warn('No flood')
     rows = [{'flood': 'none', 'a second': 0} | served(good)]
     for caller, kind in (
         ('bad', 'vectors'),
@@ -149,6 +179,8 @@ def live(testbed):
         ('bad', 'new connections'),
         ('stranger', 'new connections'),
     ):
+        clear(good)
+        output.warn(f'Flood by {caller}: {kind}')
         with flood(testbed, caller, kind) as sent:
             start, before = time.perf_counter(), sent.value
             result = served(good)
