@@ -31,16 +31,20 @@ from clr_scheduler.federation import records
 _TIMEOUT_SECONDS = 600
 #: More than any public key needs.
 _MAX_KEY_BYTES = 8192
-_CHARGED = *records.STARTED, *records.EXITED
+_CHARGED = *records.STARTED, messages.State.FINISHED
+_GOING = set(records.LIVE) - set(records.HALTED)
+_KEPT = (
+    'It is kept, and holds its share until "clr borrow cancel {0}". The '
+    'lender can start it again. "clr borrow log {0}" gives any output.'
+)
 _EXPLANATIONS = {
     messages.State.REFUSED: (
         'No system took it, and a gateway does not say why. Compare it with '
         '"clr borrow look", or give the owner the handle.'
     ),
     messages.State.FINISHED: '"clr borrow log {}" gives its output.',
-    messages.State.FAILED: (
-        'Its instance went into error. "clr borrow log {}" gives any output.'
-    ),
+    messages.State.STOPPED: f'Its instance has stopped. {_KEPT}',
+    messages.State.ERROR: f'Its instance went into error. {_KEPT}',
 }
 
 
@@ -94,12 +98,13 @@ def add_actions(add_action: main.AddAction) -> None:
         const=True,
         type=arguments.whole(0, 10**8),
         metavar='SECONDS',
-        help='until the guest powers off; with SECONDS, the same as --timeout',
+        help='run it as a --job, and wait for its end; with SECONDS, the '
+        'same as --timeout',
     )
     option(
-        '--keep',
+        '--job',
         action='store_true',
-        help='do not delete the instance when it is off or in error',
+        help='delete the instance when its guest powers off',
     )
     option(
         '--key',
@@ -138,10 +143,6 @@ def submit(args: argparse.Namespace) -> int:
     """ask for an instance"""
     if args.wait is not None and args.wait is not True:
         args.wait, args.timeout = False, args.wait
-    if args.wait and args.keep:
-        raise exception.ClrError(
-            'A task with --keep never finishes. Leave out that or --wait.'
-        )
     borrower = _borrower(args)
     vcpus, memory_mb = args.size
     task = messages.Submission(
@@ -152,11 +153,11 @@ def submit(args: argparse.Namespace) -> int:
         text.names(args.compartments) if args.compartments else [],
         _read_user_data(args.user_data) if args.user_data else b'',
         ssh_key=_read_ssh_key(args.ssh_key) if args.ssh_key else None,
-        keep=args.keep,
+        job=bool(args.job or args.wait),
     )
     status = borrower.submit(task)
     if args.wait:
-        status = _wait_until_released(args, borrower, status)
+        status = _wait_for_end(args, borrower, status)
     else:
         status = _wait_for(
             args, borrower, status, lambda s: s.state != messages.State.PENDING
@@ -166,9 +167,9 @@ def submit(args: argparse.Namespace) -> int:
         _tell_charge(status)
     if status.state in _EXPLANATIONS:
         output.warn(_EXPLANATIONS[status.state].format(status.handle))
-    if args.wait and status.state in records.LIVE:
+    if args.wait and status.state in _GOING:
         output.warn('The time is up, and the task goes on.')
-    good = messages.State.FINISHED, *(() if args.wait else records.LIVE)
+    good = messages.State.FINISHED, *(() if args.wait else _GOING)
     return main.FINE if status.state in good else main.FINDINGS
 
 
@@ -176,26 +177,26 @@ def _tell_charge(status: messages.Status) -> None:
     output.warn(f'Your share is charged for {status.size} until it ends.')
 
 
-def _wait_until_released(
+def _wait_for_end(
     args: argparse.Namespace,
     borrower: borrowing.Borrower,
     status: messages.Status,
 ) -> messages.Status:
-    """Wait until a task has ended and holds nothing, and tell each state."""
+    """Wait until a task is released or has halted, and tell each state."""
     last = None
 
-    def is_released(now: messages.Status) -> bool:
+    def is_over(now: messages.Status) -> bool:
         nonlocal last
         if now.state != last:
             output.warn(f'Task {now.handle}: {now.state}')
             if now.state in _CHARGED and last not in _CHARGED:
                 _tell_charge(now)
             last = now.state
-        return now.released
+        return now.released or now.state in records.HALTED
 
     timeout = math.inf if args.timeout is None else args.timeout
     with _telling_handle(status):
-        return borrower.wait_for(status, is_released, timeout, lambda *_: None)
+        return borrower.wait_for(status, is_over, timeout, lambda *_: None)
 
 
 def list_(args: argparse.Namespace) -> int:
@@ -229,7 +230,7 @@ def log(args: argparse.Namespace) -> int:
     if not found.complete:
         output.warn(
             'This was copied while the guest ran, so its last seconds may be '
-            'missing. A pause before it powers off prevents that.'
+            'missing. In a job, a pause before the power-off prevents that.'
         )
     return main.FINE
 

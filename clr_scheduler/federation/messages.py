@@ -117,8 +117,8 @@ class Submission(
     #: The marks of the gateways that it has passed.
     via: Annotated[list[Token], msgspec.Meta(max_length=MAX_HOPS)] = []
     ssh_key: SshKey | None = None
-    #: Do not delete the instance when it is off or in error.
-    keep: bool = False
+    #: End the task, and delete its instance, when the guest powers off.
+    job: bool = False
 
     def label(self, levels: lattice.Levels) -> lattice.Label:
         """Return the task's security label."""
@@ -144,12 +144,12 @@ class State(enum.StrEnum):
     RUNNING = 'running'
     #: It does not run, but is kept, and the owner may start it again.
     STOPPED = 'stopped'
-    #: Its host, or a gateway on the way, does not answer.
+    #: It was built, and then went into error. It is kept as if stopped.
+    ERROR = 'error'
+    #: Its host, its cloud or a gateway on the way can't tell if it runs.
     UNKNOWN = 'unknown'
-    #: The guest powered off.
+    #: It is a job, and its guest powered off.
     FINISHED = 'finished'
-    #: The instance was built, and then went into error.
-    FAILED = 'failed'
     REFUSED = 'refused'
     CANCELLED = 'cancelled'
     REVOKED = 'revoked'

@@ -8,16 +8,12 @@ from clr_scheduler.federation import messages
 
 #: Matches the name of an attempt, whichever gateway made it.
 NAME_PATTERN = '^clr-[0-9a-f]+-[0-9a-f]+$'
+#: The states of a task whose instance does not run, and is kept.
+HALTED = messages.State.STOPPED, messages.State.ERROR
 #: The states of a task whose instance was built, and is still there.
-STARTED = (
-    messages.State.RUNNING,
-    messages.State.STOPPED,
-    messages.State.UNKNOWN,
-)
+STARTED = messages.State.RUNNING, messages.State.UNKNOWN, *HALTED
 #: The states of a task that has not ended.
 LIVE = messages.State.PENDING, *STARTED
-#: The states of a task that ran, and that nobody ended.
-EXITED = messages.State.FINISHED, messages.State.FAILED
 
 
 class Sample(NamedTuple):

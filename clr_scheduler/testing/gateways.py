@@ -69,6 +69,7 @@ class Testbed(contextlib.ExitStack):
         hosts: Mapping[str, Mapping[str, int]],
         aggregates: Mapping[str, object] | None = None,
         policy: Mapping[str, object] | None = None,
+        module: str = 'clr_scheduler.testing.embedded.served',
     ) -> None:
         """Start an embedded cloud. Call ``wait_for_cloud`` before using it."""
         path = self.folder / f'{name}-policy.yaml'
@@ -82,11 +83,7 @@ class Testbed(contextlib.ExitStack):
         }
         with (self.folder / f'{name}.log').open('a') as log:
             process = subprocess.Popen(
-                [
-                    sys.executable,
-                    '-m',
-                    'clr_scheduler.testing.embedded.served',
-                ],
+                [sys.executable, '-m', module],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -2,7 +2,8 @@
 features:
   - |
     ``clr borrow log`` gives a guest's console output, and ``submit --wait``
-    ends when the guest powers off. ``submit`` takes ``--ssh-key``, ``look``
+    ends when the guest powers off. The instance is then deleted, as it is with
+    ``--job``. ``submit`` takes ``--ssh-key``, ``look``
     lists the sizes on offer, and ``list --all`` shows ended tasks. A peer with
     ``show_address: true`` is told its instances' addresses.
 security:
@@ -18,17 +19,15 @@ security:
     not enforce them.
 upgrade:
   - |
-    Tasks have the new states ``stopped``, ``unknown``, ``finished`` and
-    ``failed``, which an older ``clr borrow`` or parent gateway can't read.
+    Tasks have the new states ``stopped``, ``error``, ``unknown`` and
+    ``finished``, which an older ``clr borrow`` or parent gateway can't read.
+    An instance that is off or in error is still kept, but is not ``running``.
     Upgrade borrowers first, and the gateway of the cloud itself last.
-  - |
-    A gateway now deletes an instance whose guest has powered off or that has
-    gone into ``ERROR``. To prevent that, add ``--keep`` to ``clr borrow
-    submit``. Tasks that were running before the upgrade are kept.
   - |
     A gateway's admin entry must be able to launch an instance in its own
     project if hosts have labels, and to write traits and flavors if hosts are
-    omitted. Run ``clr gateway check`` after upgrading.
+    omitted. ``clr gateway check`` and ``clr advertise --peer`` do so too. Run
+    the first after upgrading.
   - |
     ``min_hosts`` now holds for each zone, and for each set of hosts that are
     omitted for the same peers. So peers may be shown fewer hosts.

@@ -3,15 +3,18 @@
 import atexit
 import functools
 import itertools
+import json
 
 import fixtures
 
 from clr_scheduler.cloud import api
+from clr_scheduler.federation import client
 from clr_scheduler.federation import config_file
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import records
 from clr_scheduler.federation.gateway import database
 from clr_scheduler.federation.gateway import dispatcher
+from clr_scheduler.federation.gateway import memory
 from clr_scheduler.federation.gateway import preview
 from clr_scheduler.federation.gateway import reconciler
 from clr_scheduler.federation.gateway import task_api
@@ -39,6 +42,7 @@ def _shared():
         HOSTS,
         {'vault': (VAULT, {'clr:level': 'secret'})},
         {each: {'clearance': SECRET} for each in PROJECTS},
+        'tests.functional.gateway_cloud',
     )
     testbed.wait_for_cloud('cloud', [*PROJECTS, NETWORKED])
     return testbed
@@ -91,14 +95,16 @@ class TestCase(base.TestCase):
         listed = self.admin.listing('servers/detail', 'servers', all_tenants=1)
         return [each for each in listed if each['tenant_id'] in self.projects]
 
-    def power_off(self):
-        """The fake driver has no guests, so the server's own project acts."""
+    def power_off(self, uptime='3 days, 4:05'):
+        """Have Nova find the guest off, on a host that has been up so long."""
         gateways.wait_for(
             lambda: self.servers()[0]['status'] == 'ACTIVE', 'the build'
         )
         (server,) = self.servers()
-        api.connect(f'cloud-{server["tenant_id"]}').compute(
-            f'servers/{server["id"]}/action', {'os-stop': None}
+        host = server['OS-EXT-SRV-ATTR:host']
+        self.admin.compute(
+            'power-off',
+            {'server': server['id'], 'host': host, 'uptime': uptime},
         )
         gateways.wait_for(
             lambda: all(e['status'] == 'SHUTOFF' for e in self.servers()), 'it'
@@ -119,9 +125,9 @@ class Gateway:
 
     def __init__(self, path):
         settings = config_file.load(path)
-        self.peer, self.system = (
-            settings.peers['alice'],
-            virtual_system.VirtualSystem.from_settings(settings, {}),
+        self.peer = settings.peers['alice']
+        self.system = virtual_system.VirtualSystem.from_settings(
+            settings, memory.for_serving(database.Store(settings.database))
         )
         preview.refresh(self.system)
         self.restart()
@@ -163,3 +169,36 @@ class InProcessTestCase(TestCase):
                 'gate', **{'children': children, 'peers': peers} | more
             )
         )
+
+
+class ServedTestCase(TestCase):
+    def serve(self, name, prelude='', **document):
+        self.testbed.write(
+            name, refresh_seconds=1, stale_seconds=60, **document
+        )
+        self.testbed.start_gateway(name, prelude)
+
+    def until(self, caller, status, *states):
+        def look():
+            now = caller.show(status.handle)
+            ended = now.state not in records.LIVE
+            return now.state in states and now.released == ended and now
+
+        return gateways.wait_for(look, f'one of {states}', 90)
+
+    def run_task(self, caller, *args, **fields):
+        status = caller.submit(task(*args, **fields))
+        return self.until(caller, status, 'running', 'refused')
+
+    def rejection(self, call, *args):
+        error = self.assertRaises(client.GatewayError, call, *args)
+        return error.status, str(error)
+
+    def clr(self, line, name):
+        path = self.testbed.folder / f'{name}.yaml'
+        status, out, err = base.clr(f'{line} --file {path} --json')
+        return status, json.loads(out) if out else err
+
+    def reason(self, name, status):
+        rows = self.clr('gateway tasks --all', name)[1]['tasks']
+        return {each['handle']: each['reason'] for each in rows}[status.handle]

@@ -1,15 +1,18 @@
 """Whether real Nova keeps a peer's tasks where gateway.yaml says."""
 
 import contextlib
+import json
 
 import fixtures
 
 from clr_scheduler.cloud import api
+from clr_scheduler.cloud import instances
 from clr_scheduler.federation import config_file
 from clr_scheduler.federation import messages
 from clr_scheduler.federation.gateway import preview
 from clr_scheduler.testing import gateways
 from clr_scheduler.testing import nova_conf
+from tests import base
 from tests.functional import gateway_base
 from tests.functional.gateway_base import task
 
@@ -27,6 +30,56 @@ class EnforcementTest(gateway_base.InProcessTestCase):
     def findings(self):
         settings = config_file.load(self.testbed.folder / 'gate.yaml')
         return ' '.join(preview.check(settings).findings)
+
+    def assert_advertised_as_closed(self, cause):
+        path = self.testbed.folder / 'gate.yaml'
+        _, out, err = base.clr(f'advertise --peer alice --file {path} --json')
+        self.assertEqual(0, json.loads(out)['hosts'])
+        self.assertIn(cause, err)
+
+    def made(self):
+        """The names of all gateways' flavors and traits."""
+        flavors = self.admin.compute('flavors', is_public='false')['flavors']
+        traits = self.admin.placement('traits?name=startswith:CUSTOM', '1.6')
+        return {each['id'] for each in flavors}, set(traits['traits'])
+
+    def test_old_flavors_and_traits_go_once_nothing_needs_them(self):
+        alice = self.peer('alice', ['lab'])
+        alice['clouds']['lab']['omit_hosts'] = ['rack0-host']
+        another = self.testbed.write(
+            'another', children={'lab': self.cloud()}, peers={'alice': alice}
+        )
+        gateway_base.Gateway(another)
+        others = self.made()
+
+        def own():
+            flavors, traits = self.made()
+            self.assertTrue(others[0] <= flavors and others[1] <= traits)
+            return flavors - others[0], traits - others[1]
+
+        running = self.omitting(alice).run(task())
+        old = own()
+        gateway = self.omitting(alice, omit_hosts=['rack1-host'])
+        flavors, traits = own()
+        lab = gateway.system.children['lab']
+        lab.tidy()
+        self.assertEqual((flavors - old[0], traits), own())
+        with fixtures.MockPatchObject(instances, 'listing') as whole_cloud:
+            lab.tidy()
+        whole_cloud.mock.assert_not_called()
+
+        # The instance can still be moved, but not to a host that was omitted.
+        (before,) = self.servers()
+        self.admin.compute(f'servers/{before["id"]}/action', {'migrate': None})
+        gateways.wait_for(
+            lambda: self.servers()[0]['status'] == 'VERIFY_RESIZE', 'it', 30
+        )
+        self.assertNotIn(self.hosts()[0], ['rack0-host', before[HOST]])
+
+        gateway.settle(gateway.task_api.cancel(gateway.peer, running.handle))
+        lab.tidy()
+        self.assertEqual((flavors - old[0], traits - old[1]), own())
+        self.assertEqual([2, 1], [len(each) for each in own()])
 
     def test_an_omitted_host_takes_no_task(self):
         alice = self.peer('alice', ['lab'])
@@ -90,6 +143,7 @@ class EnforcementTest(gateway_base.InProcessTestCase):
         alice = self.peer('alice', ['lab'])
         refused = self.omitting(alice, omit_hosts=['rack0-host']).run(task())
         self.assertIn('Cannot keep its tasks off the omitted', refused.reason)
+        self.assert_advertised_as_closed('Cannot keep its tasks off')
         self.assertEqual([], self.servers())
 
     def test_a_task_on_a_host_above_the_peer_is_removed_and_is_the_last(self):
@@ -111,6 +165,9 @@ class EnforcementTest(gateway_base.InProcessTestCase):
         second = gateway.run(task())
         self.assertIn('restart the gateway', second.reason)
         self.assertEqual([], gateway.attempts(second))
+        self.assert_advertised_as_closed('restart the gateway')
+        gateway_base.Gateway(self.testbed.folder / 'gate.yaml')
+        self.assertNotIn('restart the gateway', self.findings())
 
     def test_nothing_is_lent_without_the_label_filter(self):
         with fixtures.MockPatchObject(
@@ -127,6 +184,7 @@ class EnforcementTest(gateway_base.InProcessTestCase):
             gateway = self.gateway(peers={'alice': alice}, min_hosts=1)
             self.assertIn('does not enforce', gateway.run(task()).reason)
             self.assertIn('SecurityLabelFilter', self.findings())
+            self.assert_advertised_as_closed('does not enforce')
             advert = gateway.system.advert(gateway.peer, messages.Question())
             self.assertEqual((0, []), (advert.vector.count, advert.sizes))
             gateways.wait_for(

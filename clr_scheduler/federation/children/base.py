@@ -49,19 +49,22 @@ class Phase(enum.Enum):
     NOT_BUILT = enum.auto()
     RUNNING = enum.auto()
     STOPPED = enum.auto()
+    #: It is off, which may be its guest's own doing.
+    OFF = enum.auto()
+    ERROR = enum.auto()
     UNKNOWN = enum.auto()
     FINISHED = enum.auto()
-    FAILED = enum.auto()
     LEAVING = enum.auto()
 
 
 #: The state of a task, for each phase of an instance that has been built.
 STATES = {
     Phase.RUNNING: messages.State.RUNNING,
+    Phase.OFF: messages.State.STOPPED,
     Phase.STOPPED: messages.State.STOPPED,
+    Phase.ERROR: messages.State.ERROR,
     Phase.UNKNOWN: messages.State.UNKNOWN,
     Phase.FINISHED: messages.State.FINISHED,
-    Phase.FAILED: messages.State.FAILED,
 }
 
 
@@ -194,6 +197,13 @@ class Child(abc.ABC):
     @abc.abstractmethod
     def console(self, remote: str) -> messages.Log | None:
         """Fetch an instance's console output. None if the child has none."""
+
+    def why_off(self, remote: str) -> str | None:
+        """Return why an instance is OFF, or None if its guest powered off."""
+        return 'the child does not tell'
+
+    def tidy(self) -> None:  # noqa: B027
+        """Remove what the gateway has set up here, and no longer needs."""
 
     def placement_fault(self, remote: str, task: records.Task) -> str | None:
         """Return why a newly started instance must be removed, or None."""

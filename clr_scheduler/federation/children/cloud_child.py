@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import contextlib
 import functools
 import math
+import threading
 
 from oslo_log import log
 
@@ -25,6 +26,7 @@ from clr_scheduler.federation.children import catalog
 from clr_scheduler.federation.children import cloud_offer
 from clr_scheduler.federation.children import enforcement
 from clr_scheduler.federation.children import omission
+from clr_scheduler.federation.children import power_off
 from clr_scheduler.federation.children import servers
 from clr_scheduler.labels import keys
 from clr_scheduler.labels import lattice
@@ -42,25 +44,22 @@ class CloudChild(base.Child):
         way: str,
         clock: base.Clock,
         blur: blurring.Blur,
-        read_only: bool = False,
+        closures: enforcement.Closures,
     ) -> None:
-        """``way`` identifies this gateway in the cloud's receipts.
-
-        If it is ``read_only``, it assumes that the cloud enforces the file,
-        and must be given no task.
-        """
+        """``way`` identifies this gateway in the cloud's receipts."""
         super().__init__(cloud.name, settings, clock)
         self._cloud, self._way, self._blur = cloud, way, blur
-        self._read_only = read_only
         self._connect: Callable[[str], omission.Api] = functools.cache(
             lambda entry: omission.Api(cloud_api.connection(entry))
         )
         self._issuer = receipts.Issuer(way.encode())
         self._enforcer = enforcement.Enforcer(
-            cloud, settings, self._issuer, lambda: self._admin, clock
+            cloud, settings, self._issuer, lambda: self._admin, clock, closures
         )
         self._offer: cloud_offer.CloudOffer | None = None
         self._due = -math.inf
+        self._changing_flavors = threading.Lock()
+        self._old_traits = omission.OldTraits(self._issuer)
 
     @property
     def _admin(self) -> omission.Api:
@@ -70,24 +69,30 @@ class CloudChild(base.Child):
         if self._is_due(self._due):
             found = catalog.read(self._cloud, self._settings, self._connect)
             nodes = hosts.summarize(found.state, self._settings.levels)
-            if not self._read_only:
+            with self._changing_flavors:
                 found = self._enforcer.apply(found, nodes)
-            self._offer = offer = cloud_offer.CloudOffer(
-                self._cloud,
-                self._settings,
-                found,
-                nodes,
-                self._way,
-                self._blur,
-            )
-            faults = list(offer.faults)
-            if not self._read_only:
-                faults += self._misplaced_instances(offer)
+                self._offer = offer = cloud_offer.CloudOffer(
+                    self._cloud,
+                    self._settings,
+                    found,
+                    nodes,
+                    self._way,
+                    self._blur,
+                )
+            faults = [*offer.faults, *self._misplaced_instances(offer)]
             for fault in set(faults) - set(self.faults):
                 LOG.warning('Child %s: %s', self.name, text.printable(fault))
             self._heard, self.faults = self._clock(), faults
             self._due = self._heard + self._settings.refresh_seconds
         return self._due - self._clock()
+
+    def tidy(self) -> None:
+        with self._changing_flavors:
+            assert self._offer
+            wanted = self._offer.flavor_copies
+            omission.remove_flavors(self._admin, self._issuer, wanted)
+        # With the flavors gone, no new instance can come to need their traits.
+        self._old_traits.remove(self._admin, self._enforcer.traits())
 
     def _refresh_soon(self) -> None:
         self._due = -math.inf
@@ -206,15 +211,14 @@ class CloudChild(base.Child):
         if not (self._offer and self.reachable):
             raise exception.ClrError('It is left alone until it can be read.')
         return {
-            each['name']: servers.observe(self._admin, each)
-            for each in self._servers()
+            each['name']: servers.observe(each) for each in self._servers()
         }
 
     def find(self, attempt: records.Attempt) -> base.Observation | None:
         assert attempt.remote
         if server := instances.find(self._admin, attempt.remote):
             gone = server['status'] in ('DELETED', 'SOFT_DELETED')
-            return None if gone else servers.observe(self._admin, server)
+            return None if gone else servers.observe(server)
         # A mistake in the file may point the admin entry at another cloud,
         # so the instance's own project must confirm that it is gone.
         if tenant := self._tenant(attempt.project):
@@ -232,6 +236,11 @@ class CloudChild(base.Child):
 
     def console(self, remote: str) -> messages.Log | None:
         return servers.console(self._admin, remote)
+
+    def why_off(self, remote: str) -> str | None:
+        if not (server := instances.find(self._admin, remote)):
+            return 'it was deleted'
+        return power_off.other_cause(self._admin, server)
 
     def placement_fault(self, remote: str, task: records.Task) -> str | None:
         if fault := self._enforcer.placement_fault(remote, task):

@@ -52,6 +52,9 @@ class CloudOffer:
     ) -> None:
         self._cloud, self._settings, self._way = cloud, settings, way
         self._catalog, self.projects = found, found.projects
+        self.flavor_copies = {
+            each.id for own in found.own_flavors.values() for each in own
+        }
         #: Why a peer gets nothing from this cloud.
         self._closed = dict(found.closed)
         self._omitted: dict[str, hosts.HostSet] = {}

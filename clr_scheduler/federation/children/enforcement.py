@@ -24,6 +24,21 @@ from clr_scheduler.labels import host_labels
 from clr_scheduler.labels import lattice
 
 
+@dataclasses.dataclass
+class Closures:
+    """The peers to whom a cloud is closed until the gateway restarts."""
+
+    #: By peer.
+    reasons: dict[str, str] = dataclasses.field(default_factory=dict)
+    #: Is given each new peer and reason.
+    save: Callable[[str, str], object] = lambda *_: None
+
+    def add(self, peer: str, why: str) -> None:
+        """Close the cloud to a peer."""
+        self.reasons[peer] = why
+        self.save(peer, why)
+
+
 class Enforcer:
     """Sets up omissions in one cloud, probes it, and checks each placement."""
 
@@ -34,20 +49,20 @@ class Enforcer:
         issuer: receipts.Issuer,
         admin: Callable[[], omission.Api],
         clock: base.Clock,
+        closures: Closures,
     ) -> None:
         self._cloud, self._settings = cloud, settings
         self._issuer, self._admin = issuer, admin
         self._probe = label_probe.LabelProbe(cloud.zone, clock)
         self._has_labels = False
-        #: Why each peer's tasks go to hosts with the wrong label.
-        self._misplaced: dict[str, str] = {}
+        self._closures = closures
 
     def apply(
         self, found: catalog.Catalog, nodes: Sequence[hosts.HostSummary]
     ) -> catalog.Catalog:
         """Return the catalog, closed to peers whose rules would not hold."""
         grants = self._settings.grants(self._cloud.name)
-        closed, own_flavors = dict(self._misplaced), {}
+        closed, own_flavors = dict(self._closures.reasons), {}
         self._has_labels = any(e.label != lattice.HostLabel() for e in nodes)
         try:
             if grants:
@@ -98,12 +113,7 @@ class Enforcer:
         omitted = hosts.select(
             found.state, grant.omit_hosts, grant.omit_aggregates
         )
-        # Each list has its own trait, so that to check an edited file takes
-        # nothing from the gateway that runs.
-        digest = self._issuer.pseudonym(
-            'trait', *sorted(omitted.names), '', *sorted(omitted.aggregates)
-        )
-        trait = f'CUSTOM_CLR_OMITTED_{digest.upper()}'
+        trait = omission.trait_for(self._issuer, omitted)
         lent = found.projects
         projects = [lent[each] for each in grant.projects if each in lent]
         admin = self._admin()
@@ -120,6 +130,15 @@ class Enforcer:
                 f'Cannot keep its tasks off the omitted hosts, which takes a '
                 f'trait and private flavors: {error}'
             ) from None
+
+    def traits(self) -> list[str]:
+        """List the traits that the file calls for."""
+        return [
+            omission.trait_for(
+                self._issuer, hosts.HostSet.of(e.omit_hosts, e.omit_aggregates)
+            )
+            for e in self._settings.grants(self._cloud.name).values()
+        ]
 
     def before_launch(self, flavor: str, image: str) -> None:
         """Raise ClrError if hosts have labels that this launch could pass."""
@@ -161,10 +180,11 @@ class Enforcer:
                 f"of a task that was passed on. Give the peer's projects and "
                 f'images no label of their own.'
             )
-        self._misplaced[peer.name] = (
+        why = (
             f'Nova put a task on {text.quote(host)}, which is not labelled '
             f'for it. See that SecurityLabelFilter is on, and that the policy '
             f"gives the peer's projects its tier and no label above its "
             f'clearance. Then restart the gateway.'
         )
-        return self._misplaced[peer.name]
+        self._closures.add(peer.name, why)
+        return why

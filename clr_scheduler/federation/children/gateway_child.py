@@ -23,7 +23,9 @@ MAX_CACHE_ENTRIES = 64
 FIRST_FETCH_SECONDS = 5
 _RETRY_SECONDS = 0.3
 _PHASES = {messages.State.PENDING: base.Phase.BUILDING} | {
-    state: phase for phase, state in base.STATES.items()
+    state: phase
+    for phase, state in base.STATES.items()
+    if phase != base.Phase.OFF
 }
 
 _Key = tuple[lattice.Label, frozenset[str]]
@@ -193,7 +195,7 @@ class GatewayChild(base.Child):
                 return None
             raise
         # A task can run, end and be released between two looks.
-        is_news = status.state in records.EXITED and (
+        is_news = status.state == messages.State.FINISHED and (
             attempt.step != records.Step.ABANDONED
         )
         return _observation(status) if is_news or not status.released else None

@@ -11,8 +11,8 @@ HOST = 'OS-EXT-SRV-ATTR:host'
 NODE = 'OS-EXT-SRV-ATTR:hypervisor_hostname'
 
 _STOPPED = 'PAUSED', 'SUSPENDED', 'SHELVED', 'SHELVED_OFFLOADED', 'RESCUE'
-#: How the task states of a start or a reboot begin.
-_STARTING = 'powering-on', 'reboot'
+#: The power states NOSTATE and PAUSED, with which Nova still says ACTIVE.
+_NOT_SEEN_RUNNING = 0, 3
 
 
 def request(
@@ -75,21 +75,21 @@ def console(admin: cloud_api.Api, uuid: str) -> messages.Log | None:
     return messages.Log(output[-messages.MAX_LOG :])
 
 
-def observe(admin: cloud_api.Api, server: cloud_api.Json) -> base.Observation:
+def observe(server: cloud_api.Json) -> base.Observation:
     """Interpret a server, as an administrator is shown it."""
-    phase = _phase(admin, server)
+    phase = _phase(server)
     fault = server.get('fault', {}).get('message', 'it is in ERROR')
-    reason = {
-        base.Phase.LEAVING: 'it was deleted',
-        base.Phase.FINISHED: 'the guest powered off',
-    }.get(phase, f'Nova says: {fault}')
+    deleted = phase == base.Phase.LEAVING
     return base.Observation(
-        server['id'], phase, reason=reason, address=_address(server)
+        server['id'],
+        phase,
+        reason='it was deleted' if deleted else f'Nova says: {fault}',
+        address=_address(server),
     )
 
 
-def _phase(admin: cloud_api.Api, server: cloud_api.Json) -> base.Phase:
-    status, under_way = server['status'], server['OS-EXT-STS:task_state'] or ''
+def _phase(server: cloud_api.Json) -> base.Phase:
+    status, under_way = server['status'], server['OS-EXT-STS:task_state']
     if under_way == 'deleting':
         return base.Phase.LEAVING
     if status == 'BUILD':
@@ -98,33 +98,15 @@ def _phase(admin: cloud_api.Api, server: cloud_api.Json) -> base.Phase:
         return base.Phase.NOT_BUILT
     if server.get('host_status') in ('DOWN', 'UNKNOWN'):
         return base.Phase.UNKNOWN
-    # Nova shows the old status until it has brought the guest back.
-    if status in ('ERROR', 'SHUTOFF') and under_way.startswith(_STARTING):
-        return base.Phase.STOPPED
     if status == 'ERROR':
-        return base.Phase.FAILED
-    if status == 'SHUTOFF' and not _stopped_by_owner(admin, server):
-        return base.Phase.FINISHED
-    if status == 'SHUTOFF' or status in _STOPPED:
+        return base.Phase.ERROR
+    if status == 'SHUTOFF':
+        return base.Phase.STOPPED if under_way else base.Phase.OFF
+    if status in _STOPPED:
         return base.Phase.STOPPED
+    if not under_way and server['OS-EXT-STS:power_state'] in _NOT_SEEN_RUNNING:
+        return base.Phase.UNKNOWN
     return base.Phase.RUNNING
-
-
-def _stopped_by_owner(admin: cloud_api.Api, server: cloud_api.Json) -> bool:
-    """Tell whether a server is off through what another project did to it.
-
-    When a guest powers off, Nova records a stop that has no project.
-    """
-    path = f'servers/{server["id"]}/os-instance-actions'
-    try:
-        newest_first = admin.compute(path)['instanceActions']
-    except cloud_api.ApiError as error:
-        if error.status != 404:
-            raise
-        # It has just been deleted, which the next look will show.
-        return True
-    stops = (e['project_id'] for e in newest_first if e['action'] == 'stop')
-    return next(stops, None) not in (None, server['tenant_id'])
 
 
 def _address(server: cloud_api.Json) -> str:

@@ -14,8 +14,8 @@ from clr_scheduler.federation import messages
 from clr_scheduler.federation import records
 from clr_scheduler.federation import vectors
 from clr_scheduler.federation.gateway import database
+from clr_scheduler.federation.gateway import memory
 from clr_scheduler.federation.gateway import routing
-from clr_scheduler.federation.gateway import samples
 from clr_scheduler.federation.gateway import schema
 from clr_scheduler.federation.gateway import virtual_system
 
@@ -31,17 +31,13 @@ class Report:
     findings: list[str]
 
 
-def _system(
-    settings: config.Settings, read_only: bool
-) -> virtual_system.VirtualSystem:
+def _system(settings: config.Settings) -> virtual_system.VirtualSystem:
     """Build and refresh a system that shows what the running gateway does."""
-    shown = {}
+    known = memory.Memory()
     if schema.exists(settings.database):
         with contextlib.closing(database.Store(settings.database)) as store:
-            shown = samples.load(store)
-    system = virtual_system.VirtualSystem.from_settings(
-        settings, shown, read_only=read_only
-    )
+            known = memory.read(store)
+    system = virtual_system.VirtualSystem.from_settings(settings, known)
     refresh(system)
     return system
 
@@ -74,7 +70,7 @@ def peer_vector(
     Raises if one of the peer's children does not answer. Lesser faults go to
     ``warn``.
     """
-    system = _system(settings, read_only=True)
+    system = _system(settings)
     for name in peer.children:
         child = system.children[name]
         if not child.reachable:
@@ -86,7 +82,7 @@ def peer_vector(
 
 def check(settings: config.Settings) -> Report:
     """Check the settings against each child, and for each peer."""
-    system = _system(settings, read_only=False)
+    system = _system(settings)
     certificates = {'this gateway': tls.read_certificate(settings.key)}
     findings = []
     for name, child in settings.children.items():

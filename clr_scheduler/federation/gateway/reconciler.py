@@ -129,7 +129,7 @@ class Reconciler:
                 continue
             ended = store.attempts(records.ENDED, name=name)
             # Nova can bring back, in ERROR, what was deleted very early.
-            failed = observed.phase in (Phase.NOT_BUILT, Phase.FAILED)
+            failed = observed.phase in (Phase.NOT_BUILT, Phase.ERROR)
             if ended and (failed or not ended[0].remote):
                 LOG.warning('Removing %s, which came too late', name)
                 child.remove(observed.remote)
@@ -185,10 +185,8 @@ class Reconciler:
         self, attempt: records.Attempt, observed: base.Observation
     ) -> bool:
         """Bring a started task up to date. Return whether it has ended."""
-        state = base.STATES[observed.phase]
-        if state in records.EXITED and self._is_kept(attempt):
-            state = messages.State.STOPPED
-        if state not in records.EXITED:
+        if not self._has_finished(attempt, observed):
+            state = base.STATES[observed.phase]
             self._report(attempt.task, state, observed.address)
             return False
         # Ending the task deletes the instance, and its output with it.
@@ -196,18 +194,25 @@ class Reconciler:
         # Nova gives '' if it has lost the file, which must not undo a copy.
         if log and (log.text or not logs.load(self._store, attempt.task)):
             logs.save(self._store, attempt, log)
-        self._store.end(attempt.task, state, observed.reason)
-        LOG.info('Ended task=%s state=%s', attempt.task, state)
+        self._store.end(
+            attempt.task, messages.State.FINISHED, 'the guest powered off'
+        )
+        LOG.info('Finished task=%s', attempt.task)
         return True
 
-    def _is_kept(self, attempt: records.Attempt) -> bool:
-        """Tell whether an instance stays when it is off or in error."""
+    def _has_finished(
+        self, attempt: records.Attempt, observed: base.Observation
+    ) -> bool:
+        """Tell whether a task is a job whose guest has powered itself off."""
+        if observed.phase != Phase.OFF:
+            return observed.phase == Phase.FINISHED
         task = self._store.task(attempt.task)
-        # A gateway that reports an end has deleted the instance already.
-        child = self._settings.children[attempt.child]
-        return isinstance(child, config.Cloud) and bool(
-            task and task.submission.keep
-        )
+        # A peer who was told that it is kept may rely on that.
+        if not (task and task.submission.job) or task.state in records.HALTED:
+            return False
+        if why := self._child.why_off(observed.remote):
+            LOG.info('Keeping task=%s, which is off: %s', task.handle, why)
+        return not why
 
     def _report(
         self, handle: str, state: messages.State, address: str

@@ -1,6 +1,5 @@
 """A gateway's tables. A change needs a new version, and a migration."""
 
-import json
 import pathlib
 import secrets
 from typing import Any
@@ -76,6 +75,14 @@ SAMPLES = sa.Table(
     sa.Column('child', sa.String(255), primary_key=True),
     sa.Column('samples', sa.LargeBinary(_MEDIUM_BLOB), nullable=False),
 )
+#: Why the running gateway has closed a cloud to a peer, for commands to read.
+CLOSURES = sa.Table(
+    'clr_closures',
+    _TABLES,
+    sa.Column('child', sa.String(255), nullable=False),
+    sa.Column('peer', sa.String(255), nullable=False),
+    sa.Column('reason', sa.Text, nullable=False),
+)
 
 
 def exists(url: str) -> bool:
@@ -120,22 +127,12 @@ def open_database(url: str) -> tuple[sa.Engine, str]:
 
 
 def _migrate_from_1(db: sa.Connection) -> int:
-    """Add the column of format 2, and have running tasks kept."""
+    """Add the column of format 2."""
     # A killed run may have added it, as MySQL cannot undo ALTER TABLE.
     columns = sa.inspect(db).get_columns(TASKS.name)
     if 'address' not in {each['name'] for each in columns}:
         column = sa.schema.CreateColumn(TASKS.c.address).compile(db)
         db.execute(sa.text(f'ALTER TABLE {TASKS.name} ADD COLUMN {column}'))
-    # They were lent on the promise that a halted guest is not deleted.
-    running = sa.select(TASKS).where(TASKS.c.state == 'running')
-    for row in db.execute(running).all():
-        db.execute(
-            TASKS.update()
-            .where(TASKS.c.handle == row.handle)
-            .values(
-                request=json.dumps(json.loads(row.request) | {'keep': True})
-            )
-        )
     db.execute(_META.update().values(version=2))
     LOG.info('Migrated the database to format 2')
     return 2

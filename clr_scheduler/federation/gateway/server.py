@@ -1,7 +1,5 @@
 """Run a gateway: its HTTPS server and its background threads."""
 
-import functools
-
 from oslo_log import log
 import uvicorn
 
@@ -9,7 +7,7 @@ from clr_scheduler.common import tls
 from clr_scheduler.federation import config
 from clr_scheduler.federation.gateway import connections
 from clr_scheduler.federation.gateway import database
-from clr_scheduler.federation.gateway import samples
+from clr_scheduler.federation.gateway import memory
 from clr_scheduler.federation.gateway import task_api
 from clr_scheduler.federation.gateway import virtual_system
 from clr_scheduler.federation.gateway import web
@@ -29,7 +27,7 @@ def serve(settings: config.Settings) -> None:
     store = database.Store(settings.database)
     store.check(settings)
     system = virtual_system.VirtualSystem.from_settings(
-        settings, samples.load(store), functools.partial(samples.save, store)
+        settings, memory.for_serving(store)
     )
     wake = workers.start(system, store)
     app = web.api(task_api.TaskApi(system, store, wake))

@@ -72,12 +72,20 @@ class TaskApi:
         state = self.show(peer, handle).state
         if state == messages.State.PENDING:
             raise messages.Rejected(409, 'The task has not started. Wait.')
-        found = (
-            None if state in records.LIVE else logs.load(self._store, handle)
-        )
-        if not found and state != messages.State.REFUSED:
-            found = self._childs_log(peer, handle)
-        if not (found := found or logs.load(self._store, handle)):
+        found = logs.load(self._store, handle)
+        if state in records.LIVE or not (
+            found or state == messages.State.REFUSED
+        ):
+            try:
+                newer = self._childs_log(peer, handle)
+            except messages.Rejected as error:
+                # Its host may stay down, and then the copy is all there is.
+                if error.status != 503 or not found:
+                    raise
+                newer = None
+            # A guest that is off may show nothing, though there is a copy.
+            found = newer if newer and newer.text else found or newer
+        if not found:
             raise messages.Rejected(
                 410,
                 f'There is no output of this task, which is {state}. Its '

@@ -1,6 +1,5 @@
 """A virtual system: its children, and the one vector that stands for them."""
 
-from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Mapping
 import functools
@@ -12,12 +11,13 @@ from clr_scheduler.federation import client
 from clr_scheduler.federation import config
 from clr_scheduler.federation import messages
 from clr_scheduler.federation import receipts
-from clr_scheduler.federation import records
 from clr_scheduler.federation import vectors
 from clr_scheduler.federation.children import base
 from clr_scheduler.federation.children import blurring
 from clr_scheduler.federation.children import cloud_child
+from clr_scheduler.federation.children import enforcement
 from clr_scheduler.federation.children import gateway_child
+from clr_scheduler.federation.gateway import memory
 from clr_scheduler.labels import lattice
 
 
@@ -36,16 +36,9 @@ class VirtualSystem:
     def from_settings(
         cls,
         settings: config.Settings,
-        samples: Mapping[str, records.Samples],
-        save: Callable[[str, records.Samples], object] = lambda *_: None,
-        read_only: bool = False,
+        known: memory.Memory,
     ) -> 'VirtualSystem':
-        """Build the system and its children. No child is called yet.
-
-        :param samples: What peers were last shown of each cloud's usage.
-        :param save: Is given a cloud's name and samples when those change.
-        :param read_only: Change nothing in any cloud. It can run no task.
-        """
+        """Build the system and its children. No child is called yet."""
         clock = time.monotonic
         issuer = receipts.Issuer(tls.secret(settings.key))
         children: dict[str, base.Child] = {}
@@ -54,11 +47,15 @@ class VirtualSystem:
                 way = issuer.pseudonym('cloud', name)
                 blur = blurring.Blur(
                     settings.usage_seconds,
-                    samples.get(name, {}),
-                    functools.partial(save, name),
+                    known.samples.get(name, {}),
+                    functools.partial(known.save_samples, name),
+                )
+                closures = enforcement.Closures(
+                    known.closures.get(name, {}),
+                    functools.partial(known.save_closure, name),
                 )
                 children[name] = cloud_child.CloudChild(
-                    each, settings, way, clock, blur, read_only
+                    each, settings, way, clock, blur, closures
                 )
             else:
                 gateway_client = client.Client(each, settings.key)

@@ -1,6 +1,7 @@
 """The threads that refresh children, dispatch tasks and prune the database."""
 
 from collections.abc import Callable
+import functools
 import threading
 import time
 
@@ -9,6 +10,7 @@ from oslo_log import log
 from clr_scheduler.common import exception
 from clr_scheduler.common import text
 from clr_scheduler.federation import config
+from clr_scheduler.federation.children import base
 from clr_scheduler.federation.gateway import collector
 from clr_scheduler.federation.gateway import database
 from clr_scheduler.federation.gateway import dispatcher
@@ -19,6 +21,7 @@ from clr_scheduler.federation.gateway import virtual_system
 LOG = log.getLogger(__name__)
 _POLL_SECONDS = 0.3
 _RETRY_SECONDS = 2
+_TIDY_SECONDS = 3600
 
 
 def start(
@@ -56,9 +59,27 @@ def start(
         if isinstance(system.settings.children[child.name], config.Cloud):
             collect = collector.Collector(child, store).run_once
             _repeat(f'Output at {child.name}', collect, threading.Event())
+            tidy = functools.partial(_tidy, child)
+            _repeat(f'Tidying at {child.name}', tidy, threading.Event())
     poll('Dispatcher', dispatcher.Dispatcher(system, store).run_once)
     _repeat('Pruning', prune, threading.Event())
     return wake
+
+
+def _tidy(child: base.Child) -> float:
+    """Tidy a child that answers, and return the seconds until next time."""
+    if not child.reachable:
+        return _POLL_SECONDS
+    try:
+        child.tidy()
+    except exception.ClrError as error:
+        # It may list every instance, so it is not tried again at once.
+        LOG.warning(
+            'Child %s: old traits or flavors are left for now: %s',
+            child.name,
+            text.printable(str(error)),
+        )
+    return _TIDY_SECONDS
 
 
 def _repeat(

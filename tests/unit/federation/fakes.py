@@ -15,6 +15,7 @@ from clr_scheduler.federation import receipts
 from clr_scheduler.federation.children import blurring
 from clr_scheduler.federation.children import catalog
 from clr_scheduler.federation.children import cloud_child
+from clr_scheduler.federation.children import enforcement
 from clr_scheduler.federation.children import gateway_child
 from clr_scheduler.federation.gateway import preview
 from clr_scheduler.federation.gateway import virtual_system
@@ -59,6 +60,11 @@ class FakeFederation(fixtures.Fixture):
 
     def _setUp(self):
         self.useFixture(fixtures.MockPatchObject(catalog, 'read', self._read))
+        for owner, name, stand_in in (
+            (enforcement.Enforcer, 'apply', lambda _, found, nodes: found),
+            (cloud_child.CloudChild, '_servers', lambda _: []),
+        ):
+            self.useFixture(fixtures.MockPatchObject(owner, name, stand_in))
         clock = self.useFixture(fixtures.MockPatchObject(blurring, 'time'))
         clock.mock.time = lambda: self.now
 
@@ -105,7 +111,7 @@ class FakeFederation(fixtures.Fixture):
                     name,
                     lambda: self.now,
                     blurring.Blur(made.usage_seconds, {}, lambda _: None),
-                    read_only=True,
+                    enforcement.Closures(),
                 )
                 if n in clouds
                 else gateway_child.GatewayChild(

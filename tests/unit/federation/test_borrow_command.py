@@ -63,7 +63,7 @@ class BorrowTest(sample.TestCase):
         call.assert_not_called()
 
     def test_waiting_outlasts_a_restart_and_tells_how_it_ended(self):
-        for end, expected in ('finished', 0), ('failed', 1), ('revoked', 1):
+        for end, expected in ('finished', 0), ('revoked', 1):
             self.answer(
                 status('running'),
                 client.Unreachable('down'),
@@ -83,11 +83,23 @@ class BorrowTest(sample.TestCase):
             code, out, _ = self.borrow(line)
             self.assertEqual((0, True), (code, state in out))
 
-    def test_a_kept_task_cannot_be_awaited(self):
-        call = self.answer(status('running'))
-        self.assertIn('never', self.borrow(f'{SUBMIT} --keep --wait')[2])
-        self.borrow(f'{SUBMIT} --keep')
-        self.assertTrue(call.call_args.args[-1].keep)
+    def test_a_wait_ends_when_the_instance_halts_and_is_kept(self):
+        for state in 'stopped', 'error':
+            self.answer(status(state))
+            code, _, err = self.borrow(f'{SUBMIT} --wait')
+            self.assertEqual((1, True), (code, 'clr borrow cancel h' in err))
+            self.assertNotIn('time is up', err)
+
+    def test_only_a_job_may_be_deleted_when_it_powers_off(self):
+        for options, job in (
+            ('', False),
+            ('--wait 60', False),
+            ('--job', True),
+            ('--wait', True),
+        ):
+            call = self.answer(status('finished', True))
+            self.borrow(f'{SUBMIT} {options}')
+            self.assertIs(job, call.call_args.args[-1].job)
 
     def test_a_path_in_the_home_of_no_user(self):
         _, _, err = self.borrow(f'{SUBMIT} --ssh-key ~.ssh/id.pub')

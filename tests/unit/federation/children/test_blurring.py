@@ -7,7 +7,7 @@ from clr_scheduler.federation import records
 from clr_scheduler.federation import vectors
 from clr_scheduler.federation.children import blurring
 from clr_scheduler.federation.gateway import database
-from clr_scheduler.federation.gateway import samples
+from clr_scheduler.federation.gateway import memory
 from tests.unit.federation import sample
 
 
@@ -46,6 +46,7 @@ class BlurTest(sample.TestCase):
     def test_a_restart_takes_no_new_sample(self):
         store = database.Store(config_file.load(self.path).database)
         self.addCleanup(store.close)
-        first = self.shown(320, save=lambda s: samples.save(store, 'lab', s))
-        again = self.shown(0, samples.load(store)['lab'])
+        save = memory.for_serving(store).save_samples
+        first = self.shown(320, save=lambda each: save('lab', each))
+        again = self.shown(0, memory.for_serving(store).samples['lab'])
         self.assertEqual((320, 320, 0), (first, again, self.shown(0)))

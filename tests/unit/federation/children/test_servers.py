@@ -5,19 +5,23 @@ from tests import base
 
 
 class ObserveTest(base.TestCase):
-    def test_a_server_that_is_being_brought_back_has_not_ended(self):
-        for status, under_way, phase in (
-            ('ERROR', None, 'FAILED'),
-            ('ERROR', 'rebooting_hard', 'STOPPED'),
-            ('ERROR', 'reboot_started_hard', 'STOPPED'),
-            ('SHUTOFF', 'powering-on', 'STOPPED'),
-            ('REBOOT', 'rebooting', 'RUNNING'),
+    def test_only_a_guest_that_is_seen_to_run_is_running(self):
+        for status, under_way, power, phase in (
+            ('ERROR', None, 1, 'ERROR'),
+            ('SHUTOFF', None, 4, 'OFF'),
+            ('SHUTOFF', 'powering-on', 4, 'STOPPED'),
+            ('SHUTOFF', 'resize_prep', 4, 'STOPPED'),
+            ('REBOOT', 'rebooting', 1, 'RUNNING'),
+            ('MIGRATING', 'migrating', 3, 'RUNNING'),
+            ('ACTIVE', None, 0, 'UNKNOWN'),
+            ('ACTIVE', None, 3, 'UNKNOWN'),
         ):
             server = {
                 'id': 'a',
                 'status': status,
                 'addresses': {},
                 'OS-EXT-STS:task_state': under_way,
+                'OS-EXT-STS:power_state': power,
                 'OS-SRV-USG:launched_at': '2026-01-01T00:00:00',
             }
-            self.assertEqual(phase, servers.observe(None, server).phase.name)
+            self.assertEqual(phase, servers.observe(server).phase.name)

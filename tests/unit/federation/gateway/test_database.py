@@ -41,8 +41,9 @@ class StoreTest(sample.TestCase):
             ],
             [(e['state'], e['child'], e['instance']) for e in tasks],
         )
-        kept = [e.submission.keep for e in self.open().tasks(released=True)]
-        self.assertEqual([True, False, False], kept)
+        # They were lent on the promise that a halted guest is not deleted.
+        jobs = [e.submission.job for e in self.open().tasks(released=True)]
+        self.assertEqual([False] * 3, jobs)
         (waiting,) = self.open().waiting()
         self.assertEqual(b'hush', waiting.submission.user_data)
         self.assertEqual(
