@@ -27,9 +27,9 @@ from clr_scheduler.tenant.mapreduce import remote
 from clr_scheduler.tenant.mapreduce import worker_pool
 from clr_scheduler.testing.harness import workbench
 from tests import base
-from tests.unit.tenant.mapreduce import test_mapreduce
+from tests.unit.tenant.mapreduce import job_base
 
-CLR = test_mapreduce.CLR
+CLR = job_base.CLR
 FLEET = """
 storage: file://{}/storage
 verifiers: [home]
@@ -120,7 +120,7 @@ consumer_timeout = 500
     return home
 
 
-class Base(test_mapreduce.Base):
+class Base(job_base.TestCase):
     def setUp(self):
         super().setUp()
         self.home = rabbitmq()
@@ -169,7 +169,7 @@ class Base(test_mapreduce.Base):
 class FleetTest(Base):
     def test_colluders_in_two_clouds_are_caught(self):
         self.workers(cheaters=['east1', 'west2'])
-        content = test_mapreduce.prose(20_000)
+        content = job_base.prose(20_000)
         report = self.report('wordcount', content, self.options)
         self.assertEqual(
             collections.Counter(content.split()), report['result']
@@ -182,8 +182,8 @@ class FleetTest(Base):
         self.assertEqual([], list(self.home.glob('storage/jobs/*')))
 
     def test_a_killed_master_and_a_dead_worker(self):
-        workers, content = self.workers(), test_mapreduce.prose(3000)
-        job = self.write(test_mapreduce.SLOW_COUNT, 'job.py')
+        workers, content = self.workers(), job_base.prose(3000)
+        job = self.write(job_base.SLOW_COUNT, 'job.py')
         line = [CLR, 'mapreduce', 'run', job, self.write(content), '--json']
         line += ['--timeout', '3600', '--verify-seconds', '0']
         line += self.options.split()
@@ -216,7 +216,7 @@ class FleetTest(Base):
         worker = self.workers(names=['east1'])['east1']
         fleet = remote.RemoteFleet(self.url('master'), {'east1': 'east'})
         self.stack.enter_context(fleet)
-        job = self.write(test_mapreduce.SLOW_COUNT.replace('0.1', '1.5'), 'j')
+        job = self.write(job_base.SLOW_COUNT.replace('0.1', '1.5'), 'j')
         piece = messages.Piece(str(self.write('a')), 0, 1)
         task = messages.Task(job_loader.find(str(job)), [piece], 1)
         replies = []

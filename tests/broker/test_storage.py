@@ -11,9 +11,9 @@ import zipfile
 
 from clr_scheduler.testing.harness import workbench
 from tests.broker import test_fleet
-from tests.unit.tenant.mapreduce import test_mapreduce
+from tests.unit.tenant.mapreduce import job_base
 
-CONTENT = test_mapreduce.prose(12)
+CONTENT = job_base.prose(12)
 KEYS = {'AWS_ACCESS_KEY_ID': 'tenant', 'AWS_SECRET_ACCESS_KEY': 'hunter2'}
 
 

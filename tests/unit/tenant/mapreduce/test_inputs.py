@@ -14,14 +14,14 @@ from clr_scheduler.tenant.mapreduce import tables
 from clr_scheduler.tenant.mapreduce import urls
 from clr_scheduler.tenant.mapreduce import work
 from clr_scheduler.tenant.mapreduce.jobs import schemas
-from tests.unit.tenant.mapreduce import test_mapreduce
+from tests.unit.tenant.mapreduce import job_base
 
 POINTS = [[3100, 12], [4700.5, 9]]
 DOCUMENTS = [['spam', 'buy it, now'], ['ham', 'at noon'], ['ham', 'see you']]
 TSV = ''.join(f'{label}\t{text}\n' for label, text in DOCUMENTS)
 
 
-class InputTest(test_mapreduce.Base):
+class InputTest(job_base.TestCase):
     def rows(self, schema, *contents, columns=(), **options):
         form = tables.Format(columns, table.Options(**options))
         stager, target, rows = tables.Stager(schema, form), self.write(''), []
