@@ -91,16 +91,10 @@ def run(args: argparse.Namespace) -> int:
         )
     for note in report.get('notes', ()):
         output.warn(note)
-    caught, left = len(report['caught']), report['risk']
-    if 2 * caught > left['workers']:
+    if 2 * len(report['caught']) > report['risk']['workers']:
         output.warn(
             'Most workers were caught. Before you blame them, check that the '
             'job gives the same result on every machine.'
-        )
-    if caught > left['colluders'] and left['unverified_tasks']:
-        output.warn(
-            'More workers were caught than the risk allows for, so it does '
-            'not hold. Run again with more --colluders.'
         )
     if isinstance(fleet, local.LocalFleet) and args.cheaters:
         report['cheaters'] = sorted(fleet.adversary.members)
@@ -108,6 +102,9 @@ def run(args: argparse.Namespace) -> int:
         output.show_json(
             {'output' if args.output else 'result': result} | report
         )
+        # Whoever takes only the result from the JSON must still see this.
+        if report['risk']['at_most']:
+            output.warn(mapreduce_output.describe_risk(report))
         return main.FINE
     if args.output:
         output.say(f'The result is in {result}.')

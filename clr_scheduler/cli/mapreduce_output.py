@@ -45,19 +45,27 @@ def show_report(report: dict[str, Any]) -> None:
         '{tasks} tasks took {worker_runs} runs on workers and '
         '{verifier_runs} on verifiers, an overhead of '
         '{overhead:.0%}.'.format(**report['cost']),
-        _describe_risk(report['risk']),
+        describe_risk(report),
     )
 
 
-def _describe_risk(risk: dict[str, Any]) -> str:
+def describe_risk(report: dict[str, Any]) -> str:
+    """Say how likely a job's result is to be wrong."""
+    risk, caught = report['risk'], len(report['caught'])
     if not risk['unverified_tasks']:
         return 'Verifiers did every task, so no worker changed the result.'
+    undone = f'Verifiers did not do {risk["unverified_tasks"]} tasks.'
+    if caught > risk['colluders']:
+        return (
+            f'{undone} The risk is stated for {risk["colluders"]} colluders, '
+            f'but {caught} were caught, so the result may well be wrong. Run '
+            f'again with --risk, and more --colluders.'
+        )
     advice = ' --risk lowers that.' if risk['at_most'] else ''
     return (
-        f'Verifiers did not do {risk["unverified_tasks"]} tasks. If up to '
-        f'{risk["colluders"]} of the {risk["workers"]} workers collude, the '
-        f'chance of a wrong result is at most {_percent(risk["at_most"])}.'
-        f'{advice}'
+        f'{undone} If up to {risk["colluders"]} of the {risk["workers"]} '
+        f'workers collude, the chance of a wrong result is at most '
+        f'{_percent(risk["at_most"])}.{advice}'
     )
 
 

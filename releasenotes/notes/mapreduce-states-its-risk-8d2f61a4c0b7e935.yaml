@@ -17,7 +17,8 @@ upgrade:
     A tuple or a NumPy array no longer reaches ``reduce`` or ``drive`` as a
     list, nor a dict with its keys sorted and made text. Convert it in the job
     if you relied on that. A named tuple, or another subclass that would lose
-    its type, is refused: give a plain tuple or dict.
+    its type, is refused: give a plain tuple or dict. A ``map`` that returns a
+    dict is refused too, since only its keys were read: return its ``items()``.
   - |
     A password in the ``storage`` URL of ``fleet.yaml`` is refused, since every
     worker is sent that URL. Put it in each machine's fsspec configuration.

@@ -20,6 +20,8 @@ class Entry(msgspec.Struct, eq=False):
     audit: bool = False
     #: For each worker after the first, the chance that it was a colluder.
     draws: dict[int, float] = {}
+    #: The last of those workers to be drawn.
+    drawn: str | None = None
     #: The chance that a lie by its first worker would have stood.
     chance: float = 1
     #: Its workers agreed, and the draw for a verifier has been made.

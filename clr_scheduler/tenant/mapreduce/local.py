@@ -122,6 +122,10 @@ class LocalFleet(worker_pool.Fleet):
         for process, worker in zip(idle, list(self._queue), strict=False):
             process.pipe.send(self._queue.pop(worker))
             process.idle, process.worker = False, worker
+            # They take turns, so that a job that differs between processes
+            # is seen to differ on the verifier too.
+            self._processes.remove(process)
+            self._processes.append(process)
 
 
 def _serve(pipe: connection.Connection, cache: pathlib.Path) -> None:

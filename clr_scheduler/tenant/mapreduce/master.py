@@ -115,6 +115,8 @@ class Master:
         # Without rechecks, a liar who is caught keeps what it got through.
         if not self._scheme.rechecks:
             return 1
+        if len(self._tally.caught) > self._scheme.colluders:
+            return 1
         chance = max(self._entries[key].chance for key in keys)
         return risk.of_job(chance, self._scheme.colluders)
 
@@ -173,13 +175,19 @@ class Master:
         Busy workers are as likely as idle ones, or else cheaters could get
         picked by staying idle.
         """
+        drawn = entry.drawn
+        if drawn and not (drawn in entry.votes or drawn in self._tally.caught):
+            # It never answered. A new draw would give a liar another try.
+            return drawn if self.pool.is_present(drawn) else None
         if not (names := self.pool.candidates(voters)):
             return None
+        name = self._rng.choice(names)
         if voters:
+            entry.drawn = name
             entry.draws[len(voters)] = risk.draw_chance(
                 self._scheme.colluders, len(voters), len(names)
             )
-        return self._rng.choice(names)
+        return name
 
     def _match(self, entry: ledger.Entry) -> None:
         """Record that a task's workers agree, and draw for an audit."""

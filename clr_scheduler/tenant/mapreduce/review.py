@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 
 from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
@@ -24,10 +25,9 @@ def verify_rest(
         return
     rng.shuffle(left)
     verifiers = len(pool.present_verifiers()) or 1
-    if len(pool.verifier_seconds) < _SAMPLE:
-        job_master.verify(left[:_SAMPLE])
-        del left[:_SAMPLE]
     times = pool.verifier_seconds
+    while left and len(times) < _SAMPLE:
+        job_master.verify([left.pop()])
     if left and len(left) * sum(times) <= seconds * verifiers * len(times):
         job_master.verify(left, progress)
 
@@ -38,10 +38,10 @@ def confirm_blame(job_master: master.Master) -> None:
     A job that draws lots agrees with itself now and then, so one more run
     would prove little.
     """
-    pool, tally, spent = job_master.pool, job_master.ledger.tally, 0.0
+    pool, tally = job_master.pool, job_master.ledger.tally
     if tally.confirmed == len(tally.caught):
         return
-    keys = job_master.disputed()
+    keys, deadline = job_master.disputed(), time.monotonic() + _REPEAT_SECONDS
     for key in itertools.islice(itertools.cycle(keys), _REPEATS):
         entry = job_master.ledger.entries[key]
         order = messages.Order(
@@ -51,9 +51,12 @@ def confirm_blame(job_master: master.Master) -> None:
         while not (done := pool.collect()):
             pass
         ((_, _, reply),) = done
-        if reply and reply.commitment != entry.truth:
+        if not reply:
+            continue
+        if reply.error:
+            raise messages.JobError(reply.error)
+        if reply.commitment != entry.truth:
             raise messages.NotRepeatable()
-        spent += pool.verifier_seconds[-1] if reply else 0
-        if spent > _REPEAT_SECONDS:
+        if time.monotonic() > deadline:
             break
     tally.confirmed = len(tally.caught)

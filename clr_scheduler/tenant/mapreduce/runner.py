@@ -159,19 +159,23 @@ class Run(contextlib.ExitStack):
                 break
             except rounds.ResultCorrected:
                 continue
-            except messages.NotRepeatable:
+            except messages.JobError as error:
                 # A resumed job would keep the blame.
-                self._finished = True
+                self._finished = isinstance(error, messages.NotRepeatable)
+                self._check_inputs()
                 raise
-        if self._inputs != list(map(urls.describe, spec.inputs)):
-            self._finished = True
-            raise messages.JobError('The input changed meanwhile. Run again.')
+        self._check_inputs()
         with _job_errors():
             consumed, self._finished = consume(result), True
         report = _report(job_master, spec.scheme, self.resumed)
         if stager:
             report |= {'columns': columns, 'notes': stager.notes}
         return consumed, report
+
+    def _check_inputs(self) -> None:
+        if self._inputs != list(map(urls.describe, self._spec.inputs)):
+            self._finished = True
+            raise messages.JobError('The input changed meanwhile. Run again.')
 
     def _blocks(
         self, stager: tables.Stager | None, progress: rounds.Progress
@@ -245,5 +249,5 @@ def _job_errors() -> Iterator[None]:
         yield
     except exception.ClrError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise messages.JobError(work.describe_error(error)) from None

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable
+from collections.abc import Mapping
 import hashlib
 import pathlib
 import secrets
@@ -44,7 +45,13 @@ def compute(task: messages.Task) -> bytes:
     is_table = job_loader.schema(task.job)
     for piece in task.pieces:
         block = tables.columns(read(piece)) if is_table else text(piece)
-        for key, value in job.map(block, **dict(values.loads(task.params))):
+        given = job.map(block, **dict(values.loads(task.params)))
+        if isinstance(given, Mapping):
+            # Its keys alone would be taken for pairs, if they have two parts.
+            raise messages.JobError(
+                f'map gave a {type(given).__name__}. Give its .items().'
+            )
+        for key, value in given:
             if type(key) is not str:
                 key = _checked_key(key)
             if type(value) not in values.SCALARS:

@@ -72,6 +72,8 @@ class _WorkerState(Generic[_T]):
     since: float = -float('inf')
     absent: bool = True
     timeouts: int = 0
+    #: It has done a task, and so has imported what the job needs.
+    warm: bool = False
 
 
 class WorkerPool(Generic[_T]):
@@ -97,7 +99,7 @@ class WorkerPool(Generic[_T]):
         self._durations: collections.deque[float] = collections.deque(
             maxlen=99
         )
-        #: How long each task took that a verifier did.
+        #: How long verifiers' tasks took, but for those that loaded the job.
         self.verifier_seconds: list[float] = []
         #: The number of orders that ``collect`` has yet to return.
         self.outstanding = 0
@@ -268,10 +270,11 @@ class WorkerPool(Generic[_T]):
             state.absent = False
         elif state.backlog and state.backlog[0][0].id == reply.id:
             state.timeouts = 0
-            if not state.backlog[0][0].deliver:
+            if not (order := state.backlog[0][0]).deliver:
                 self._durations.append(time.monotonic() - state.since)
-                if state.cloud is None:
+                if state.cloud is None and state.warm and not order.reload:
                     self.verifier_seconds.append(self._durations[-1])
+                state.warm = True
             self._done.append((state.backlog.popleft()[1], worker, reply))
             if state.backlog:
                 self._send(worker)

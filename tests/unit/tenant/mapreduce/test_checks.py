@@ -1,11 +1,14 @@
 """Whole jobs with cheaters: who is blamed, and the risk that is stated."""
 
 import collections
+import json
 import os
 import random
 import time
 import types
 
+from clr_scheduler.cli import mapreduce_output
+from clr_scheduler.common import polling
 from clr_scheduler.tenant.mapreduce import cheating
 from clr_scheduler.tenant.mapreduce import job_loader
 from clr_scheduler.tenant.mapreduce import local
@@ -43,10 +46,16 @@ class ChecksTest(job_base.TestCase):
 
     def test_a_costly_job_reports_the_risk_that_is_left(self):
         line = f'mapreduce run wordcount {self.write(job_base.prose(500))}'
-        for options, bound in ('', '54%'), ('--risk 1%', '0%'):
-            _, out, _ = base.clr(f'{line} --verify-seconds 0 {options}')
-            self.assertIn('If up to 2 of the 6 workers collude', out)
-            self.assertIn(f'a wrong result is at most {bound}.', out)
+        line += ' --verify-seconds 0'
+        said = 'If up to 2 of the 6 workers collude, the chance of a wrong '
+        said += 'result is at most'
+        self.assertIn(f'{said} 0%.', base.clr(f'{line} --risk 1%')[1])
+        _, out, err = base.clr(f'{line} --json')
+        self.assertIn(f'{said} 54%.', err)
+        report = json.loads(out)
+        self.assertAlmostEqual(0.533, report['risk']['at_most'], 3)
+        report['caught'] = dict.fromkeys('abc')
+        self.assertIn('3 were caught', mapreduce_output.describe_risk(report))
 
     def test_unchecked_they_spoil_it(self):
         content = job_base.prose(5000)
@@ -71,6 +80,35 @@ class ChecksTest(job_base.TestCase):
             )
             self.assertIn('no worker is to', self.report(job, 'word\n' * 200))
             self.assertEqual([], list(self.state.iterdir()))
+
+    def test_repeats_take_turns_on_the_local_processes(self):
+        self.patch(os, 'sched_getaffinity', lambda _: {0, 1})
+        clouds, rng = local.local_clouds(2), random.Random(0)
+        fleet = local.LocalFleet(
+            clouds, self.folder, cheating.Adversary(clouds, 0, 0, rng)
+        )
+        self.addCleanup(fleet.close)
+        job = self.write(
+            'import os\ndef map(text): yield 1, os.getpid()\nreduce = max',
+            'job.py',
+        )
+        piece = messages.Piece(str(self.write('a')), 0, 1)
+        task = messages.Task(job_loader.find(str(job)), [piece], 1)
+
+        def results(*workers):
+            for each in workers:
+                fleet.send(each, messages.Order(each, task))
+            replies = []
+            while len(replies) < len(workers):
+                replies += fleet.receive(workers)
+            return {reply.commitment for _, reply in replies}
+
+        # The second process may be slow to start.
+        for _ in polling.polls(60):
+            if len(both := results('a1', 'b1')) == 2:
+                break
+        self.assertEqual(2, len(both))
+        self.assertEqual(both, results('verifier') | results('verifier'))
 
     def test_an_order_that_waits_for_a_core_is_not_late(self):
         self.patch(os, 'sched_getaffinity', lambda _: {0})

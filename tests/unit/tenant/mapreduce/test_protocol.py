@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import itertools
 import pathlib
 import random
 
@@ -14,6 +15,7 @@ from clr_scheduler.tenant.mapreduce import ledger
 from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
+from clr_scheduler.tenant.mapreduce import review
 from clr_scheduler.tenant.mapreduce import schemes
 from clr_scheduler.tenant.mapreduce import storage
 from clr_scheduler.tenant.mapreduce import worker_pool
@@ -38,11 +40,17 @@ class ScriptedFleet(experiment.SimulatedFleet):
     """``answer`` gives a commitment, an error, or None for silence."""
 
     def __init__(
-        self, answer=lambda *_: RIGHT, scheme=NEVER_AUDITS, seed=0, timeout=0.3
+        self,
+        answer=lambda *_: RIGHT,
+        scheme=NEVER_AUDITS,
+        seed=0,
+        kept=None,
+        timeout=0.3,
     ):
         rng = random.Random(seed)
         super().__init__(0, 0, rng)
-        self.answer, self.log, self.ledger = answer, [], ledger.Ledger()
+        self.answer, self.log = answer, []
+        self.ledger = kept or ledger.Ledger()
         self._orders = {}
         self.pool = worker_pool.WorkerPool(self, rng, timeout)
         self.master = master.Master(self.pool, self, self.ledger, scheme, rng)
@@ -190,6 +198,64 @@ class ProtocolTest(base.TestCase):
             )
             self.assertEqual([RIGHT], fleet.run(['long']))
             self.assertLess(len(fleet.log), 20)
+
+    def test_a_lie_gets_no_second_draw(self):
+        for is_killed in False, True:
+            asked = []
+
+            def answer(worker, order, asked=asked, is_killed=is_killed):
+                asked.append(worker)
+                if len(asked) == 2 and is_killed:
+                    raise InterruptedError
+                if len(asked) == 2:
+                    return None
+                return RIGHT if worker in (*asked[1:2], 'verifier') else WRONG
+
+            fleet = ScriptedFleet(answer, schemes.Scheme(credit=1, audit=0))
+            if is_killed:
+                self.assertRaises(InterruptedError, fleet.run, ['task'])
+                fleet = ScriptedFleet(
+                    answer, schemes.Scheme(credit=1, audit=0), 1, fleet.ledger
+                )
+            self.assertEqual([RIGHT], fleet.run(['task']))
+            self.assertEqual({asked[0]}, fleet.caught)
+
+    def test_no_bound_is_stated_once_more_are_caught_than_it_is_for(self):
+        for cheaters, bound in (['a1', 'a2'], 0), (['a1', 'a2', 'a3'], 1):
+            fleet = ScriptedFleet(
+                lambda worker, _, c=cheaters: WRONG if worker in c else RIGHT,
+                schemes.Scheme(replicas=3),
+            )
+            fleet.run()
+            self.assertEqual(set(cheaters), fleet.caught)
+            self.assertEqual(bound, fleet.master.risk())
+
+    def test_the_time_to_load_a_job_does_not_make_it_costly(self):
+        for seconds, is_cheap in (0.5, True), (1, False):
+            times = itertools.chain([30], itertools.repeat(seconds))
+
+            def answer(worker, order, times=times):
+                Clock.now += next(times) if worker == 'verifier' else 0
+                return RIGHT
+
+            fleet = ScriptedFleet(answer, timeout=999)
+            fleet.uneven = False
+            fleet.run()
+            review.verify_rest(fleet.master, 60, random.Random(0), id)
+            self.assertEqual(is_cheap, not fleet.master.unverified())
+
+    def test_a_failed_repeat_is_told_as_it_is(self):
+        def answer(worker, order):
+            if order.reload:
+                return 'the storage is down'
+            return WRONG if worker == 'a1' else RIGHT
+
+        fleet = ScriptedFleet(answer)
+        fleet.run()
+        error = self.assertRaises(
+            messages.JobError, review.confirm_blame, fleet.master
+        )
+        self.assertEqual('the storage is down', str(error))
 
     def test_a_slow_worker_does_not_set_the_pace(self):
         self.patch(worker_pool, '_FLOOR_SECONDS', 0.05)

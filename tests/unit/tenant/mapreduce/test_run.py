@@ -101,13 +101,21 @@ class RunTest(job_base.TestCase):
             (
                 job('__import__("time").sleep(600)'),
                 'a',
-                '--timeout 1',
+                '--timeout 1 --workers 2',
                 'over 1 s',
             ),
             (job('1 / 0'), 'a', '', 'at line 3: ZeroDivisionError'),
             (job('return ('), 'a', '', 'SyntaxError'),
             (job('yield (1, 2), 3'), 'a', '', 'Use a str or an int'),
             (job('yield 1, float("nan")'), 'a', '', 'not JSON compliant'),
+            (job('return {(1, 2): 3}'), 'a', '', 'Give its .items()'),
+            (job('pass\nraise SystemExit'), 'a', '', 'line 4: SystemExit'),
+            (
+                job(f'open("{self.folder}/input", "w")\n 1 / 0'),
+                'a',
+                '',
+                'The input changed',
+            ),
             (job('import no_such'), 'a', '', "No module named 'no_such'"),
         ):
             self.assertIn(cause, self.report(name, content, options))
