@@ -1,5 +1,6 @@
 """Bytes that a process shares with the workers that it forks."""
 
+from collections.abc import Callable
 from collections.abc import Iterator
 import contextlib
 import fcntl
@@ -10,12 +11,16 @@ import tempfile
 import threading
 import time
 from typing import Any
+from typing import Generic
+from typing import TypeVar
 import weakref
 
 #: How many times the value was written, and its length.
 _HEADER = struct.Struct('QQ')
 #: The room for each of two copies. The file is sparse.
 _SLOT_BYTES = 2**28
+
+Row = TypeVar('Row', bound=tuple[Any, ...])
 
 
 class SharedValue:
@@ -73,13 +78,20 @@ class SharedValue:
         return _HEADER.unpack(os.pread(self._file.fileno(), _HEADER.size, 0))
 
 
-class SharedJson:
+class _ForThreads:
+    """A SharedValue with a lock that keeps a process's threads apart."""
+
+    def __init__(self, value: bytes) -> None:
+        self._shared = SharedValue(value)
+        self._lock = threading.Lock()
+        _ALL.add(self)
+
+
+class SharedJson(_ForThreads):
     """Holds one JSON object for all threads of all workers."""
 
     def __init__(self, value: dict[str, Any]) -> None:
-        self._shared = SharedValue(json.dumps(value).encode())
-        self._lock = threading.Lock()
-        _ALL.add(self)
+        super().__init__(json.dumps(value).encode())
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[dict[str, Any]]:
@@ -92,13 +104,50 @@ class SharedJson:
                 self._shared.write(after)
 
 
+class SharedRows(_ForThreads, Generic[Row]):
+    """Holds tuples by name for all threads of all workers.
+
+    Only new rows are parsed or encoded. So replace a row, and never change a
+    list or dict inside one.
+    """
+
+    def __init__(self, make: Callable[..., Row]) -> None:
+        super().__init__(b'')
+        self._make = make
+        #: Each line of the value as last seen, with its name and row.
+        self._lines: dict[bytes, tuple[str, Row]] = {}
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[dict[str, Row]]:
+        """Give the rows to this thread alone, and keep its changes."""
+        with self._lock, self._shared.locked():
+            before = self._lines = {
+                line: self._lines.get(line) or self._parse(line)
+                for line in self._shared.read().splitlines()
+            }
+            rows = dict(before.values())
+            yield rows
+            lines = {(n, id(row)): line for line, (n, row) in before.items()}
+            self._lines = {
+                lines.get((name, id(row)))
+                or json.dumps([name, row]).encode(): (name, row)
+                for name, row in rows.items()
+            }
+            if self._lines.keys() != before.keys():
+                self._shared.write(b'\n'.join(self._lines))
+
+    def _parse(self, line: bytes) -> tuple[str, Row]:
+        name, fields = json.loads(line)
+        return name, self._make(*fields)
+
+
 def _unlock_all() -> None:
     # A thread that held a lock at the fork is not there to release it.
     for each in _ALL:
         each._lock = threading.Lock()
 
 
-_ALL = weakref.WeakSet[SharedJson]()
+_ALL = weakref.WeakSet[_ForThreads]()
 os.register_at_fork(after_in_child=_unlock_all)
 
 

@@ -19,6 +19,24 @@ from clr_scheduler.common import exception
 from clr_scheduler.labels import host_labels
 from clr_scheduler.nova_adapter import databases
 
+# One statement sees one moment, also while a host is being relabelled.
+_OF_HOSTS = (
+    sqlalchemy.select(
+        models.AggregateHost.host,
+        *(models.Aggregate.id, models.Aggregate.name),
+        *(models.AggregateMetadata.key, models.AggregateMetadata.value),
+    )
+    .join(
+        models.Aggregate,
+        models.Aggregate.id == models.AggregateHost.aggregate_id,
+    )
+    .outerjoin(
+        models.AggregateMetadata,
+        models.AggregateMetadata.aggregate_id == models.Aggregate.id,
+    )
+    .where(models.AggregateHost.host.in_(sqlalchemy.bindparam('names')))
+)
+
 
 class _Aggregate(NamedTuple):
     name: str
@@ -41,17 +59,7 @@ def members(
 
 
 def _read(names: set[str]) -> dict[str, list[_Aggregate]]:
-    aggregate, member = models.Aggregate, models.AggregateHost
-    item = models.AggregateMetadata
-    # One statement sees one moment, also while a host is being relabelled.
-    rows = databases.api_rows(
-        sqlalchemy.select(
-            member.host, aggregate.id, aggregate.name, item.key, item.value
-        )
-        .join(aggregate, aggregate.id == member.aggregate_id)
-        .outerjoin(item, item.aggregate_id == aggregate.id)
-        .where(member.host.in_(names))
-    )
+    rows = databases.api_rows(_OF_HOSTS, names=list(names))
     by_id: dict[int, _Aggregate] = {}
     ids = collections.defaultdict(set)
     for host, number, name, key, value in rows:

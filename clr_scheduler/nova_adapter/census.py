@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 from collections.abc import Iterable
 import dataclasses
-import math
 
 from oslo_config import cfg
 from oslo_utils import timeutils
@@ -66,9 +65,12 @@ class Census:
         firsts: dict[str, float] = {}
         if settings.probation_days and settings.draw is placement.Draw.SHARDED:
             # Only the request's own project is worth a query while it is new.
-            days = settings.probation_days if urgent else -math.inf
-            cutoff = now - days * tenant_rules.DAY_SECONDS
-            firsts = self._first_launches.get(projects, cutoff)
+            began = now - settings.probation_days * tenant_rules.DAY_SECONDS
+            firsts = (
+                self._first_launches.get(projects, new_since=began)
+                if urgent
+                else self._first_launches.get(projects)
+            )
         by_domain = settings.tenant is placement.TenantKind.DOMAIN
         policy, doubtful = self._source.hierarchy.resolve(
             policy,

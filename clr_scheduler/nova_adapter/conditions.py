@@ -92,11 +92,11 @@ class Conditions:
 
     def _look_up(self, spec: objects.RequestSpec) -> None:
         sources, nodes = self._sources, self.nodes
+        self._building = self._occupancy.building()
         self._growth = sources.growth.on(nodes)
         if not databases.configured():
             self._members = groups.Members(waiting=self._unlisted(spec))
             return
-        self._building = residents.building(nodes.values())
         # clr-nova-scheduler has Placement's answers, and sets these itself.
         if sources.spares_devices and not summaries.OF[spec]:
             self.classes = sources.classes.of(nodes)

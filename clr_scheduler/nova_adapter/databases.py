@@ -1,4 +1,8 @@
-"""Run queries on Nova's databases, where its objects would load too much."""
+"""Run queries on Nova's databases, where its objects would load too much.
+
+Making a query takes as long as running it. So one that most requests need is
+made once, and is given the ``values`` of its parameters.
+"""
 
 from __future__ import annotations
 
@@ -35,14 +39,14 @@ def configured() -> bool:
     return bool(cfg.CONF.api_database.connection)
 
 
-def api_rows(query: Any) -> list[Any]:
+def api_rows(query: Any, **values: Any) -> list[Any]:
     """Return the rows of a query on the API database. Raises Refused."""
     admin = context.get_admin_context()
     with (
         _refusing('the API database'),
         api_db.context_manager.reader.using(admin) as session,
     ):
-        return list(session.connection().execute(query))
+        return list(session.connection().execute(query, values))
 
 
 def api_write(statement: Any) -> None:
@@ -61,21 +65,23 @@ def mapping(cell_uuid: str) -> objects.CellMapping:
     return _CELLS[cell_uuid]
 
 
-def cell_rows(cell_uuid: str, query: Any) -> list[Any]:
+def cell_rows(cell_uuid: str, query: Any, **values: Any) -> list[Any]:
     """Return the rows of a query on a cell's database. Raises Refused."""
     admin = context.get_admin_context()
     with (
         _refusing(f'cell {cell_uuid}'),
         context.target_cell(admin, mapping(cell_uuid)) as targeted,
     ):
-        return rows(targeted, query)
+        return rows(targeted, query, **values)
 
 
-def rows(targeted: context.RequestContext, query: Any) -> list[Any]:
+def rows(
+    targeted: context.RequestContext, query: Any, **values: Any
+) -> list[Any]:
     """Return the rows of a query on the cell that a context targets."""
     manager = main_db.get_context_manager(targeted)
     with manager.reader.using(targeted) as session:
-        return list(session.connection().execute(query))
+        return list(session.connection().execute(query, values))
 
 
 def in_each_cell(
@@ -83,6 +89,7 @@ def in_each_cell(
     cells: Iterable[objects.CellMapping],
     function: Callable[..., Any],
     *args: Any,
+    **kwargs: Any,
 ) -> dict[str, Any]:
     """Call a function in all cells at once, and return the answers by cell.
 
@@ -91,7 +98,7 @@ def in_each_cell(
     failed = _FAILED_CELLS.setdefault(request, set())
     cells = [c for c in cells if c.uuid not in failed and not c.is_cell0()]
     results: dict[str, Any] = context.scatter_gather_cells(
-        request, cells, context.CELL_TIMEOUT, function, *args
+        request, cells, context.CELL_TIMEOUT, function, *args, **kwargs
     )
     for cell, result in results.items():
         if context.is_cell_failure_sentinel(result):

@@ -4,6 +4,7 @@ from collections.abc import Collection
 import datetime
 import math
 import time
+from typing import Any
 
 from nova.db.api import models
 import sqlalchemy
@@ -12,6 +13,12 @@ from clr_scheduler.nova_adapter import databases
 
 #: How often all projects are read, which takes a scan of the table.
 REFRESH_SECONDS = 3600
+
+_ROW = models.InstanceMapping
+_OF_ALL = sqlalchemy.select(
+    _ROW.project_id, sqlalchemy.func.min(_ROW.created_at)
+).group_by(_ROW.project_id)
+_OF_SOME = _OF_ALL.where(_ROW.project_id.in_(sqlalchemy.bindparam('projects')))
 
 
 class FirstLaunches:
@@ -22,27 +29,26 @@ class FirstLaunches:
         self._read_at = -math.inf
 
     def get(
-        self, projects: Collection[str], cutoff: float
+        self, projects: Collection[str], new_since: float = math.inf
     ) -> dict[str, float]:
         """Return every project's time, in seconds since 1970.
 
         It asks anew about ``projects`` that had made no instance, or none
-        before ``cutoff``. Older instances may have been mapped since.
+        before ``new_since``. Older instances may have been mapped since.
         """
-        row = models.InstanceMapping
-        query = sqlalchemy.select(
-            row.project_id, sqlalchemy.func.min(row.created_at)
-        ).group_by(row.project_id)
         now = time.monotonic()
-        if partial := now - self._read_at < REFRESH_SECONDS:
-            new = [
-                p for p in projects if self._known.get(p, math.inf) >= cutoff
-            ]
-            if not new:
-                return self._known
-            query = query.where(row.project_id.in_(new))
+        if now - self._read_at >= REFRESH_SECONDS:
+            self._take_in(databases.api_rows(_OF_ALL))
+            self._read_at = now
+        elif new := [
+            p for p in projects if self._known.get(p, math.inf) >= new_since
+        ]:
+            self._take_in(databases.api_rows(_OF_SOME, projects=new))
+        return self._known
+
+    def _take_in(self, rows: list[Any]) -> None:
         earlier = {}
-        for project, created in databases.api_rows(query):
+        for project, created in rows:
             first = seconds(created) if created else 0
             # Archiving must not put a project back on probation.
             if first < self._known.get(project, math.inf):
@@ -50,9 +56,6 @@ class FirstLaunches:
         if earlier:
             # Other threads may be reading the old one.
             self._known = self._known | earlier
-        if not partial:
-            self._read_at = now
-        return self._known
 
 
 def seconds(moment: datetime.datetime) -> float:

@@ -32,23 +32,38 @@ _MOVING = (
     task_states.RESIZE_PREP,
 )
 
+_MAPPING, _CELL = models.InstanceMapping, models.CellMapping
+_NAMED = _MAPPING.instance_uuid.in_(sqlalchemy.bindparam('uuids'))
+_COUNT = sqlalchemy.select(sqlalchemy.func.count()).where(
+    _MAPPING.queued_for_delete.is_not(True)
+)
+_COUNT_OF_PROJECT = _COUNT.where(
+    _MAPPING.project_id == sqlalchemy.bindparam('project')
+)
+_MAPPINGS = (
+    sqlalchemy.select(
+        *(_MAPPING.instance_uuid, _MAPPING.queued_for_delete),
+        *(_CELL.uuid, _CELL.disabled),
+    )
+    .outerjoin(_CELL, _CELL.id == _MAPPING.cell_id)
+    .where(_NAMED)
+)
+_ROW = main_models.Instance
+_STATES = sqlalchemy.select(
+    *(_ROW.uuid, _ROW.task_state, _ROW.vm_state, _ROW.host, _ROW.node),
+    *(_ROW.vcpus, _ROW.memory_mb, _ROW.root_gb, _ROW.ephemeral_gb),
+).where(_ROW.uuid.in_(sqlalchemy.bindparam('uuids')))
+
 
 def count(project: str) -> int:
     """Return how many instances a project has, also those being built."""
-    return _count(models.InstanceMapping.project_id == project)
+    return int(databases.api_rows(_COUNT_OF_PROJECT, project=project)[0][0])
 
 
 def count_among(uuids: Collection[str]) -> int:
     """Return how many of these instances are not deleted."""
-    return _count(models.InstanceMapping.instance_uuid.in_(uuids))
-
-
-def _count(condition: object) -> int:
-    living = models.InstanceMapping.queued_for_delete.is_not(True)
-    query = sqlalchemy.select(sqlalchemy.func.count()).where(
-        living & condition
-    )
-    return int(databases.api_rows(query)[0][0])
+    query = _COUNT.where(_NAMED)
+    return int(databases.api_rows(query, uuids=list(uuids))[0][0])
 
 
 class State(NamedTuple):
@@ -70,15 +85,9 @@ def states(
     """
     if not uuids:
         return {}
-    mapping, cell = models.InstanceMapping, models.CellMapping
     found, by_cell = {}, collections.defaultdict(list)
     for uuid, deleted, cell_uuid, disabled in databases.api_rows(
-        sqlalchemy.select(
-            *(mapping.instance_uuid, mapping.queued_for_delete),
-            *(cell.uuid, cell.disabled),
-        )
-        .outerjoin(cell, cell.id == mapping.cell_id)
-        .where(mapping.instance_uuid.in_(uuids))
+        _MAPPINGS, uuids=list(uuids)
     ):
         # Without a cell, it is still with the scheduler or the conductor.
         ended = deleted or cell_uuid == objects.CellMapping.CELL0_UUID
@@ -86,15 +95,10 @@ def states(
         asked = cell_uuid and (cells is None or cell_uuid in cells)
         if asked and not (ended or disabled):
             by_cell[cell_uuid].append(uuid)
-    row = main_models.Instance
     for cell_uuid, some in by_cell.items():
-        query = sqlalchemy.select(
-            *(row.uuid, row.task_state, row.vm_state, row.host, row.node),
-            *(row.vcpus, row.memory_mb, row.root_gb, row.ephemeral_gb),
-        ).where(row.uuid.in_(some))
         # A cell that fails must not refuse launches in the others.
         with contextlib.suppress(exception.Refused):
-            for each in databases.cell_rows(cell_uuid, query):
+            for each in databases.cell_rows(cell_uuid, _STATES, uuids=some):
                 found[each.uuid] = _state(each)
     return found
 
@@ -116,10 +120,9 @@ def _state(row: Any) -> State:
 
 def never_started(cell: str, uuids: Collection[str]) -> dict[str, bool]:
     """Return whether each instance whose build has ended failed to start."""
-    row = main_models.Instance
-    query = sqlalchemy.select(row.uuid, row.launched_at).where(
-        row.uuid.in_(uuids),
-        (row.vm_state != vm_states.BUILDING) | (row.deleted != 0),
+    query = sqlalchemy.select(_ROW.uuid, _ROW.launched_at).where(
+        _ROW.uuid.in_(uuids),
+        (_ROW.vm_state != vm_states.BUILDING) | (_ROW.deleted != 0),
     )
     return {uuid: not when for uuid, when in databases.cell_rows(cell, query)}
 

@@ -31,7 +31,7 @@ class Occupancy:
         #: The nodes on which Placement has just shown this request no claim.
         self.unclaimed: set[str] = set()
         self._shard: dict[str, int] = {}
-        self._migrating: dict[str, dict[tuple[str, str], set[str]]] = {}
+        self._in_flight: dict[str, residents.InFlight] = {}
         self._loaded_cells: set[str] = set()
         #: The nodes that need not be read again for this request.
         self._judged: set[str] = set()
@@ -59,7 +59,7 @@ class Occupancy:
         }
         self._shard |= shards
         again = [nodes[uuid] for uuid in doubtful]
-        if moving := self._migrating_in(cell):
+        if moving := self._in_flight_in(cell).migrating:
             again += (
                 n for n in nodes.values() if (n.host, n.nodename) in moving
             )
@@ -69,7 +69,7 @@ class Occupancy:
     @property
     def cells(self) -> set[str]:
         """The UUIDs of the cells that have answered."""
-        return set(self._migrating)
+        return set(self._in_flight)
 
     def add_the_rest(self) -> None:
         """Take in the other nodes of the cells that have answered."""
@@ -92,7 +92,7 @@ class Occupancy:
             )
 
     def _residents(self, node: residents.Node) -> dict[str, int]:
-        moving = self._migrating_in(node.cell_uuid).get(
+        moving = self._in_flight_in(node.cell_uuid).migrating.get(
             (node.host, node.nodename), ()
         )
         return dict.fromkeys(moving, 1) | node.projects
@@ -184,9 +184,22 @@ class Occupancy:
             [self.shard(node), shard], self.shards.settings
         )
 
-    def _migrating_in(self, cell: str) -> dict[tuple[str, str], set[str]]:
-        if cell not in self._migrating:
-            self._migrating[cell] = (
-                residents.migrating(cell) if databases.configured() else {}
+    def building(self) -> dict[str, str]:
+        """Return the node of each instance that a known node is building."""
+        cells = [each.building for each in self._in_flight.values()]
+        uuids = residents.by_name(self.nodes.values()) if any(cells) else {}
+        return {
+            instance: uuids[names]
+            for building in cells
+            for instance, names in building.items()
+            if names in uuids
+        }
+
+    def _in_flight_in(self, cell: str) -> residents.InFlight:
+        if cell not in self._in_flight:
+            self._in_flight[cell] = (
+                residents.in_flight(cell)
+                if databases.configured()
+                else residents.InFlight({}, {})
             )
-        return self._migrating[cell]
+        return self._in_flight[cell]

@@ -5,11 +5,13 @@ only once a build has failed. A scheduler's workers share these promises.
 Losing them loses no instance's shard.
 """
 
-from collections.abc import Iterator
-import contextlib
-import dataclasses
+from __future__ import annotations
+
+from collections.abc import Mapping
+from collections.abc import Sequence
 import functools
 import time
+from typing import NamedTuple
 
 from clr_scheduler.common import shared_value
 from clr_scheduler.nova_adapter import databases
@@ -21,8 +23,7 @@ CLAIM_SECONDS = 10
 BUILD_SECONDS = 7200
 
 
-@dataclasses.dataclass
-class Promise:
+class Promise(NamedTuple):
     """The hosts that one request may use. Times are ``time.monotonic``'s."""
 
     shard: int
@@ -30,12 +31,12 @@ class Promise:
     #: The UUID of its server group.
     group: str = ''
     #: The node of each instance that is still being built or moved.
-    builds: dict[str, str] = dataclasses.field(default_factory=dict)
-    instances: list[str] = dataclasses.field(default_factory=list)
+    builds: Mapping[str, str] = {}
+    instances: Sequence[str] = ()
     #: The UUIDs of its alternates, and of the empty nodes that it drew.
-    nodes: list[str] = dataclasses.field(default_factory=list)
+    nodes: Sequence[str] = ()
     #: The empty nodes that it drew. A batch may claim them all at its end.
-    drawn: list[str] = dataclasses.field(default_factory=list)
+    drawn: Sequence[str] = ()
     changed: float = 0
 
     @property
@@ -48,44 +49,42 @@ class Promise:
         return node in self.drawn and self.age < CLAIM_SECONDS
 
 
-class Promises:
-    """The promises of one scheduler. Make it before the fork."""
+class Promises(shared_value.SharedRows[Promise]):
+    """The promises of one scheduler, by name. Make it before the fork."""
 
     def __init__(self) -> None:
-        self._shared = shared_value.SharedJson({})
+        super().__init__(Promise)
 
-    @contextlib.contextmanager
-    def editing(self) -> Iterator[dict[str, Promise]]:
-        """Give the promises, each by a name, to this thread alone."""
-        with self._shared.editing() as saved:
-            found = {name: Promise(**each) for name, each in saved.items()}
-            yield found
-            saved.clear()
-            saved.update({name: vars(each) for name, each in found.items()})
+    def last_known(self) -> dict[str, Promise]:
+        """Return the promises, also those to builds that have ended."""
+        with self.editing() as promises:
+            return promises
 
     def current(self) -> dict[str, Promise]:
         """Drop what is promised to builds that have ended. Return the rest."""
-        with self.editing() as before:
-            named = [i for each in before.values() for i in each.instances]
-        if not before:
+        if not (before := self.last_known()):
             return {}
+        named = [i for each in before.values() for i in each.instances]
         states = instances.states(named) if databases.configured() else {}
         with self.editing() as promises:
-            for name, each in list(promises.items()):
-                if name not in before or before[name].changed != each.changed:
+            for name, each in before.items():
+                if promises.get(name) != each:
                     continue
                 new = each.age < CLAIM_SECONDS
-                each.instances = [
+                busy = [
                     i
                     for i in each.instances
                     if (states[i].is_busy if i in states else new)
                 ]
-                each.builds = {
-                    i: each.builds[i]
-                    for i in each.builds.keys() & each.instances
-                }
-                if each.age > BUILD_SECONDS or not each.instances:
+                if each.age > BUILD_SECONDS or not busy:
                     del promises[name]
+                elif len(busy) < len(each.instances):
+                    builds = {
+                        i: each.builds[i] for i in each.builds.keys() & busy
+                    }
+                    promises[name] = each._replace(
+                        instances=busy, builds=builds
+                    )
         return promises
 
 

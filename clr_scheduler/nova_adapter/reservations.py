@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from collections.abc import Collection
 import time
+from typing import Any
 from typing import NamedTuple
 
 from oslo_log import log as logging
@@ -52,7 +53,7 @@ class Reservations:
         }
         #: Other requests' builds in flight, by instance.
         self.builds: dict[str, Build] = {}
-        self._stamps: dict[str, tuple[float, int]] = {}
+        self._others: dict[str, host_promises.Promise] = {}
         self._read_builds(current)
 
     def forget_reported(self) -> None:
@@ -62,13 +63,15 @@ class Reservations:
         with self._promises.editing() as promises:
             for name, each in list(promises.items()):
                 if not any(map(self._occupancy.is_empty, each.nodes)):
-                    each.nodes = []
+                    promises[name] = each._replace(nodes=())
                     if not each.builds:
                         del promises[name]
 
     def begin(self, instance: str) -> None:
         """Note the instance that is placed next."""
-        self._own.instances.append(instance)
+        self._own = self._own._replace(
+            instances=[*self._own.instances, instance]
+        )
 
     def build(self, node: str, regardless: bool) -> bool:
         """Send the next instance to a node, unless another has just gone."""
@@ -83,8 +86,10 @@ class Reservations:
                 )
             ):
                 return False
-            self._own.builds[self._own.instances[-1]] = node
-            self._save(promises)
+            own = self._own
+            self._save(
+                promises, builds={**own.builds, own.instances[-1]: node}
+            )
         return True
 
     def draw(self, node: str) -> bool:
@@ -95,6 +100,7 @@ class Reservations:
         ones, so this takes it if it may.
         """
         occupancy, last_resort = self._occupancy, node in self.promised
+        before = self._own
         with self._promises.editing() as promises:
             rivals = self._rivals(promises, node)
             firm = [
@@ -104,8 +110,7 @@ class Reservations:
                 or (each.is_claiming(node) and databases.configured())
             ]
             if held := not rivals or (last_resort and not firm):
-                self._own.drawn.append(node)
-                self._promise(promises, node)
+                self._promise(promises, node, drawn=[*before.drawn, node])
         if not held:
             self.promised.add(node)
             for shard in firm if last_resort else ():
@@ -113,9 +118,8 @@ class Reservations:
             return False
         if not occupancy.look(node):
             with self._promises.editing() as promises:
-                self._own.nodes.remove(node)
-                self._own.drawn.pop()
-                promises[self._name] = self._own
+                nodes = [each for each in before.nodes if each != node]
+                self._save(promises, nodes=nodes, drawn=before.drawn)
             return False
         if rivals:
             LOG.info(
@@ -158,10 +162,9 @@ class Reservations:
     def _read_builds(self, promises: dict[str, host_promises.Promise]) -> bool:
         """Bring ``builds`` up to date, and return whether that changed it."""
         others = {n: p for n, p in promises.items() if n != self._name}
-        stamps = {n: (p.changed, len(p.builds)) for n, p in others.items()}
-        if stamps == self._stamps:
+        if others == self._others:
             return False
-        self._stamps = stamps
+        self._others = others
         self.builds = {
             instance: Build(node, each.project, each.group)
             for each in others.values()
@@ -179,12 +182,16 @@ class Reservations:
         ]
 
     def _promise(
-        self, promises: dict[str, host_promises.Promise], node: str
+        self,
+        promises: dict[str, host_promises.Promise],
+        node: str,
+        **changes: Any,
     ) -> None:
-        if node not in self._own.nodes:
-            self._own.nodes.append(node)
-        self._save(promises)
+        nodes = list(dict.fromkeys([*self._own.nodes, node]))
+        self._save(promises, nodes=nodes, **changes)
 
-    def _save(self, promises: dict[str, host_promises.Promise]) -> None:
-        self._own.changed = time.monotonic()
+    def _save(
+        self, promises: dict[str, host_promises.Promise], **changes: Any
+    ) -> None:
+        self._own = self._own._replace(changed=time.monotonic(), **changes)
         promises[self._name] = self._own

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Mapping
 import datetime
@@ -76,18 +75,29 @@ class Departure(NamedTuple):
     capacity: tuple[float, float]
 
 
-def migrating(cell: str) -> dict[tuple[str, str], set[str]]:
-    """Return the projects with an unfinished migration, by host and node.
+class InFlight(NamedTuple):
+    """What a cell's nodes are doing, by the names of host and node."""
 
-    A node's report leaves them out, yet a resize may wait for ever to be
-    confirmed, and reverting it runs no filter.
-    """
-    rows = databases.cell_rows(cell, _MIGRATING)
-    found = collections.defaultdict(set)
-    for project, source, source_node, destination, destination_node in rows:
-        found[source, source_node].add(project)
-        found[destination, destination_node].add(project)
-    return dict(found)
+    #: The projects with an unfinished migration. A node's report leaves them
+    #: out, yet a resize may wait for ever to be confirmed, and reverting it
+    #: runs no filter.
+    migrating: dict[tuple[str, str], set[str]]
+    #: Where each instance is being built. A node's own count is a minute old,
+    #: so it includes builds that have ended.
+    building: dict[str, tuple[str, str]]
+
+
+def in_flight(cell: str) -> InFlight:
+    """Return a cell's unfinished migrations and builds."""
+    migrating, building = collections.defaultdict(set), {}
+    for row in databases.cell_rows(cell, _IN_FLIGHT):
+        is_move, name, host, node, to_host, to_node = row
+        if is_move:
+            migrating[host, node].add(name)
+            migrating[to_host, to_node].add(name)
+        else:
+            building[name] = host, node
+    return InFlight(dict(migrating), building)
 
 
 def departures(cell: str) -> list[Departure]:
@@ -117,40 +127,25 @@ def _unfinished(*columns: Any, where: Any = True) -> Any:
     )
 
 
-# Every request runs these two, and making a query takes as long as running it.
-_MIGRATING = _unfinished(
-    models.Instance.project_id,
-    *(models.Migration.source_compute, models.Migration.source_node),
-    *(models.Migration.dest_compute, models.Migration.dest_node),
-)
-_BUILDS = sqlalchemy.select(
-    models.Instance.uuid, models.Instance.host, models.Instance.node
-).where(
-    models.Instance.task_state.in_(_BUILDING), models.Instance.deleted == 0
+_IN_FLIGHT = sqlalchemy.union_all(
+    _unfinished(
+        *(sqlalchemy.true(), models.Instance.project_id),
+        *(models.Migration.source_compute, models.Migration.source_node),
+        *(models.Migration.dest_compute, models.Migration.dest_node),
+    ),
+    sqlalchemy.select(
+        *(sqlalchemy.false(), models.Instance.uuid),
+        *(models.Instance.host, models.Instance.node),
+        *(sqlalchemy.null(), sqlalchemy.null()),
+    ).where(
+        models.Instance.task_state.in_(_BUILDING), models.Instance.deleted == 0
+    ),
 )
 
 
 def by_name(nodes: Iterable[Node]) -> dict[tuple[str, str] | None, str]:
     """Return nodes' UUIDs by the two names that an instance's row has."""
     return {(each.host, each.nodename): each.uuid for each in nodes}
-
-
-def building(nodes: Collection[Node]) -> dict[str, str]:
-    """Return the node of each instance that one of these is building.
-
-    A node's own count is a minute old, so it includes builds that have ended.
-    """
-    rows = [
-        row
-        for cell in {each.cell_uuid for each in nodes}
-        for row in databases.cell_rows(cell, _BUILDS)
-    ]
-    uuids = by_name(nodes) if rows else {}
-    return {
-        instance: uuids[host, name]
-        for instance, host, name in rows
-        if (host, name) in uuids
-    }
 
 
 def of_host(host: host_manager.HostState) -> Node:

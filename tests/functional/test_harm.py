@@ -13,8 +13,8 @@ from placement import db_api as placement_db
 from placement.db.sqlalchemy import models as placement_models
 
 from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import groups
 from clr_scheduler.nova_adapter import promises
-from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.placement import failures
 from tests import fleet
@@ -323,7 +323,7 @@ class FleetTest(fleet_base.FleetTestCase):
         def fail(*_):
             raise exception.Unavailable('the cell failed')
 
-        self.patch(residents, 'building', fail)
+        self.patch(groups, '_first_members', fail)
         for _ in self.each(self.empty(1)):
             self.assertEqual(['host0'], self.claim())
         self.assertIn('the cell failed', self.cloud.log)

@@ -55,7 +55,7 @@ class ShadowTest(fleet_base.FleetTestCase):
         self.assertTrue(self.select(scheduler, fleet.request(3, project='p')))
         self.assertIn('count=4 of=4: cell ', self.would()[-1])
 
-        self.patch(residents, 'migrating', lambda _: 1 / 0)
+        self.patch(residents, 'in_flight', lambda _: 1 / 0)
         self.assertTrue(self.select(scheduler, spec))
         self.assertIn('mode = shadow passed over', self.cloud.log)
         self.assertEqual([], self.refusals())

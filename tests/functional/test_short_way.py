@@ -169,7 +169,7 @@ class ShortWayTest(fleet_base.FleetTestCase):
         ):
             failing = only_once(getattr(owner, name), failure)
             if owner is first_launches.FirstLaunches:
-                failing = only_once(lambda *_: {}, failure)
+                failing = only_once(lambda *_, **__: {}, failure)
             with mock.patch.object(owner, name, failing):
                 self.assertIsNone(self.select(self.manager, spec), failure)
 

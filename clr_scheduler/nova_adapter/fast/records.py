@@ -15,6 +15,12 @@ import sqlalchemy
 
 from clr_scheduler.nova_adapter import databases
 
+_SERVICES = sqlalchemy.select(models.Service).where(
+    models.Service.deleted == 0,
+    models.Service.binary == 'nova-compute',
+    models.Service.host.in_(sqlalchemy.bindparam('hosts')),
+)
+
 
 def computes_for_cells(
     context: nova_context.RequestContext,
@@ -32,17 +38,14 @@ def computes_for_cells(
 def _load(
     context: nova_context.RequestContext, uuids: Collection[str] | None
 ) -> tuple[objects.ComputeNodeList, objects.ServiceList]:
-    if uuids is None:
-        nodes = objects.ComputeNodeList.get_all(context)
-    else:
-        nodes = objects.ComputeNodeList.get_all_by_uuids(context, uuids)
-    query = sqlalchemy.select(models.Service).where(
-        models.Service.deleted == 0,
-        models.Service.binary == 'nova-compute',
-        models.Service.host.in_({node.host for node in nodes}),
-    )
+    # Nova's own query joins this transaction.
     with main_db.get_context_manager(context).reader.using(context) as session:
-        rows = session.scalars(query).all()
+        if uuids is None:
+            nodes = objects.ComputeNodeList.get_all(context)
+        else:
+            nodes = objects.ComputeNodeList.get_all_by_uuids(context, uuids)
+        hosts = list({node.host for node in nodes})
+        rows = session.scalars(_SERVICES, {'hosts': hosts}).all()
     return nodes, base.obj_make_list(
         context, objects.ServiceList(context), objects.Service, rows
     )
