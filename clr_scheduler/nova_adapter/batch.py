@@ -17,6 +17,7 @@ from clr_scheduler.nova_adapter import occupancy as host_occupancy
 from clr_scheduler.nova_adapter import per_request
 from clr_scheduler.nova_adapter import pool
 from clr_scheduler.nova_adapter import reservations as host_reservations
+from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter import usage
 from clr_scheduler.placement import model
 
@@ -111,6 +112,11 @@ class Batch:
             found['usual_devices'] = whole.usual_devices
             found['empty_share'] = whole.empty_share
         return found
+
+    def learn(self, given: summaries.Summaries) -> None:
+        """Take in what Placement has told this request of some nodes."""
+        self.occupancy.unclaimed = given.unclaimed()
+        self.conditions.classes |= given.special_classes()
 
     def record(
         self, instance: str, ranked: Sequence[host_manager.HostState]

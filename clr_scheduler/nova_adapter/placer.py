@@ -41,7 +41,7 @@ class Placer:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
         self._census = census.Census(conf)
-        self._promises = promises.for_new_scheduler()
+        self.promises = promises.for_new_scheduler()
         self._sources = conditions.Sources(conf)
         self.weighers = self._sources.weighers
         self.narrowing = narrowing.Narrowing(conf)
@@ -69,7 +69,7 @@ class Placer:
             request, shards = known or self.look_up(spec)
             occupancy = host_occupancy.Occupancy(shards, request.project)
             held = reservations.Reservations(
-                occupancy, self._promises, request, spec.instance_uuid
+                occupancy, self.promises, request, spec.instance_uuid
             )
             state = batch.OF[spec] = batch.Batch(
                 request, occupancy, held, self._sources

@@ -53,6 +53,8 @@ class Node(NamedTuple):
     #: Its vCPUs, MiB and GiB with allocation ratios applied, and then as many
     #: as are used. A node that was read from a HostState has none.
     amounts: tuple[float, ...] = ()
+    #: The most MiB and GiB that Placement gives one instance, if known.
+    largest: tuple[int, int] | None = None
 
     @property
     def instances(self) -> int:
@@ -161,6 +163,22 @@ def of_host(host: host_manager.HostState) -> Node:
     )
 
 
+_ROW = models.ComputeNode
+_NODES = sqlalchemy.select(
+    *(_ROW.uuid, _ROW.host, _ROW.hypervisor_hostname, _ROW.stats),
+    *(_ROW.hypervisor_type, _ROW.hypervisor_version, _ROW.pci_stats),
+    *(_ROW.vcpus, _ROW.memory_mb, _ROW.local_gb),
+    _ROW.vcpus * _ROW.cpu_allocation_ratio,
+    _ROW.memory_mb * _ROW.ram_allocation_ratio,
+    _ROW.local_gb * _ROW.disk_allocation_ratio,
+    *(_ROW.vcpus_used, _ROW.memory_mb_used, _ROW.local_gb_used),
+).where(_ROW.deleted == 0, _ROW.hypervisor_type != 'ironic')
+_CHANGED = _NODES.where(
+    sqlalchemy.func.coalesce(_ROW.updated_at, _ROW.created_at)
+    >= sqlalchemy.bindparam('since')
+)
+
+
 def nodes(
     request: context.RequestContext,
     cells: Iterable[objects.CellMapping],
@@ -171,19 +189,10 @@ def nodes(
     They cost far less than their HostStates. With ``since``, only those come
     that were made or changed after it.
     """
-    row = models.ComputeNode
-    query = sqlalchemy.select(
-        *(row.uuid, row.host, row.hypervisor_hostname, row.stats),
-        *(row.hypervisor_version, row.pci_stats, row.vcpus),
-        row.vcpus * row.cpu_allocation_ratio,
-        row.memory_mb * row.ram_allocation_ratio,
-        row.local_gb * row.disk_allocation_ratio,
-        *(row.vcpus_used, row.memory_mb_used, row.local_gb_used),
-    ).where(row.deleted == 0, row.hypervisor_type != 'ironic')
-    if since:
-        changed = sqlalchemy.func.coalesce(row.updated_at, row.created_at)
-        query = query.where(changed >= since)
-    answers = databases.in_each_cell(request, cells, databases.rows, query)
+    query, values = (_CHANGED, {'since': since}) if since else (_NODES, {})
+    answers = databases.in_each_cell(
+        request, cells, databases.rows, query, **values
+    )
     return {
         cell: [_stored(cell, *each) for each in rows]
         for cell, rows in answers.items()
@@ -191,13 +200,15 @@ def nodes(
 
 
 def _stored(cell: str, *row: Any) -> Node:
-    uuid, host, name, text, version, pci, cores, *amounts = row
+    uuid, host, name, text, kind, version, pci, cores, ram, disk, *rest = row
     stats = json.loads(text or '{}')
     return Node(
         *(uuid, host, name, cell, usage.counts(stats)),
         *(cores, version, _stored_kinds(pci)),
         int(stats.get('failed_builds', 0)),
-        amounts=tuple(each or 0 for each in amounts),
+        amounts=tuple(each or 0 for each in rest),
+        # The libvirt driver sets max_unit to the total. Others may set less.
+        largest=(ram, disk) if kind == 'QEMU' else None,
     )
 
 

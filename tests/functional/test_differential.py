@@ -42,6 +42,12 @@ NEEDS = [
     {'resources:VGPU': '1'},
     {'resources1:VGPU': '1'},
 ]
+#: vCPUs, MiB and GiB. Each of them is what some size runs short of.
+SIZES = [
+    (1, 512, 1),
+    *[(4, 512, 1)] * 3,
+    *[(24, 512, 1), (1, 100_000, 1), (1, 512, 700)],
+]
 SEEDS = range(*map(int, os.environ.get('CLR_TEST_CLOUDS', '0-8').split('-')))
 
 
@@ -118,7 +124,8 @@ class DifferentialTest(fleet_base.FleetTestCase):
                 down=rng.random() < down,
                 uuid=str(uuid.UUID(int=rng.getrandbits(128))),
                 cell=rng.random() < 0.4,
-                traits=(TRAIT,) * (rng.random() < 0.6),
+                traits=(TRAIT,) * (rng.random() < 0.6)
+                + ('COMPUTE_STATUS_DISABLED',) * (rng.random() < 0.05),
                 vgpus=2 * (rng.random() < nested),
                 pooled=rng.random() < pooled,
                 aggregates=(ZONE,) * (rng.random() < 0.4),
@@ -198,7 +205,7 @@ class DifferentialTest(fleet_base.FleetTestCase):
             group.members += [self.residents[name][0] for name in group.hosts]
         spec = fleet.request(
             count,
-            (rng.choice([1, 4, 4, 24]), 512, 1),
+            rng.choice(SIZES),
             project=rng.choice([*AGES, 'plain']),
             extra_specs=rng.choice(NEEDS),
             instance_group=group,

@@ -148,7 +148,7 @@ class BuildTest(base.TestCase):
                 self.cloud.scheduler.manager.host_manager.enabled_filters[
                     -1
                 ].placer,
-                '_promises',
+                'promises',
                 Forgetful(),
             )
         )

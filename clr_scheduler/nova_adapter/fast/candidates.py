@@ -5,11 +5,10 @@ from __future__ import annotations
 import collections
 from collections.abc import Collection
 from collections.abc import Iterable
+from collections.abc import Mapping
 from collections.abc import Sequence
 from concurrent import futures
 from typing import Any
-from typing import NamedTuple
-from urllib import parse
 
 from keystoneauth1 import exceptions as http_exceptions
 from nova import context as nova_context
@@ -17,38 +16,34 @@ from nova.scheduler.client import report
 from oslo_log import log as logging
 
 from clr_scheduler.common import exception
+from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter.fast import node_aggregates
+from clr_scheduler.nova_adapter.fast import queries
 
 LOG = logging.getLogger(__name__)
 
 #: After so many narrow queries, one about all nodes is the cheaper.
 _MOST_QUERIES = 3
 
-
-class _Query(NamedTuple):
-    """All that Nova's client needs of a ResourceRequest."""
-
-    text: str
-
-    def to_querystring(self) -> str:
-        return self.text
+Nodes = Sequence[residents.Node]
 
 
 class Candidates:
     """Placement's answers so far, in the form that Nova's manager takes.
 
-    :param queries: Nova's own. They are only ever narrowed, so Placement
-        vouches for each trait and aggregate in them.
+    :param asked_by_nova: Its queries. Each trait and aggregate in them is
+        vouched for by an answer that Placement gives this request.
     """
 
     def __init__(
         self,
         context: nova_context.RequestContext,
-        queries: Iterable[str],
+        asked_by_nova: Iterable[str],
         aggregates: node_aggregates.NodeAggregates,
     ) -> None:
-        self._context, self._queries = context, list(queries)
+        self._context = context
+        self._queries = list(map(queries.Query, asked_by_nova))
         self._aggregates, self.record = aggregates, aggregates.record
         #: The allocation requests that use each provider.
         self.requests: dict[str, list[Any]] = collections.defaultdict(list)
@@ -61,17 +56,14 @@ class Candidates:
         self.asked: set[str] = set()
         self._pending: futures.Future[bool] | None = None
         self._confirmed: set[str] = set()
-        self._queries_left = _MOST_QUERIES
+        narrow = all(each.can_narrow for each in self._queries)
+        self._queries_left = _MOST_QUERIES if narrow else 0
 
     @property
     def room(self) -> int:
         """How many nodes the next query can name. 0 if it must ask of all."""
         sharing = self.record.sharing
-        if not (
-            self._queries_left
-            and sharing <= self.record.members
-            and all(map(_can_narrow, self._queries))
-        ):
+        if not (self._queries_left and sharing <= self.record.members):
             return 0
         return max(node_aggregates.MOST_IN_QUERY - len(sharing), 0)
 
@@ -79,12 +71,12 @@ class Candidates:
         """Return whether Placement was asked about a node."""
         return self.complete or node in self.asked
 
-    def ask(self, nodes: Collection[str]) -> None:
+    def ask(self, nodes: Nodes) -> None:
         """Ask about these nodes, or about all if they can't be named."""
         if not (self._can_name(nodes) and self._ask_narrowly(nodes)):
             self.ask_all()
 
-    def ask_ahead(self, nodes: Sequence[str]) -> None:
+    def ask_ahead(self, nodes: Nodes) -> None:
         """Begin to ask about the first of some nodes, in another thread.
 
         Nothing else may be asked or read here before ``wait``.
@@ -107,19 +99,33 @@ class Candidates:
         if pending and not pending.result():
             self.ask_all()
 
-    def _can_name(self, nodes: Collection[str]) -> bool:
+    def _can_name(self, nodes: Nodes) -> bool:
         return len(nodes) <= self.room and self.record.members.issuperset(
-            nodes
+            each.uuid for each in nodes
         )
 
-    def _ask_narrowly(self, nodes: Collection[str]) -> bool:
+    def _ask_narrowly(self, nodes: Nodes) -> bool:
         self._queries_left -= 1
-        named = node_aggregates.member_of([*nodes, *self.record.sharing])
-        if answered := self._get(
-            f'{query}&{named}' for query in self._queries
+        by_uuid = {each.uuid: each for each in nodes}
+        if answered := self._take_in(
+            [self._about(by_uuid, query) for query in self._queries]
         ):
-            self.asked.update(nodes)
+            self.asked.update(by_uuid)
         return answered
+
+    def _about(
+        self, nodes: Mapping[str, residents.Node], query: queries.Query
+    ) -> queries.Answer | None:
+        """Return the answer to a query for some nodes, leanly if it can."""
+        sharing = self.record.sharing
+        named = node_aggregates.member_of([*nodes, *sharing])
+        plain = not sharing and all(each.largest for each in nodes.values())
+        if plain and (lean := queries.Lean.of(query)):
+            if not (answer := self._get(lean.query.narrowed(named))):
+                return None
+            if answer := lean.complete(answer, nodes):
+                return answer
+        return self._get(query.narrowed(named))
 
     def ask_all(self) -> None:
         """Ask about every node, as Nova does.
@@ -127,7 +133,10 @@ class Candidates:
         Raises Unavailable if that fails after a narrow query worked. The hosts
         from that one might all be spills.
         """
-        if not (self.complete or self._get(self._queries)) and self.asked:
+        if self.complete:
+            return
+        answered = self._take_in(list(map(self._get, self._queries)))
+        if self.asked and not answered:
             raise exception.Unavailable('Placement gave no candidates')
         self.complete = True
 
@@ -158,32 +167,25 @@ class Candidates:
         self.ask_all()
         return False
 
-    def _get(self, queries: Iterable[str]) -> bool:
-        """Add the answers, and return whether there was one to each."""
-        client, known = report.report_client_singleton(), set(self.requests)
+    def _get(self, query: queries.Query) -> queries.Answer | None:
+        """Return Placement's answer, or None if Nova's client got none."""
+        client = report.report_client_singleton()
         try:
-            answers = [
-                client.get_allocation_candidates(self._context, _Query(query))
-                for query in queries
-            ]
+            answer = client.get_allocation_candidates(self._context, query)
         except http_exceptions.ClientException as error:
             raise exception.Unavailable(
                 f'Placement failed with {error!r}'
             ) from None
         # Nova's client logs a failure, and gives None or three of them.
-        good = [each for each in answers if each and each[2]]
-        for requests, by_provider, self.version in good:
+        return queries.Answer(*answer) if answer and answer[2] else None
+
+    def _take_in(self, answers: Sequence[queries.Answer | None]) -> bool:
+        """Add some answers, and return whether each query had one."""
+        known = set(self.requests)
+        for requests, by_provider, self.version in filter(None, answers):
             for request in requests:
                 for provider in request['allocations'].keys() - known:
                     self.requests[provider].append(request)
             for provider, summary in by_provider.items():
                 self.by_provider.setdefault(provider, summary)
-        return len(good) == len(answers)
-
-
-def _can_narrow(query: str) -> bool:
-    """Return whether naming nodes would spare Placement any work."""
-    keys = {key for key, _ in parse.parse_qsl(query)}
-    # Each numbered group is searched for on all nodes, whatever is named.
-    groups = {key for key in keys if key.startswith('resources')}
-    return groups == {'resources'} and 'in_tree' not in keys
+        return None not in answers

@@ -6,11 +6,15 @@ another query, and changes no decision.
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Iterable
 from collections.abc import Sequence
 
 import numpy as np
 
 from clr_scheduler import placement
+from clr_scheduler.nova_adapter import promises
+from clr_scheduler.nova_adapter import residents
 from clr_scheduler.nova_adapter.fast import node_index
 from clr_scheduler.placement import tenants
 
@@ -24,7 +28,8 @@ def nodes(
     cells: Sequence[node_index.Cell],
     request: placement.Request,
     settings: placement.Settings,
-) -> list[str]:
+    promised: Iterable[promises.Promise],
+) -> list[residents.Node]:
     """Return the likely nodes, the likeliest first."""
     known = [node for each in cells for node in each.nodes.values()]
     if not known:
@@ -48,9 +53,25 @@ def nodes(
     wanted = np.cumsum(fits) <= HEAD + opened + request.count
     found = [rows[wanted & fits], rows[wanted & ~fits]]
     if order.steps is not None:
+        # A busy host that is no spill holds back the empty ones.
+        if busy := _busy(promised, settings):
+            marked = np.array([node.uuid in busy for node in known])
+            no_spill = order.steps < placement.Step.MIXED
+            found.insert(0, np.flatnonzero(marked & no_spill))
         few = _AT_EACH_STEP + request.count // 8
         found.insert(0, rows[fits][:few])
         for step in range(placement.Step.HOME, placement.Step.MIXED):
             found.insert(1, rows[fits & (order.steps[rows] == step)][:few])
     likely = dict.fromkeys(np.concatenate(found).tolist())
-    return [known[row].uuid for row in likely]
+    return [known[row] for row in likely]
+
+
+def _busy(
+    promised: Iterable[promises.Promise], settings: placement.Settings
+) -> set[str]:
+    builds = collections.Counter(
+        node for each in promised for node in each.builds.values()
+    )
+    return {
+        n for n, count in builds.items() if count >= settings.concurrent_builds
+    }

@@ -111,7 +111,7 @@ class Loader:
             for row in dict.fromkeys([*rows, *later.tolist()])
             if not candidates.knows(unseen.uuids[row])
         ][: max(len(rows), candidates.room)]
-        candidates.ask([unseen.uuids[row] for row in asked])
+        candidates.ask([unseen.nodes[row] for row in asked])
         self._take_in_answer(
             unseen.in_order(unseen.left)
             if candidates.complete
@@ -120,12 +120,11 @@ class Loader:
 
     def _take_in_answer(self, rows: model.Indexes) -> None:
         """Note what Placement said of some rows."""
-        candidates, state = self._candidates, self._state
+        candidates = self._candidates
         offered = [n in candidates.by_provider for n in self._uuids(rows)]
         self._unseen.strike(rows[~np.array(offered, dtype=bool)])
         self._unseen.fits[rows] = True
-        state.conditions.classes |= candidates.summaries.special_classes()
-        state.occupancy.unclaimed = candidates.summaries.unclaimed()
+        self._state.learn(candidates.summaries)
 
     def _uuids(self, rows: model.Indexes) -> list[str]:
         return [self._unseen.uuids[row] for row in rows.tolist()]

@@ -211,11 +211,9 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
                     'Got no allocation candidates from the Placement API.'
                 )
                 raise nova_exception.NoValidHost(reason='')
-        state = self._placer.begin(spec)
-        state.occupancy.unclaimed = found.summaries.unclaimed()
-        state.conditions.classes |= found.summaries.special_classes()
+            self._placer.begin(spec).learn(found.summaries)
         _FIRST_HOSTS[spec] = hosts.build(nodes, spec)
-        return state
+        return self._placer.begin(spec)
 
     def _can_search(self, spec: objects.RequestSpec) -> bool:
         """Return whether the nodes' reports can tell the hosts' order."""
@@ -239,7 +237,10 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         wanted, weighers = self._cells(spec), self._placer.weighers
         if found.room and found.record.members:
             kept = self._index.kept(wanted, shards)
-            found.ask_ahead(forecast.nodes(kept, request, shards.settings))
+            promised = self._placer.promises.last_known().values()
+            found.ask_ahead(
+                forecast.nodes(kept, request, shards.settings, promised)
+            )
         else:
             found.ask_all()
 
@@ -251,7 +252,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
             each.hand_to(state.occupancy)
         state.conditions.classes |= found.record.classes
         if found.complete:
-            state.conditions.classes |= found.summaries.special_classes()
+            state.learn(found.summaries)
         state.conditions.survey(list(state.occupancy.nodes), spec)
         rest = unseen.Unseen(cells, state, spec, weighers.version_multiplier)
         state.search = begun = search.Search(
