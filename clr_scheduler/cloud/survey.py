@@ -137,8 +137,9 @@ def with_instances(
 ) -> state.Cloud:
     """Add to ``hosts_alone`` what it takes to judge some hosts' instances.
 
-    That is those instances, their nodes' resources and the projects. Other
-    hosts' nodes are dropped.
+    That is those instances, their nodes' resources and the projects. One that
+    is on its way to such a host counts as there. Other hosts' nodes are
+    dropped.
     """
     nodes, held = _with_resources(
         [each for each in outline.nodes if each.host in hosts],
@@ -147,7 +148,15 @@ def with_instances(
     )
     is_most = len(hosts) > max(_FEW_HOSTS, len(outline.nodes) / 2)
     listed = instances.listing(api, held, progress, None if is_most else hosts)
-    servers = [instances.parse(each, held, {}) for each in listed]
+    places = {uuid: place for place, some in held.items() for uuid in some}
+    servers = []
+    for each in listed:
+        server = instances.parse(each, held, {})
+        # Without a task, its allocation is only left over from an evacuation.
+        if server.host not in hosts and server.task and server.id in places:
+            host, node = places[server.id]
+            server = msgspec.structs.replace(server, host=host, node=node)
+        servers.append(server)
     names, parents = projects.read(api)
     _services(api)
     return msgspec.structs.replace(

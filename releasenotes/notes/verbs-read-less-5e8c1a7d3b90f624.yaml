@@ -9,3 +9,7 @@ features:
   - |
     The verbs start sooner on a snapshot, since they no longer import
     openstacksdk there.
+fixes:
+  - |
+    ``clr label set`` and ``clr label clear`` also refuse to strand an instance
+    that is being built on the host, or moved to it.

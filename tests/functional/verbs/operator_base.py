@@ -1,6 +1,7 @@
 """Run the operator's verbs against the embedded cloud's APIs."""
 
 import json
+import threading
 
 from keystoneauth1 import session
 from keystoneauth1 import token_endpoint
@@ -89,6 +90,21 @@ class TestCase(base.TestCase):
             'get_all',
             lambda *_, **__: objects.InstanceList(objects=[]),
         )
+
+    def hold_migrations(self):
+        """Gives the instances that began to move, and what lets them end."""
+        begun, gate = [], threading.Event()
+        self.addCleanup(gate.set)
+        driver = self.cloud.computes['host0'].manager.driver
+        migrate = driver.live_migration
+
+        def held(context, instance, *args, **kwargs):
+            begun.append(instance.uuid)
+            gate.wait(300)
+            return migrate(context, instance, *args, **kwargs)
+
+        self.patch(driver, 'live_migration', held)
+        return begun, gate
 
     def misplace(self, count):
         """Launch on host0, and then make it secret."""

@@ -11,21 +11,6 @@ from tests.functional.verbs import operator_base
 
 
 class EnforceTest(operator_base.TestCase):
-    def hold_migrations(self):
-        """Gives the instances that began to move, and what lets them end."""
-        begun, gate = [], threading.Event()
-        self.addCleanup(gate.set)
-        driver = self.cloud.computes['host0'].manager.driver
-        migrate = driver.live_migration
-
-        def held(context, instance, *args, **kwargs):
-            begun.append(instance.uuid)
-            gate.wait(300)
-            return migrate(context, instance, *args, **kwargs)
-
-        self.patch(driver, 'live_migration', held)
-        return begun, gate
-
     def actions(self, line, status):
         return [each['action'] for each in self.report(line, status)['steps']]
 

@@ -77,6 +77,16 @@ class LabelTest(operator_base.TestCase):
         self.hide_from_listings()
         self.assertEqual([ours['id']], stranded('host0'))
 
+        # One that is on its way counts too.
+        begun, gate = self.hold_migrations()
+        move = {'os-migrateLive': {'host': 'host2', 'block_migration': 'auto'}}
+        self.admin.call('POST', f'servers/{ours["id"]}/action', move)
+        self.wait_for(lambda: begun)
+        found = self.report('label set host2 --level secret', 1)['stranded']
+        self.assertEqual([ours['id']], [each['server'] for each in found])
+        gate.set()
+        self.assertEqual('host2', self.node_of(ours))
+
     def cleared_admin(self):
         self.policy.replace(
             {'projects': {'admin': operator_base.POLICY['projects']['tenant']}}
