@@ -3,8 +3,8 @@ features:
   - |
     ``clr borrow log`` gives a guest's console output, and ``submit --wait``
     ends when the guest powers off. The instance is then deleted, as it is with
-    ``--job``. ``submit`` takes ``--ssh-key``, ``look``
-    lists the sizes on offer, and ``list --all`` shows ended tasks. A peer with
+    ``--job``. ``submit`` takes ``--ssh-key``, ``look`` lists the sizes on
+    offer, and ``list --all`` shows ended tasks. A peer with
     ``show_address: true`` is told its instances' addresses.
 security:
   - |

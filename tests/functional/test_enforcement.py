@@ -81,6 +81,13 @@ class EnforcementTest(gateway_base.InProcessTestCase):
         self.assertEqual((flavors - old[0], traits - old[1]), own())
         self.assertEqual([2, 1], [len(each) for each in own()])
 
+        del alice['clouds']['lab']['omit_hosts']
+        self.testbed.write(
+            'gate', children={'lab': self.cloud()}, peers={'alice': alice}
+        )
+        self.testbed.start_gateway('gate')
+        gateways.wait_for(lambda: own() == (set(), set()), 'the tidying', 30)
+
     def test_an_omitted_host_takes_no_task(self):
         alice = self.peer('alice', ['lab'])
         gateway = self.gateway(peers={'alice': alice})
