@@ -60,3 +60,18 @@ def confirm_blame(job_master: master.Master) -> None:
         if time.monotonic() > deadline:
             break
     tally.confirmed = len(tally.caught)
+
+
+def blameless(job_master: master.Master) -> set[str]:
+    """Return the blacklisted workers, if the job seems to vary by machine.
+
+    It does if workers differed from each other as well as from the verifier,
+    in every dispute. An honest worker beside a liar agrees with the verifier.
+    """
+    entries = [job_master.ledger.entries[key] for key in job_master.disputed()]
+    if any(len(each.votes) > 1 for each in entries) and all(
+        len({each.truth, *each.votes.values()}) > len(each.votes)
+        for each in entries
+    ):
+        return {worker for each in entries for worker in each.votes}
+    return set()

@@ -204,18 +204,28 @@ class Run(contextlib.ExitStack):
         return pieces
 
 
+_VARIES = (
+    'no two machines agreed, so the job seems to depend on the machine, and '
+    "a verifier's result was used"
+)
+
+
 def _report(
     job_master: master.Master, scheme: schemes.Scheme, resumed: int
 ) -> dict[str, Any]:
     tally, tasks = job_master.ledger.tally, len(job_master.tasks)
     runs = tally.worker_runs + tally.verifier_runs
+    blameless = review.blameless(job_master)
     return {
-        'caught': tally.caught,
+        'caught': {
+            n: r for n, r in tally.caught.items() if n not in blameless
+        },
         'replaced': {
             name: reason
             for name, reason in job_master.pool.replaced.items()
             if name not in tally.caught
-        },
+        }
+        | dict.fromkeys(sorted(blameless), _VARIES),
         'risk': {
             'at_most': round(job_master.risk(), 12),
             'colluders': scheme.colluders,

@@ -16,6 +16,7 @@ from clr_scheduler.tenant.mapreduce import local
 from clr_scheduler.tenant.mapreduce import master
 from clr_scheduler.tenant.mapreduce import messages
 from clr_scheduler.tenant.mapreduce import review
+from clr_scheduler.tenant.mapreduce import runner
 from clr_scheduler.tenant.mapreduce import schemes
 from clr_scheduler.tenant.mapreduce import storage
 from clr_scheduler.tenant.mapreduce import worker_pool
@@ -115,6 +116,28 @@ class ProtocolTest(base.TestCase):
         for position in 0, 2:
             self.assertUniform(
                 everyone, [s[position][1] for s in histories.values()]
+            )
+
+    def test_nobody_is_blamed_if_each_machine_has_its_own_result(self):
+        def its_own(worker):
+            digest = hashlib.sha256(worker.encode()).hexdigest()
+            return messages.Commitment(digest, 1)
+
+        everyone = ScriptedFleet().clouds.keys() - {'verifier'}
+        for odd, lie, blamed in (
+            (everyone, its_own, False),
+            (everyone, lambda _: WRONG, True),
+            ({'a1', 'b1'}, its_own, True),
+        ):
+            fleet = ScriptedFleet(
+                lambda w, _, odd=odd, lie=lie: lie(w) if w in odd else RIGHT,
+                schemes.Scheme(audit=1),
+            )
+            self.assertEqual([RIGHT] * 100, fleet.run())
+            report = runner._report(fleet.master, schemes.Scheme(), 0)
+            self.assertEqual(
+                (odd, set()) if blamed else (set(), odd),
+                (set(report['caught']), set(report['replaced'])),
             )
 
     def test_results_are_held_until_the_credit_is_reached(self):
