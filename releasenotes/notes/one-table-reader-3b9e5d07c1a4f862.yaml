@@ -14,3 +14,8 @@ upgrade:
     A file with a row that is the sum of others, under a label that does not
     say so, is now refused, and so is one with a "Total" that does not add up.
     Give ``--totals keep`` or ``--totals drop``.
+  - |
+    A file whose first row is ``1,2`` or the like may need ``--header`` or
+    ``--no-header``, and one with ``1.234`` beside ``987`` may need
+    ``--decimal``. If only a file's last row lacks cells, end it with a line
+    break, or it is refused as cut off.

@@ -4,8 +4,8 @@ A file gives the result of its clean form, or else an error that names the
 doubt and the option that settles it. docs/tables.md has the rules.
 """
 
+from clr_scheduler.common.table.headers import header_doubt
 from clr_scheduler.common.table.layout import by_name
-from clr_scheduler.common.table.layout import header_doubt
 from clr_scheduler.common.table.layout import shape
 from clr_scheduler.common.table.model import Column
 from clr_scheduler.common.table.model import Kind
@@ -17,6 +17,7 @@ from clr_scheduler.common.table.reader import chunk_characters
 from clr_scheduler.common.table.reader import chunks
 from clr_scheduler.common.table.reader import open_file
 from clr_scheduler.common.table.reader import read
+from clr_scheduler.common.table.reader import read_layout
 from clr_scheduler.common.table.reader import row_lengths
 from clr_scheduler.common.table.records import Head
 
@@ -34,6 +35,7 @@ __all__ = [
     'is_number',
     'open_file',
     'read',
+    'read_layout',
     'row_lengths',
     'shape',
 ]

@@ -3,17 +3,20 @@
 import collections
 from collections.abc import Mapping
 from collections.abc import Sequence
-import itertools
 import re
 from typing import NamedTuple
 
 from clr_scheduler.common import text
+from clr_scheduler.common.table import formulas
+from clr_scheduler.common.table import headers
 from clr_scheduler.common.table import model
 from clr_scheduler.common.table import notation
 from clr_scheduler.common.table import records
 
 #: A larger number is taken for a column's name, such as a year.
 _MAX_PLACE = 999
+#: What pandas and R call the row index, as written and when read back.
+_INDEX = re.compile(r'|unnamed: 0|\.\.\.1', re.I)
 _SPACED = re.compile(r'-?\d+(,\d+)?( +-?\d+(,\d+)?)+')
 
 
@@ -26,6 +29,18 @@ class Shape(NamedTuple):
     #: The first rows of data, without empty ones.
     sample: list[model.Row]
     width: int
+
+    @property
+    def has_index(self) -> bool:
+        """Whether the first column numbers the rows, as pandas and R do."""
+        name, *others = self.header or ['']
+        cells = self.cells(0)
+        return (
+            any(others)
+            and bool(_INDEX.fullmatch(name))
+            and cells[:1] in (['0'], ['1'])
+            and headers.counts_up(cells)
+        )
 
     def layout(self, columns: Sequence[model.Column]) -> model.Layout:
         """Return the layout that reads these columns."""
@@ -46,7 +61,8 @@ class Shape(NamedTuple):
 
 def key(name: str) -> str:
     """Return a column's name without its case and the kind of its gaps."""
-    return re.sub(r'[\s_-]+', '_', text.normalize(name.strip('\ufeff"')))
+    bare = formulas.unescape(name.strip('\ufeff"'))
+    return re.sub(r'[\s_-]+', '_', text.normalize(bare))
 
 
 def by_name(
@@ -88,11 +104,12 @@ def _below_header(
         (number, delimiter, row)
         for number, delimiter, row in found
         if head.options.delimiter
-        or (len(row), ' ') == width_and_delimiter(head)
+        or (len(headers.aligned(head, ' ', number)), ' ')
+        == width_and_delimiter(head)
     ]
     if not found:
         rows = (row for _, delimiter, row in splits if delimiter != ' ')
-        widest = max(rows, key=_filled, default=[])
+        widest = max(rows, key=headers.filled, default=[])
         missing = [n for n in kinds if key(n) not in map(key, widest)]
         problem = (
             f'no header in the first {records.HEADER_LINES} lines has '
@@ -102,7 +119,10 @@ def _below_header(
             problem += f' Its columns seem to be {", ".join(widest):.300}.'
         raise ValueError(f'{problem} Check --column and --delimiter.')
     # A title may be the very name of a column.
-    number, delimiter, header = max(found, key=lambda e: _filled(e[2]) > 1)
+    number, delimiter, header = max(
+        found, key=lambda e: headers.filled(e[2]) > 1
+    )
+    header = headers.aligned(head, delimiter, number)
     columns = [
         model.Column(name, _place(header, name), kind)
         for name, kind in kinds.items()
@@ -119,10 +139,6 @@ def _place(header: model.Row, name: str) -> int:
     if len(places) > 1:
         raise ValueError(f'two columns are named {name}. Rename one.')
     return places[0]
-
-
-def _filled(row: model.Row) -> int:
-    return sum(map(bool, row))
 
 
 def _lower_half(rows: list[model.Row]) -> list[model.Row]:
@@ -148,17 +164,15 @@ def width_and_delimiter(head: records.Head) -> tuple[int, str]:
     candidates = head.delimiters()
     if not any(map(split_rows, candidates)):
         rows = _lower_half(head.rows(' '))
-        if any(len(row) > 1 and any(map(_is_value, row)) for row in rows):
+        if any(
+            len(row) > 1 and any(map(notation.is_value, row)) for row in rows
+        ):
             candidates = head.delimiters(' ')
     delimiter = max(candidates, key=split_rows)
     # Of widths that are as common as each other, the larger is the table's.
     lengths = collections.Counter(map(len, _lower_half(head.rows(delimiter))))
     width = max(lengths, key=lambda n: (lengths[n], n), default=0)
     return width, delimiter
-
-
-def _is_value(cell: str) -> bool:
-    return notation.is_number(cell) or cell.lower() in notation.MISSING
 
 
 def shape(head: records.Head) -> Shape:
@@ -181,11 +195,15 @@ def shape(head: records.Head) -> Shape:
         if not numeric:
             return any(row) and len(row) >= min(width, 2)
         return any(map(notation.is_number, cells)) and all(
-            map(_is_value, cells)
+            map(notation.is_value, cells)
         )
 
     first = next((n for n, row in enumerate(rows) if is_data(row)), 0)
-    start, header = _find_header(rows, first, width, head.options)
+    start, header = headers.find(rows, first, width, head.options)
+    if header and len(header) < width:
+        header = headers.aligned(head, delimiter, start - 1)
+        # Any further cell has no name, so it must be empty.
+        width = len(header)
     if (
         (delimiter, width, header) == (',', 2, None)
         and not head.options.delimiter
@@ -209,73 +227,3 @@ def shape(head: records.Head) -> Shape:
             '--delimiter space or , for several numbers, or tab for one.'
         )
     return Shape(delimiter, rows[:start], header, sample, width)
-
-
-def _find_header(
-    rows: list[model.Row], first: int, width: int, options: model.Options
-) -> tuple[int, model.Row | None]:
-    """Return the first row of data, and the header if there is one.
-
-    ``first`` is the first row that has numbers wherever the later ones do.
-    """
-    wide = [
-        number
-        for number, row in enumerate(rows[:first])
-        # R's header has no cell for the row names.
-        if _filled(row) >= max(width - 1, min(width, 2))
-        or (len(row) == width and row[-1])
-    ]
-    named = [
-        number
-        for number in wide
-        if not any(map(notation.is_number, rows[number]))
-        and not all(map(_is_value, rows[number]))
-    ]
-    if named and options.header is not False:
-        # What stands between the header and the numbers is a faulty row.
-        header = rows[named[-1]]
-        return named[-1] + 1, [''] * (width - len(header)) + header
-    if first - 1 in wide:
-        first, verdict = first - 1, None
-        # With no header, these are faulty rows of data, and not titles.
-        while options.header is False and first - 1 in wide:
-            first -= 1
-    else:
-        below = list(filter(any, rows[first + 1 :]))
-        verdict = _numbers_are_header(rows[first], below)
-    if options.header is not None:
-        verdict = options.header
-    if verdict is None:
-        raise header_doubt(rows[first])
-    return first + verdict, rows[first] if verdict else None
-
-
-def header_doubt(row: model.Row) -> ValueError:
-    """Return the error for a first row that may or may not be a header."""
-    return ValueError(
-        f'the first row, {text.quote(", ".join(row))}, may be a header or '
-        f'data. Give --header or --no-header.'
-    )
-
-
-def _numbers_are_header(row: model.Row, below: list[model.Row]) -> bool | None:
-    """Return whether a row such as 0,1,2 is a header. None means ask."""
-    pairs = [(n, int(c)) for n, c in enumerate(row) if c.isdecimal()]
-    if not below or not pairs or len(pairs) < _filled(row) - 1:
-        return False
-    places, names = zip(*pairs, strict=True)
-    cells = [r[place] for r in below for place in places if place < len(r)]
-    years = all(map(_is_year, names)) and not any(
-        c.isdecimal() and _is_year(int(c)) for c in cells[: len(names)]
-    )
-    if any(b - a != 1 for a, b in itertools.pairwise(names)):
-        return None if years else False
-    unlike = len(below) > 1 and not any(c.lstrip('-').isdigit() for c in cells)
-    # pandas numbers the columns from 0, and leaves its index unnamed.
-    if names[0] == 0 and len(names) == _filled(row):
-        return True if unlike or (places[0] and len(names) > 1) else None
-    return None if len(names) > 1 and (years or unlike) else False
-
-
-def _is_year(number: int) -> bool:
-    return 1900 <= number <= 2100

@@ -13,7 +13,7 @@ from clr_scheduler.common.table import model
 MISSING = {'', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '-'}
 _GROUPING = " '\u2019\u00a0\u202f"
 _PLAIN = re.compile(r'[-+0-9.eE]*')
-_HUNDREDS = re.compile(r'-?\d{3}')
+_BELOW_THOUSAND = re.compile(r'-?\d{2,3}')
 _DECIMAL_COMMA = re.compile(r'-?[\d.]+,\d\d?')
 
 
@@ -45,6 +45,11 @@ _NOTATIONS = {'.': _Notation('.', ','), ',': _Notation(',', '.')}
 def is_number(cell: str) -> bool:
     """Return whether a cell is a number in any notation."""
     return any(each.fits(cell) for each in _NOTATIONS.values())
+
+
+def is_value(cell: str) -> bool:
+    """Return whether a cell is a number, or says that one is missing."""
+    return is_number(cell) or cell.lower() in MISSING
 
 
 def read(cells: Sequence[str], mark: str) -> model.Floats:
@@ -91,19 +96,26 @@ def likely_mark(
     """
     if given:
         return given
+    others = list(others)
     pointed = [each for each in cells if '.' in each]
-    may_group = (
-        delimiter == ';'
-        or ',' in ''.join(cells)
-        or ',' in neighbours
-        # A program that writes 950 would write 48.5, not 48.500.
+    beside_whole = (
+        # Rounding to three decimals seldom leaves none, but grouping does.
+        any(map(_BELOW_THOUSAND.fullmatch, cells))
+        # A program that writes 5 would write 48.5, not 48.500.
         or (
             len(pointed) < sum(map(is_number, cells))
             and any(each[-1] == '0' for each in pointed)
         )
-        # Beside 950, a spreadsheet's 1.234 is more likely to be above it.
-        or (delimiter != ',' and any(map(_HUNDREDS.fullmatch, cells)))
+    )
+    may_group = (
+        delimiter == ';'
+        or ',' in ''.join(cells)
+        or ',' in neighbours
         or (not neighbours and any(map(_DECIMAL_COMMA.fullmatch, others)))
+        or (
+            beside_whole
+            and not (delimiter == ',' and evident_mark(others) == '.')
+        )
     )
     if not may_group:
         return '.'

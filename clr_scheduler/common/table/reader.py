@@ -35,20 +35,28 @@ def read(
     """Read the named columns of a whole file."""
     kinds = dict.fromkeys(numbers, model.Kind.NUMBER)
     kinds |= dict.fromkeys(texts, model.Kind.TEXT)
+    return read_layout(
+        path, lambda head: layouts.by_name(head, kinds), options, most_rows
+    )
+
+
+def read_layout(
+    path: pathlib.Path,
+    find: FindLayout,
+    options: model.Options | None = None,
+    most_rows: int | None = None,
+) -> model.Table:
+    """Read the columns that ``find`` chooses, in one pass over a file."""
     parts, count = [], 0
     with open_file(path) as file:
-        for part in chunks(
-            file,
-            str(path),
-            lambda head: layouts.by_name(head, kinds),
-            options or model.Options(),
-        ):
+        for part in chunks(file, str(path), find, options or model.Options()):
             parts.append(part)
             count += len(part.lines)
             if most_rows is not None and count > most_rows:
                 raise exception.InvalidTable(
                     f'{path} has over {most_rows:,} rows. Split the file.'
                 )
+    numbers, texts = parts[0].numbers, parts[0].texts
     return model.Table(
         str(path),
         np.concatenate([each.lines for each in parts]),
@@ -141,7 +149,7 @@ def _data_rows(
         for cell in row[place : place + 1]
         for mark in ('', '\ufeff')
     }
-    skip = len(layout.above)
+    skip, ragged = len(layout.above), False
     for chunk in raw:
         rows, lines = chunk.rows[skip:], chunk.lines[skip:]
         skip = max(skip - len(chunk.rows), 0)
@@ -160,10 +168,29 @@ def _data_rows(
                 rows[number] = []
             else:
                 rows[number] = _fitted(row, layout, lines[number], regular)
+                if number == len(rows) - 1 and not ragged:
+                    _check_end(row, layout, lines[number], chunk.text)
+                ragged |= len(row) < width
         if suspects:
             lines = list(itertools.compress(lines, rows))
             rows = list(filter(None, rows))
         yield records.Chunk(rows, lines, chunk.text)
+
+
+def _check_end(
+    row: model.Row, layout: model.Layout, line: int, text: str
+) -> None:
+    """Refuse a file that stops within its last row, where others are full."""
+    # A number that is missing altogether gets an error of its own.
+    lacks_number = any(
+        each.place >= len(row) and each.kind == model.Kind.NUMBER
+        for each in layout.columns
+    )
+    if len(row) < layout.width and text[-1] not in '\r\n' and not lacks_number:
+        raise ValueError(
+            f'line {line} stops before its last cells, as if the file was cut '
+            f'off. Copy it again or, if it is whole, end it with a line break.'
+        )
 
 
 def _keys(row: model.Row) -> tuple[str, ...]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from collections.abc import Sequence
+import dataclasses
 import pathlib
 
 from clr_scheduler.common import exception
 from clr_scheduler.common import table
 from clr_scheduler.common import text
+from clr_scheduler.common.table import formulas
 from clr_scheduler.common.table import layout
 from clr_scheduler.common.table import notation
 from clr_scheduler.tenant.share import numbers
@@ -22,16 +24,8 @@ def columns(
     options: table.Options,
     note: Callable[[str], object],
 ) -> dict[str, numbers.Array]:
-    """Return the named columns, or all. ``note`` is told of skipped rows."""
-    wanted = names or _header(path, options)
-    try:
-        data = table.read(path, wanted, (), options, numbers.MAX_ELEMENTS)
-    except exception.InvalidTable as error:
-        if names:
-            raise
-        raise exception.InvalidTable(
-            f'{error} To store only some columns, give --column for each.'
-        ) from None
+    """Return the named columns. ``note`` is told of skipped rows."""
+    data = table.read(path, names, (), options, numbers.MAX_ELEMENTS)
     for each in data.notes:
         note(each)
     return data.numbers
@@ -43,82 +37,86 @@ def columns_to_store(
     options: table.Options,
     note: Callable[[str], object],
 ) -> dict[str, numbers.Array]:
-    """Return ``columns``, under the header's names if chosen by number.
+    """Return the named columns, or all, under the names to store them by."""
+    advice = ''
 
-    A number would take whatever a later file has in that place.
-    """
-    found = columns(path, names, options, note)
-    if names and all(map(str.isdecimal, names)):
-        named = _names_of_numbers(path, list(found), options)
-        found = dict(zip(named, found.values(), strict=True))
-    for name, values in found.items():
+    def find(head: table.Head) -> table.Layout:
+        nonlocal advice
+        if names:
+            return _under_header_names(head, names)
+        found = _layout(head, _header(head))
+        advice = ' To store only some columns, give --column for each.'
+        return found
+
+    try:
+        data = table.read_layout(path, find, options, numbers.MAX_ELEMENTS)
+    except exception.InvalidTable as error:
+        raise exception.InvalidTable(f'{error}{advice}') from None
+    for each in data.notes:
+        note(each)
+    for name, values in data.numbers.items():
         if abs(values).max() >= _EXACT_INTEGERS:
             note(
                 f'Column {text.quote(name)} has values over 9e15, of which '
                 f'about 16 digits are kept. To keep whole numbers exact, put '
                 f'them from Python.'
             )
-    return found
+    return data.numbers
 
 
-def _names_of_numbers(
-    path: pathlib.Path, given: list[str], options: table.Options
-) -> list[str]:
-    """Return the header's names for columns, unless two would have one."""
-    names = list(given)
+def _layout(head: table.Head, names: Sequence[str]) -> table.Layout:
+    return table.by_name(head, dict.fromkeys(names, table.Kind.NUMBER))
 
-    def find(head: table.Head) -> table.Layout:
-        found = table.by_name(head, dict.fromkeys(given, table.Kind.TEXT))
-        places = [each.place for each in found.columns]
-        if places == [int(each) - 1 for each in given]:
-            header = dict(enumerate(layout.shape(head).header or []))
-            names[:] = [header.get(n) or str(n + 1) for n in places]
+
+def _under_header_names(
+    head: table.Head, given: Sequence[str]
+) -> table.Layout:
+    """Find columns, and give those chosen by number the header's names.
+
+    A number would take whatever a later file has in that place.
+    """
+    found = _layout(head, given)
+    if any(each.name != str(each.place + 1) for each in found.columns):
         return found
+    header = dict(
+        enumerate(map(formulas.unescape, table.shape(head).header or []))
+    )
+    named = [
+        each._replace(name=header.get(each.place) or each.name)
+        for each in found.columns
+    ]
+    if len({layout.key(each.name) for each in named}) < len(named):
+        return found
+    return dataclasses.replace(found, columns=named)
 
-    _read_head(path, find, options)
-    return names if len(set(map(layout.key, names))) == len(given) else given
 
-
-def _header(path: pathlib.Path, options: table.Options) -> list[str]:
-    names: list[str] = []
-
-    def find(head: table.Head) -> table.Layout:
-        shape = layout.shape(head)
-        full = {
-            tuple(r) for r in shape.above if len(r) == shape.width and all(r)
-        }
-        # Above a lone column's name is a title, unless the name is NA or such.
-        if len(full) > 1 and (
-            shape.width > 1
-            or ''.join(shape.header or []).lower() in notation.MISSING
-        ):
+def _header(head: table.Head) -> list[str]:
+    """Return the names of all columns, but for a row index."""
+    shape = table.shape(head)
+    full = {tuple(r) for r in shape.above if len(r) == shape.width and all(r)}
+    # Above a lone column's name is a title, unless the name is NA or such.
+    if len(full) > 1 and (
+        shape.width > 1
+        or ''.join(shape.header or []).lower() in notation.MISSING
+    ):
+        raise ValueError(
+            'two rows could be the header. Give --column for each column to '
+            'store.'
+        )
+    if not any(table.is_number(c) for row in shape.sample for c in row):
+        raise ValueError('there are no rows of numbers. Add some.')
+    names = []
+    for place, name in enumerate(shape.header or [''] * shape.width):
+        if not place and shape.has_index:
+            continue
+        if name:
+            names.append(formulas.unescape(name))
+        elif any(shape.cells(place)):
             raise ValueError(
-                'two rows could be the header. Give --column for each column '
-                'to store.'
+                f'column {place + 1} has no name. Give it one, or give '
+                f'--column for each column to store.'
             )
-        if not any(table.is_number(c) for row in shape.sample for c in row):
-            raise ValueError('there are no rows of numbers. Add some.')
-        for place, name in enumerate(shape.header or [''] * shape.width):
-            if name:
-                names.append(name)
-            elif any(shape.cells(place)):
-                raise ValueError(
-                    f'column {place + 1} has no name. Give it one, or give '
-                    f'--column for each column to store.'
-                )
-        return table.by_name(head, dict.fromkeys(names, table.Kind.TEXT))
-
-    _read_head(path, find, options)
     return names
-
-
-def _read_head(
-    path: pathlib.Path,
-    find: Callable[[table.Head], table.Layout],
-    options: table.Options,
-) -> None:
-    with table.open_file(path) as file:
-        next(table.chunks(file, str(path), find, options))
 
 
 def model(

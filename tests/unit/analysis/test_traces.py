@@ -106,6 +106,7 @@ class TraceTest(base.TestCase):
             (CLEAN + '312.340,b,1,512,5', 'Give --decimal'),
             (CLEAN + '1e20,b,1,512,5', 'below 1e15'),
             (CLEAN + 'nan,b,1,512,5', "arrival_s is 'nan'"),
+            (CLEAN + '300,b,1,51', 'as if the file was cut off'),
             (CLEAN + '300,,1,512,5', 'tenant is empty'),
             (CLEAN + '0,b,1,512,5', 'Sort by arrival_s'),
             (CLEAN.replace('vcpus', 'cores'), 'no header'),

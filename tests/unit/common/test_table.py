@@ -61,9 +61,53 @@ class TableTest(Base):
         found = self.table('pay,time\n"3,100",12.0', ['pay', 'time'])
         self.assertEqual([3100], found.numbers['pay'].tolist())
 
+    def test_a_point_beside_a_whole_number_in_a_comma_file(self):
+        for whole in '987', '85', '-987':
+            content = f'id,pay\na,1.234\nb,{whole}\n'
+            self.assertIn('Give --decimal', self.refusal(content))
+            self.assertEqual(
+                [1234, int(whole)], self.read(content, decimal=',')
+            )
+        for content in (
+            'id,pay\na,1.234\nb,987\nc,0.5\n',
+            'rate,pay\n0.5,1.234\n2,987\n',
+            'id,pay\na,1.234\nb,0\nc,2.567\n',
+            'id,pay\n987,1.234\n988,2.500\n',
+        ):
+            self.assertEqual(1.234, self.read(content)[0], content)
+
+    def test_a_header_with_fewer_cells_than_its_rows(self):
+        for content in (
+            '"pay","age"\n"7",50,31\n"3",20,45\n',
+            '"pay" "age"\n"a" 50 31\n"b" 20 45\n',
+            'pay\tage\n1\t50\t31\n2\t20\t45\n',
+            'pay,age\n50,31,\n20,45,\n',
+        ):
+            self.assertEqual([50, 20], self.read(content), content)
+            shape = table.shape(
+                table.Head(io.StringIO(content), table.Options())
+            )
+            self.assertEqual(
+                ['50', '20'], shape.cells(shape.header.index('pay'))
+            )
+        for name in 'pay', '2':
+            self.assertIn(
+                'more cells', self.refusal('id,pay\n1,52,000\n2,61,500', name)
+            )
+
+    def test_a_file_that_stops_within_a_row(self):
+        cut = 'id,pay,note\n1,52000,a\n2,61'
+        self.assertIn('line 3 stops before', self.refusal(cut))
+        for content in f'{cut}\n', f'{cut},', cut.replace(',a', ''):
+            self.assertEqual([52000, 61], self.read(content))
+
     def test_columns_by_number_and_headers_of_numbers(self):
         for content, name, header, values in (
-            ('1,2\n3,5\n', '2', None, [2, 5]),
+            ('1,2\n3,4\n5,6\n', '2', None, [2, 4, 6]),
+            ('1,2\n2,7\n3,5\n', '2', None, [2, 7, 5]),
+            ('4,5\n3,7\n', '2', None, [5, 7]),
+            ('2019,2023\n2001,2007\n', '2', None, [2023, 2007]),
+            ('2000\n3100\n950\n', '1', None, [2000, 3100, 950]),
             ('Title\nx,y\n3,5\n', '2', None, [5]),
             ('0,1\n1.5,2.5\n3.5,4.5\n', '1', None, [2.5, 4.5]),
             ('0,1\n3,5\n0,1\n', '1', True, [5, 1]),
@@ -75,6 +119,11 @@ class TableTest(Base):
             '0,1\n3,5\n',
             '2025,2026\n3,5\n',
             '2010,2020\n3,5\n',
+            '1,2\n30,50\n40,70\n',
+            ',1,2\n0,30,50\n1,40,70\n',
+            '2023,2024\n1950,2300\n800,900\n',
+            'land,town,2023,2024\na,b,30,50\nc,d,40,70\n',
+            'name,2023\na,52000\nb,61000\n',
             '1,x\n3,5\n4,6\n',
         ):
             self.assertIn('--no-header', self.refusal(content, '2'))

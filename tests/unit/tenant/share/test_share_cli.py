@@ -5,6 +5,7 @@ import contextlib
 import io
 import itertools
 import json
+import os
 import pathlib
 import re
 import subprocess
@@ -104,13 +105,23 @@ class RunTest(Base):
         )
         for text, cause in (
             ('a,b\nx,1\n', 'only some'),
-            (',b\n1,1\n', 'no name'),
+            (',b\n7,1\n', 'no name'),
             ('a,b\n$,kg\n1,2\n3,4\n', 'two rows'),
             ('a\nNA\n1\n', "line 2, a is 'NA'"),
             ('a,b\n', 'no rows of numbers'),
         ):
             line = f'share put staff {self.write(text)} --workers {folder}'
             self.assertIn(cause, base.clr(line)[2])
+
+        for text in ',a\n0,5\n1,7\n', '"a"\t"b"\n"1"\t5\t5\n"2"\t7\t7\n':
+            clr(f'put staff {self.write(text)}')
+            self.assertRegex(clr('get staff'), '^a(,b)?\n5.0.*\n7.0')
+        # A pipe can be read only once.
+        source, sink = os.pipe()
+        self.addCleanup(os.close, source)
+        with os.fdopen(sink, 'w') as pipe:
+            pipe.write('a\n5\n')
+        self.assertRegex(clr(f'put staff /dev/fd/{source}'), 'staff +1 +a')
 
         clr(f'put staff {more} --column 3 --column 1')
         self.write('age,x,pay\n20,5,1\n')
