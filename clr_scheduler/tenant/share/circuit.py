@@ -1,13 +1,6 @@
-"""Compile a program to operations on ciphertexts, each a row of slots.
-
-Each array has at most one *packed* axis, which runs along the slots. With
-none, each element fills a ciphertext of its own. The choice is made from the
-result down, since the tenant can encrypt an input in whatever way is needed.
-"""
+"""Compile a program to operations on ciphertexts, each a row of slots."""
 
 from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
 import functools
@@ -18,6 +11,7 @@ import numpy as np
 from clr_scheduler.tenant.share import field
 from clr_scheduler.tenant.share import graph
 from clr_scheduler.tenant.share import numbers
+from clr_scheduler.tenant.share import packing
 from clr_scheduler.tenant.share import tracing
 from clr_scheduler.tenant.share import wire
 from clr_scheduler.tenant.share.wire import Op
@@ -63,7 +57,9 @@ class Circuit:
         self._layouts = [
             (
                 each.node,
-                _longest(each.shape, range(each.ndim)) if packs else None,
+                packing.longest_axis(each.shape, range(each.ndim))
+                if packs
+                else None,
             )
             for each in program.outputs
         ]
@@ -73,7 +69,7 @@ class Circuit:
             wanted[node].add(axis)
         for node in reversed(program.graph.nodes):
             for axis in wanted[node]:
-                for operand, inner in _operand_layouts(node, axis):
+                for operand, inner in packing.operand_layouts(node, axis):
                     wanted[operand].add(inner)
         for node in program.graph.nodes:
             for axis in wanted[node]:
@@ -155,15 +151,16 @@ class Circuit:
         return results
 
     def _lay_out(self, node: graph.Node, axis: int | None) -> numbers.Array:
-        if leaf := _leaf(node):
+        if leaf := packing.leaf_of(node):
             return self._leaves(leaf[0], leaf[1], node.shape, axis)
         operands = [
-            self._node_gates[key] for key in _operand_layouts(node, axis)
+            self._node_gates[key]
+            for key in packing.operand_layouts(node, axis)
         ]
         if node.indexes is not None:
             if axis is None:
                 return np.asarray(operands[0].ravel()[node.indexes])
-            if (inner := _source_axis(node, axis)) is not None:
+            if (inner := packing.source_axis(node, axis)) is not None:
                 firsts = node.indexes.take(
                     range(0, node.shape[axis], self.slots), axis
                 )
@@ -171,7 +168,7 @@ class Circuit:
                 key[inner] = key[inner] // self.slots
                 return np.asarray(operands[0][tuple(key)])
             return self._pack(operands[0].ravel()[node.indexes], axis)
-        names, kept, sizes = _contraction(node)
+        names, kept, sizes = packing.contraction(node)
         full = sorted(sizes)
         aligned = [
             np.expand_dims(
@@ -184,7 +181,7 @@ class Circuit:
             combine = self._add if node.op == Op.ADD else self._multiply
             self._reserve(np.broadcast(*aligned).size)
             gates = np.asarray(np.frompyfunc(combine, 2, 1)(*aligned))
-        packed = _packed_name(node, axis)
+        packed = packing.packed_name(node, axis)
         for name in reversed([n for n in full if n not in kept]):
             length = sizes[name] if name == packed else None
             gates = self._along(
@@ -324,95 +321,3 @@ def _part(
     prime: int,
 ) -> field.Residues:
     return np.asarray(residues(prime)[key])
-
-
-def _leaf(
-    node: graph.Node,
-) -> tuple[Op, Callable[[int], field.Residues]] | None:
-    """Return the op and residues of a leaf, or of an indexed part of one.
-
-    An input is indexed before it is encrypted, which takes no gates.
-    """
-    indexes = None
-    while node.indexes is not None:
-        indexes = (
-            node.indexes if indexes is None else node.indexes.ravel()[indexes]
-        )
-        (node,) = node.operands
-    if not (leaf := node.leaf):
-        return None
-    if indexes is None:
-        return node.op, leaf.residues
-    return node.op, lambda prime: np.asarray(
-        leaf.residues(prime).ravel()[indexes]
-    )
-
-
-def _source_axis(node: graph.Node, axis: int | None) -> int | None:
-    """Return the operand's axis that indexing maps whole onto ``axis``."""
-    if axis is None or node.indexes is None:
-        return None
-    shape, lines = node.operands[0].shape, np.moveaxis(node.indexes, axis, -1)
-    for inner, size in enumerate(shape):
-        stride = math.prod(shape[inner + 1 :])
-        starts = lines[..., :1]
-        if (
-            size == node.shape[axis]
-            and not (starts // stride % size).any()
-            and (lines == starts + np.arange(size) * stride).all()
-        ):
-            return inner
-    return None
-
-
-def _contraction(
-    node: graph.Node,
-) -> tuple[list[list[int]], list[int], dict[int, int]]:
-    """Return names for the operands' and result's axes, and their sizes."""
-    shapes = [each.shape for each in node.operands]
-    if node.op == Op.MATMUL:
-        names = [[0, 1][-len(shapes[0]) :], [1, 2][: len(shapes[1])]]
-        kept = [n for own in names for n in own if n != 1]
-    else:
-        names = [list(range(-len(each), 0)) for each in shapes]
-        longest = max(names, key=len)
-        kept = [n for index, n in enumerate(longest) if index not in node.axes]
-    sizes: dict[int, int] = {}
-    for own, shape in zip(names, shapes, strict=True):
-        for name, size in zip(own, shape, strict=True):
-            sizes[name] = max(size, sizes.get(name, 1))
-    return names, kept, sizes
-
-
-def _packed_name(node: graph.Node, axis: int | None) -> int | None:
-    _, kept, sizes = _contraction(node)
-    if axis is not None:
-        return kept[axis]
-    return _longest(sizes, sizes.keys() - set(kept))
-
-
-def _operand_layouts(
-    node: graph.Node, axis: int | None
-) -> list[tuple[graph.Node, int | None]]:
-    """Return each operand, and which of its axes must be packed."""
-    if _leaf(node):
-        return []
-    if node.op == Op.TAKE:
-        return [(node.operands[0], _source_axis(node, axis))]
-    packed = _packed_name(node, axis)
-    return [
-        (
-            each,
-            _longest(
-                each.shape, [p for p, n in enumerate(own) if n == packed]
-            ),
-        )
-        for each, own in zip(node.operands, _contraction(node)[0], strict=True)
-    ]
-
-
-def _longest(
-    sizes: Sequence[int] | Mapping[int, int], among: Iterable[int]
-) -> int | None:
-    long = [each for each in among if sizes[each] > 1]
-    return max(long, key=sizes.__getitem__, default=None)
