@@ -177,6 +177,10 @@ def _columns(
     )
     given = [(f'Column {name}', columns[name]) for name in names]
     if as_table:
+        # A matrix of few rows does not show which way its columns lie.
+        for name, values in given:
+            limits = share_tables.limits(args)
+            numbers.secret(share.Input(values, **limits), name)
         given = [
             (
                 f'A column of {args.file}',

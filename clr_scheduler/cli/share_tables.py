@@ -5,11 +5,8 @@ An action's docstring is its help.
 
 import argparse
 from collections.abc import Sequence
-import csv
 import dataclasses
 import functools
-import io
-import json
 import pathlib
 import sys
 from typing import Any
@@ -23,6 +20,7 @@ from clr_scheduler.common import exception
 from clr_scheduler.common import output_file
 from clr_scheduler.common import text
 from clr_scheduler.tenant import share
+from clr_scheduler.tenant.share import export
 from clr_scheduler.tenant.share import inputs
 from clr_scheduler.tenant.share import numbers
 from clr_scheduler.tenant.share import tables
@@ -143,19 +141,17 @@ def get(args: argparse.Namespace) -> int:
         found = fleet.get(
             args.table, progress=functools.partial(progress, 'Fetching')
         )
-    columns = {name: values.tolist() for name, values in found.items()}
+    names = list(found)
+    if not args.file and sys.stdout.isatty():
+        names = list(map(text.printable, names))
     if args.json:
-        content = json.dumps(columns) + '\n'
+        parts = export.as_json(found)
     else:
-        writer = csv.writer(lines := io.StringIO(), lineterminator='\n')
-        shown = not args.file and sys.stdout.isatty()
-        writer.writerow(map(text.printable, columns) if shown else columns)
-        writer.writerows(zip(*columns.values(), strict=True))
-        content = lines.getvalue()
+        parts = export.as_csv(names, list(found.values()))
     if args.file:
-        output_file.write(args.file, content.encode())
+        output_file.write_parts(args.file, map(str.encode, parts))
     else:
-        sys.stdout.write(content)
+        sys.stdout.writelines(parts)
     return main.FINE
 
 

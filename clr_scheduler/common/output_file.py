@@ -1,5 +1,6 @@
 """Replace a file in one step."""
 
+from collections.abc import Iterable
 import pathlib
 import tempfile
 
@@ -8,15 +9,26 @@ from clr_scheduler.common import exception
 
 def write(path: pathlib.Path, content: bytes, mode: int = 0o600) -> None:
     """Write a file whole or not at all, by default for its owner alone."""
+    write_parts(path, [content], mode)
+
+
+def write_parts(
+    path: pathlib.Path, parts: Iterable[bytes], mode: int = 0o600
+) -> None:
+    """Do as ``write`` does, with content that comes a part at a time."""
+
+    def fill(target: pathlib.Path) -> None:
+        with target.open('wb') as file:
+            file.writelines(parts)
+
     try:
         if path.exists() and not path.is_file():
             # A pipe or a device must not be replaced.
-            path.write_bytes(content)
+            fill(path)
             return
         path = path.resolve()
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = pathlib.Path(folder, 'draft')
-            draft.write_bytes(content)
+            fill(draft := pathlib.Path(folder, 'draft'))
             draft.chmod(mode)
             draft.replace(path)
     except OSError as error:

@@ -20,7 +20,7 @@ security:
     A ``clr share`` worker that changes its share or its answer is noticed.
   - |
     ``clr share get`` spells out terminal escapes in a column's name, where its
-    output is a terminal.
+    output is a terminal, and keeps a name from being a spreadsheet's formula.
 fixes:
   - |
     ``clr share put --column 2`` stores the column under its name in the header.
@@ -37,5 +37,5 @@ fixes:
   - |
     A ``clr share`` worker that is out of file descriptors no longer spins.
   - |
-    A module that is missing from a user's own file is no longer blamed on an
-    extra of clr-scheduler.
+    An error in a user's own file is reported with its line, and a module that
+    is missing there is no longer blamed on an extra of clr-scheduler.

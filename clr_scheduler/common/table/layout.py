@@ -7,7 +7,6 @@ import re
 from typing import NamedTuple
 
 from clr_scheduler.common import text
-from clr_scheduler.common.table import formulas
 from clr_scheduler.common.table import headers
 from clr_scheduler.common.table import model
 from clr_scheduler.common.table import notation
@@ -60,8 +59,8 @@ class Shape(NamedTuple):
 
 
 def key(name: str) -> str:
-    """Return a column's name without its case and the kind of its gaps."""
-    bare = formulas.unescape(name.strip('\ufeff"'))
+    """Return a column's name without its case, quotes or kind of gaps."""
+    bare = name.strip('\ufeff"').replace("'", '')
     return re.sub(r'[\s_-]+', '_', text.normalize(bare))
 
 

@@ -101,7 +101,9 @@ class Dealer:
             if (self._mac(value) != field.reduce(mac, self._prime)).any():
                 raise wire.Tampered(
                     'A worker has changed its share or its answer, so there '
-                    'is no result. The check cannot tell which one. Deploy '
-                    'new workers.'
+                    'is no result. Only the sum of all shares can be checked, '
+                    'so suspect every worker, and deploy new ones. Put each '
+                    'table there from your own copy, or from "clr share get", '
+                    'which gives the true table or fails.'
                 )
         return values

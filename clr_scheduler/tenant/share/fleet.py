@@ -3,12 +3,9 @@
 from collections.abc import Callable
 from collections.abc import Iterator
 import contextlib
-import fractions
 import os
 import pathlib
 from typing import Any
-
-import numpy as np
 
 from clr_scheduler.common import exception
 from clr_scheduler.tenant.share import connections
@@ -192,18 +189,15 @@ def _fetch(
     columns: dict[str, numbers.Array] = {}
     for place, name in enumerate(found.columns):
         node = graph.Node(wire.Op.COLUMNS, (found.rows,), axes=(place,))
-        # As the stored integers, so that no number of refreshes moves a bit.
-        exact = tracing.Secret(node, found.limit, fractions.Fraction(1), True)
-        program = tracing.Program([exact], several=False)
-        integers = runner.run(
+        secret = tracing.Secret(node, found.limit, found.unit, False)
+        program = tracing.Program([secret], several=False)
+        by_prime = runner.residues(
             program,
             runner.on_shares(program.graph, found.mac_key),
             table.workers,
             lambda part: progress((len(columns) + part) / len(found.columns)),
         )
-        columns[name] = (
-            integers.astype(np.int64)
-            if found.fraction_bits is None
-            else np.ldexp(integers.astype(float), -found.fraction_bits)
+        columns[name] = tables.decode(
+            found, {prime: each for prime, (each,) in by_prime.items()}
         )
     return columns

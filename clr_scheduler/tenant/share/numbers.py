@@ -88,10 +88,23 @@ def check(values: Array, bound: float, bits: int, name: str) -> None:
     if (scale := _smallest_scale(values, bits)) < 2.0 ** (kept - bits):
         raise Overflow(
             f'{name} has values that are so small, or so close together, that '
-            f'{bits} fraction bits would lose most of their digits. Use '
-            f'{53 - math.floor(math.log2(scale))} fraction bits, or a smaller '
-            f'unit.'
+            f'{bits} fraction bits would lose most of their digits. '
+            f'{precision_advice(scale)}'
         )
+
+
+def faintest(values: Array, bits: int) -> float | None:
+    """Return the least magnitude that rounding would mostly wipe out."""
+    small = values[abs(values) < 2.0 ** (_SIGNIFICANT_BITS - bits)]
+    lost = small[rounded(small, bits) != np.ldexp(small, bits)]
+    return float(abs(lost).min()) if lost.size else None
+
+
+def precision_advice(scale: float) -> str:
+    """Say how to keep all the digits of a value of this size."""
+    if (bits := 53 - math.floor(math.log2(scale))) > MAX_FRACTION_BITS:
+        return 'Use a smaller unit.'
+    return f'Use {bits} fraction bits, or a smaller unit.'
 
 
 def _smallest_scale(values: Array, bits: int) -> float:
@@ -243,7 +256,9 @@ def decode(
         return total
 
     if whole:
-        largest = np.abs(join(np.float64)).max() * float(abs(unit))
+        # A table's moments may be beyond any double.
+        with np.errstate(over='ignore'):
+            largest = np.abs(join(np.float64)).max() * float(abs(unit))
         fits = max(largest, abs(unit)) < 2**63 - 2**20
         result = join(np.int64 if fits else object) * int(unit)
     else:

@@ -33,6 +33,24 @@ def run(
     progress: Progress,
 ) -> Any:
     """Return what the program's function would on the plain inputs."""
+    by_prime = residues(program, backend, workers, progress)
+    return program.result(
+        numbers.decode(
+            {prime: found[index] for prime, found in by_prime.items()},
+            each.unit,
+            each.whole,
+        )
+        for index, each in enumerate(program.outputs)
+    )
+
+
+def residues(
+    program: tracing.Program,
+    backend: Backend,
+    workers: Sequence[wire.Channel],
+    progress: Progress,
+) -> dict[int, list[field.Residues]]:
+    """Return the program's outputs modulo each prime that they need."""
     bounds = [each.bound for each in program.outputs]
     primes = numbers.primes(max(bounds)) if bounds else []
     by_prime: dict[int, list[field.Residues]] = {}
@@ -42,14 +60,7 @@ def run(
             prime,
             lambda part: progress((len(by_prime) + part) / len(primes)),
         )
-    return program.result(
-        numbers.decode(
-            {prime: found[index] for prime, found in by_prime.items()},
-            each.unit,
-            each.whole,
-        )
-        for index, each in enumerate(program.outputs)
-    )
+    return by_prime
 
 
 def on_shares(steps: graph.Graph, mac_key: int) -> Backend:

@@ -122,6 +122,23 @@ def stand_in(found: manifest.Manifest, stored: Stored) -> tracing.Secret:
     return tracing.Secret(node, found.limit, found.unit, whole)
 
 
+def decode(
+    found: manifest.Manifest, by_prime: Mapping[int, field.Residues]
+) -> numbers.Array:
+    """Rebuild a stored column from its residues, a batch at a time."""
+    bits = found.fraction_bits
+    column = np.empty(found.rows, np.int64 if bits is None else np.float64)
+    for start in range(0, found.rows, _BATCH_CELLS):
+        batch = slice(start, start + _BATCH_CELLS)
+        # As the stored integers, so that no number of refreshes moves a bit.
+        column[batch] = numbers.decode(
+            {prime: each[batch] for prime, each in by_prime.items()},
+            fractions.Fraction(1),
+            True,
+        )
+    return np.ldexp(column, -bits) if bits else column
+
+
 def add_rows(
     table: transaction.Transaction,
     before: manifest.Manifest,
@@ -168,6 +185,8 @@ def _checked(
             )
     try:
         numbers.check(cast, found.bound, bits or 0, name)
+        if bits and bits >= FRACTION_BITS:
+            _check_each_value(cast, bits, name)
     except numbers.Overflow as error:
         if not found.rows:
             raise
@@ -175,6 +194,16 @@ def _checked(
             f"{error} To change a table's limits, get it and put it again."
         ) from None
     return cast
+
+
+def _check_each_value(values: numbers.Array, bits: int, name: str) -> None:
+    """Refuse to lose a small value, as the table may be its only copy."""
+    if least := numbers.faintest(values, bits):
+        raise numbers.Overflow(
+            f'{name} has a value so small that {bits} fraction bits would '
+            f'lose most of its digits. {numbers.precision_advice(least)} To '
+            f'let such values be rounded, use under {FRACTION_BITS} bits.'
+        )
 
 
 def _batches(

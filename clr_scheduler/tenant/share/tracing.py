@@ -293,15 +293,22 @@ def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> Program:
     result = function(*map(_stand_in, inputs, range(1, len(inputs) + 1)))
     several = isinstance(result, tuple | list)
     returned = list(result) if several else [result]
-    if not returned or not all(
-        isinstance(each, Secret | int) or np.asarray(each).dtype.kind in 'biuf'
-        for each in returned
-    ):
+    if not returned or not all(map(_is_numeric, returned)):
         raise numbers.Unsupported(
             'The function must return a number or an array, or a tuple of '
             'those.'
         )
     return Program(returned, several)
+
+
+def _is_numeric(value: object) -> bool:
+    try:
+        return (
+            isinstance(value, Secret | int)
+            or np.asarray(value).dtype.kind in 'biuf'
+        )
+    except (ValueError, numbers.Unsupported):
+        return False
 
 
 def _stand_in(given: Any, place: int) -> Secret:

@@ -19,7 +19,7 @@ from tests.unit.tenant.share import share_base
 
 class SharingTest(share_base.TestCase):
     def test_random_programs_equal_numpy(self):
-        for count, seeds in (3, range(300)), (2, range(300, 340)), (5, [1, 2]):
+        for count, seeds in (2, range(300)), (3, range(300, 340)), (5, [1, 2]):
             for seed in seeds:
                 self.check(share_base.running(count), seed, 6)
 

@@ -19,9 +19,12 @@ from clr_scheduler.analysis import odds
 from clr_scheduler.cli import main
 from clr_scheduler.tenant import share
 from clr_scheduler.tenant.share import cloud_init
+from clr_scheduler.tenant.share import export
 from clr_scheduler.tenant.share import risk
 from clr_scheduler.tenant.share import roster
+from clr_scheduler.tenant.share import tables
 from tests import base
+from tests.unit.tenant.share import share_base
 
 
 class Terminal(io.StringIO):
@@ -52,8 +55,7 @@ class RunTest(Base):
             'column,weight\nPay,2\nintercept,1\nage,-.5', 'm.csv'
         )
         own = self.write('def f(a, b): return a @ b, a - b', 'own.py')
-        self.enterContext(share.local(2, self.folder / 'w'))
-        on = f'--workers {self.folder}/w'
+        on = f'--workers {self.workers()}'
         self.assertEqual(3, self.result('mean', f'--column pay {on}'))
         self.assertEqual(14 / 3, self.result('variance', f'--column pay {on}'))
         self.assertEqual(
@@ -144,6 +146,72 @@ class RunTest(Base):
 
         clr('delete staff')
         self.assertEqual({'tables': []}, json.loads(clr('list --json')))
+
+    def test_get_writes_text_and_keeps_a_good_file(self):
+        self.patch(export, '_BATCH_CELLS', 8)
+        self.patch(tables, '_BATCH_CELLS', 3)
+        fleet = self.enterContext(share.local(2, self.folder / 'w'))
+        names = ['=1+1', "'@a", 'b;-c', 'd\re']
+        columns = {n: [v / 8 for v in range(-9, 11)] for n in names}
+        fleet.put('t', columns)
+        path, on = self.folder / 't.csv', f'--workers {self.folder}/w'
+        base.clr(f'share get t {path} {on}')
+        good = path.read_bytes()
+        self.assertEqual(
+            b"'=1+1,''@a,b;'-c,\"d\re\"", good.partition(b'\n')[0]
+        )
+        self.assertEqual(0, base.clr(f'share put u {path} {on}')[0])
+        self.assertEqual(0, base.clr(f'share append u {path} {on}')[0])
+        self.assertEqual(
+            {name: values * 2 for name, values in columns.items()},
+            json.loads(base.clr(f'share get u --json {on}')[1]),
+        )
+
+        def interrupted(*_):
+            yield 'a,b\n'
+            raise KeyboardInterrupt()
+
+        self.patch(export, 'as_csv', interrupted)
+        self.assertEqual(130, base.clr(f'share get t {path} {on}')[0])
+        self.assertEqual(good, path.read_bytes())
+        self.assertEqual(
+            {'w', 't.csv'}, {e.name for e in self.folder.iterdir()}
+        )
+
+    def test_a_users_error_names_their_line(self):
+        self.patch(sys, 'path', list(sys.path))
+        self.addCleanup(sys.modules.pop, 'beside', None)
+        self.write('def g(x):\n    return 1 // 0\n', 'beside.py')
+        on = f'--column pay --workers {self.workers()}'
+        for body, cause in (
+            ('return x[7]', 'own.py failed at line 3: IndexError: index 7'),
+            ('return x > 0', 'own.py failed at line 3: Comparing cannot'),
+            ('return beside.g(x)', 'beside.py failed at line 2: ZeroDiv'),
+            ('import absent', 'line 3: ModuleNotFoundError'),
+            ('sys.exit(0)', 'line 3: SystemExit'),
+            ('return x\nnone', 'own.py failed at line 4: NameError'),
+            ('return (', 'own.py, line 3'),
+            ('return x, [1, [2]]', 'must return a number'),
+            ('return x, [x, x]', 'must return a number'),
+        ):
+            own = self.write(
+                f'import beside, sys\ndef f(x):\n    {body}\n', 'own.py'
+            )
+            self.assertIn(cause, error := self.result(f'{own}:f', on))
+            self.assertNotIn('Traceback', error)
+
+    def test_a_tiny_column_in_a_table_of_one_row(self):
+        data = self.write('dose,age\n1e-16,30\n')
+        model = self.write('column,weight\ndose,1e12\nage,0\n', 'm.csv')
+        _, _, err = base.clr(
+            f'share run score {data} --model {model} '
+            f'--workers {self.workers()}'
+        )
+        self.assertIn('Column dose has values that are so small', err)
+
+    def workers(self):
+        """The folder of the workers that tests share, to store nothing."""
+        return share_base.running(2).roster.key.parent
 
     def test_mistakes(self):
         own = self.write('import no_such_module', 'own.py')

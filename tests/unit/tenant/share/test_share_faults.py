@@ -183,7 +183,7 @@ class CheatTest(share_base.StoreTestCase):
             if not manifest_too:
                 self.sql(worker, 'UPDATE tables SET manifest = ?', new)
 
-        changed = 'has changed its share'
+        changed = 'suspect every worker, and deploy new ones'
         for worker in 1, 2:
             name = f':{fleet.roster.workers[worker - 1].port}'
             for cause, function, damage, *args in (

@@ -1,6 +1,7 @@
 """Tables that are stored on the workers, and functions of them."""
 
 import contextlib
+import fractions
 import pathlib
 import random
 import shutil
@@ -150,6 +151,8 @@ class TablesTest(share_base.StoreTestCase):
             ('of one length', fleet.put, 't', {'a': [[1]]}),
             ('NaN', fleet.put, 't', {'a': [np.nan]}),
             ('Use 153 fraction bits', fleet.put, 't', {'a': [1e-30]}),
+            ('Use 186 fraction', fleet.put, 't', {'a': [0.5, 1e-40]}),
+            ('. Use a smaller unit', fleet.put, 't', {'a': [0.5, 1e-300]}),
             ('each column of t once', fleet.append, 't', {'a': [1]}),
             ("no column 'c'", fleet.append, 't', {'a': [1], 'c': [1]}),
             ('put it again', fleet.append, 't', {'a': [1], 'b': [101]}),
@@ -169,6 +172,28 @@ class TablesTest(share_base.StoreTestCase):
         fleet.put('rounded_up', {'a': [99.9]}, bound=99.9, fraction_bits=1)
         fleet.refresh('rounded_up')
         self.assertHolds(fleet, 'rounded_up', a=[100.0])
+
+    def test_extremes_stay_exact_over_many_appends(self):
+        fleet = self.start(2)
+        fleet.put('t', {'a': [0.5, 1e-40]}, fraction_bits=95)
+        self.assertHolds(fleet, 't', a=[0.5, 0])
+        fleet.put('t', {'a': [1e100, 1e-100]}, bound=1e100, fraction_bits=400)
+        self.assertHolds(fleet, 't', a=[1e100, 1e-100])
+        fleet.put('t', {'a': (values := [1e12, 2**-96, 0])})
+        error = self.assertRaises(
+            share.Overflow, fleet.append, 't', {'a': [1, 1e-40]}
+        )
+        self.assertIn('put it again', str(error))
+        for n in range(12):
+            fleet.append('t', {'a': (more := [1e12, 1e12 - n / 8, -0.1])})
+            values += more
+        exact = np.array(list(map(fractions.Fraction, values)))
+        for function in np.sum, examples.variance, lambda x: (x**3).sum():
+            np.testing.assert_allclose(
+                fleet.run(function, share.Stored('t', 'a')),
+                float(function(exact)),
+                1e-15,
+            )
 
     def test_a_worker_keeps_the_room_that_it_needs_to_discard(self):
         path, disk = self.folder / 'w.db', 2**20
