@@ -223,7 +223,7 @@ def _fitted(
     if split or ''.join(row[width:]).strip():
         raise ValueError(
             f'line {line} has more cells than the table has columns. Put '
-            f'quotes around a value that holds the separator, or give '
-            f'--delimiter.'
+            f'quotes around a value that holds the separator, give each '
+            f'column a name, even a row index, or give --delimiter.'
         )
     return row[:width]

@@ -156,6 +156,7 @@ class TableTest(Base):
             ('id\tpay\nA\t1.234\nB\t950', 'two ways'),
             ('rate\tpay\n1,5\t1.234', 'two ways'),
             ('id,pay\n1,1,5', 'more cells'),
+            ('pay,age\n0,5,31\n1,7,45', 'even a row index'),
             ('id,pay\n"1,1\n2,2\n', 'line 2 opens a quote'),
             ('id,wage\n1,1', 'seem to be id, wage'),
             ('pay,Pay\n1,1', 'two columns'),
