@@ -5,6 +5,7 @@ doubt and the option that settles it. docs/tables.md has the rules.
 """
 
 from clr_scheduler.common.table.headers import header_doubt
+from clr_scheduler.common.table.layout import Shape
 from clr_scheduler.common.table.layout import by_name
 from clr_scheduler.common.table.layout import shape
 from clr_scheduler.common.table.model import Column
@@ -27,6 +28,7 @@ __all__ = [
     'Kind',
     'Layout',
     'Options',
+    'Shape',
     'Table',
     'by_name',
     'chunk_characters',

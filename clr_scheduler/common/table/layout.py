@@ -30,13 +30,17 @@ class Shape(NamedTuple):
     width: int
 
     @property
-    def has_index(self) -> bool:
-        """Whether the first column numbers the rows, as pandas and R do."""
+    def names_index(self) -> bool:
+        """Whether the header begins as pandas and R head a row index."""
         name, *others = self.header or ['']
+        return any(others) and bool(_INDEX.fullmatch(name))
+
+    @property
+    def has_index(self) -> bool:
+        """Whether the first column is so headed, and numbers the rows."""
         cells = self.cells(0)
         return (
-            any(others)
-            and bool(_INDEX.fullmatch(name))
+            self.names_index
             and cells[:1] in (['0'], ['1'])
             and headers.counts_up(cells)
         )

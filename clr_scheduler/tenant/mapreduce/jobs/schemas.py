@@ -11,11 +11,10 @@ import numpy as np
 from clr_scheduler.common import table
 from clr_scheduler.tenant.mapreduce import tables
 
-#: What pandas and R call the row index when they have read it back.
-_INDEX = re.compile(r'|unnamed: 0|\.\.\.1', re.I)
 _ID = re.compile(r'(.*[ _-])?id|index|row|no\.?|#', re.I)
-#: Fewer rows than this may count up by chance.
-_COUNTING_ROWS = 5
+#: Fewer rows than this may count up by chance, in a column with a name and in
+#: one without.
+_COUNTING_ROWS, _COUNTING_ROWS_UNNAMED = 5, 3
 _LABELS = {'label', 'class', 'category', 'target', 'sentiment', 'topic'}
 _TEXTS = {'text', 'message', 'document', 'body', 'content', 'review'}
 
@@ -32,13 +31,13 @@ def _find_points(head: table.Head, names: Sequence[str]) -> table.Layout:
         for place in range(shape.width)
         if any(shape.cells(place)) or (is_cut and any(header[place:][:1]))
     ]
-    if header and len(places) > 1 and _INDEX.fullmatch(header[0]):
+    if shape.names_index and len(places) > 1:
         places = [each for each in places if each]
     columns = [shape.column(n, table.Kind.NUMBER) for n in places]
     doubts = {
         each.name: doubt
         for each in columns
-        if (doubt := _doubt(each, shape.cells(each.place), len(columns)))
+        if (doubt := _doubt(each, shape, len(columns)))
     }
     if doubts:
         name, doubt = next(iter(doubts.items()))
@@ -51,15 +50,19 @@ def _find_points(head: table.Head, names: Sequence[str]) -> table.Layout:
     return shape.layout(columns or [shape.column(0, table.Kind.NUMBER)])
 
 
-def _doubt(column: table.Column, cells: list[str], columns: int) -> str | None:
+def _doubt(
+    column: table.Column, shape: table.Shape, columns: int
+) -> str | None:
     """Return why a column may be no coordinate."""
+    cells = shape.cells(column.place)
+    least = _COUNTING_ROWS if shape.header else _COUNTING_ROWS_UNNAMED
     if not any(map(table.is_number, cells)):
         return 'has no numbers'
     # The last row may be a total.
     counted = list(map(int, itertools.takewhile(str.isdecimal, cells)))
     counts = (
         not column.place
-        and len(counted) >= max(_COUNTING_ROWS, len(cells) - 1)
+        and len(counted) >= max(least, len(cells) - 1)
         and counted[0] in (0, 1)
         and set(np.diff(counted)) == {1}
     )

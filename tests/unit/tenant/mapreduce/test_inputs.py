@@ -64,6 +64,7 @@ class InputTest(job_base.TestCase):
             ('x,y,kind\n1,1,low\n9,9,high', '--column x --column y'),
             ('id,x\n17,1\n52,9', 'number the rows'),
             (''.join(f'{n},{n}.5\n' for n in range(6)), 'number the rows'),
+            ('0,7.5,1\n1,2.5,8\n2,9.5,3\n', 'number the rows'),
             ('0,1\n5,6\n7,9', '--no-header'),
             ('x\n1,5\n2,5', '--delimiter tab'),
             ('1,5 200,5\n3,5 700,5', '--delimiter space'),
