@@ -1,11 +1,13 @@
 """clr-nova-scheduler claims a batch in one call, and leaks nothing."""
 
 import collections
+import functools
 
 import fixtures
 from keystoneauth1 import exceptions as http_exceptions
 from nova import context
 from nova.scheduler.client import report
+import requests
 
 from clr_scheduler.nova_adapter.fast import claims
 from tests import base as test_base
@@ -16,6 +18,32 @@ from tests.unit import nova_objects
 
 class Killed(BaseException):
     """Stands for SIGKILL: nothing in the scheduler catches it."""
+
+
+def cut_off(send):
+    send()
+    raise http_exceptions.ConnectFailure
+
+
+def timed_out(send):
+    send()
+    raise http_exceptions.ConnectTimeout
+
+
+def timed_out_at_a_proxy(send):
+    send()
+    reply = requests.Response()
+    reply.status_code = 504
+    return reply
+
+
+def sent_again(send):
+    """Do as Nova's client does with [placement] connect_retries."""
+    send()
+    return send()
+
+
+LOST_ANSWERS = cut_off, timed_out_at_a_proxy, sent_again
 
 
 class JointClaimTest(fleet_base.FleetTestCase):
@@ -114,20 +142,43 @@ class JointClaimTest(fleet_base.FleetTestCase):
         self.assertIsNone(self.select(self.manager, spec))
         self.assertEqual(1, self.calls['post allocations'])
 
+    def first_call(self, method, mishap):
+        """Have mishap(send) make the first call of some method."""
+        send, mishaps = getattr(report.SchedulerReportClient, method), [mishap]
+
+        def sending(*args, **kwargs):
+            call = functools.partial(send, *args, **kwargs)
+            return mishaps.pop()(call) if mishaps else call()
+
+        return fixtures.MockPatchObject(
+            report.SchedulerReportClient, method, sending
+        )
+
     def test_an_answer_that_is_lost_leaves_no_claim(self):
         self.start_fleet(3)
-        post, answers = report.SchedulerReportClient.post, []
+        for mishap in *LOST_ANSWERS, timed_out:
+            self.calls.clear()
+            with self.first_call('post', mishap):
+                self.assertIsNone(self.select(self.manager, fleet.request(4)))
+            self.assertEqual(set(), self.claims())
+            self.assertEqual(0, self.calls['delete allocations'])
 
-        def unanswered(*args, **kwargs):
-            answers.append(post(*args, **kwargs))
-            if len(answers) == 1:
-                raise http_exceptions.ConnectTimeout
-            return answers[-1]
-
-        self.patch(report.SchedulerReportClient, 'post', unanswered)
-        self.assertIsNone(self.select(self.manager, fleet.request(4)))
-        self.assertEqual([204, 204], [each.status_code for each in answers])
-        self.assertEqual(set(), self.claims())
+    def test_a_single_claim_whose_answer_is_lost_is_made_once(self):
+        self.start_fleet(3)
+        self.patch(self, 'release', lambda _: None)
+        size = dict(zip(fleet.CLASSES, fleet.INSTANCE, strict=True))
+        for mishap in *LOST_ANSWERS, lambda _: cut_off(lambda: None):
+            instance = nova_objects.new_uuid()
+            with self.first_call('put', mishap):
+                (name,) = self.select(
+                    self.manager, fleet.request(), [instance]
+                )
+            held = self.placement('get', f'/allocations/{instance}')
+            self.assertEqual(
+                {self.providers()[name]: size},
+                {p: a['resources'] for p, a in held['allocations'].items()},
+                mishap,
+            )
 
     def test_a_claim_that_is_made_late_is_given_back(self):
         self.start_fleet(3)

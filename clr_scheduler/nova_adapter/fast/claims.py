@@ -35,6 +35,7 @@ Test = Callable[[], bool]
 Recheck = Callable[[str, Collection[str]], Test | None]
 
 _CONCURRENT_UPDATE = 'placement.concurrent_update'
+_CLAIMED_ALREADY = 'consumer generation conflict'
 _ATTEMPTS = 8
 _PAUSE_SECONDS = 0.1
 #: A joint claim with no answer is watched for 30 seconds in all.
@@ -80,7 +81,12 @@ class OneByOne:
                         version,
                         context.global_id,
                     )
-                    if _CONCURRENT_UPDATE not in reply.text:
+                    # After an error the claim may stand, and one on the next
+                    # host would be added to it. The same one is not.
+                    if not (
+                        reply.status_code >= 500
+                        or _CONCURRENT_UPDATE in reply.text
+                    ):
                         return bool(reply)
             return bool(
                 client.claim_resources(
@@ -236,7 +242,7 @@ class Joint:
     def _post(
         self, context: nova_context.RequestContext, body: dict[str, Any]
     ) -> int:
-        """Return Placement's status, or 0 if there was none."""
+        """Return Placement's status, or 0 if its answer was lost."""
         try:
             reply = report.report_client_singleton().post(
                 '/allocations',
@@ -249,7 +255,8 @@ class Joint:
             return 0
         if not reply:
             LOG.info('Placement turned down a joint claim: %s', reply.text)
-        return int(reply.status_code)
+        # With [placement] connect_retries, the call may have been made twice.
+        return 0 if _CLAIMED_ALREADY in reply.text else int(reply.status_code)
 
 
 def _first_claim(
