@@ -20,8 +20,10 @@ from clr_scheduler.nova_adapter.fast import forecast
 from clr_scheduler.nova_adapter.fast import loader
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
 from clr_scheduler.nova_adapter.fast import node_aggregates
+from tests import base as test_base
 from tests import fleet
 from tests.functional import fleet_base
+from tests.functional import test_fast_scheduler
 from tests.unit import nova_objects
 
 FILTERS = [
@@ -136,6 +138,10 @@ class DifferentialTest(fleet_base.FleetTestCase):
             host.aggregates += (node_aggregates.aggregate_of(host.uuid),)
         self.residents = self.write(hosts, ages=AGES)
         self.disturb(rng)
+        filters, self.pinning = test_base.FILTERS, {}
+        if seed % 5 == 3:
+            filters = f'NUMATopologyFilter,{filters}'
+            self.pin_all()
         fleet.label(
             (metadata, [host.name for host in hosts if rng.random() < 0.15])
             for metadata in ({'clr:level': 'secret'}, {'clr:tiers': 'gold'})
@@ -150,8 +156,11 @@ class DifferentialTest(fleet_base.FleetTestCase):
         )
         if rng.random() < 0.3:
             options['largest_flavor'] = 'VCPU:32'
-        builds = f'[DEFAULT]\nmax_concurrent_builds = {rng.choice([2, 10])}'
-        self.cloud.configure(self.nova_conf(builds, **options))
+        extra = (
+            f'[DEFAULT]\nmax_concurrent_builds = {rng.choice([2, 10])}\n'
+            f'[filter_scheduler]\nenabled_filters = {filters}'
+        )
+        self.cloud.configure(self.nova_conf(extra, **options))
         plugin = manager.SchedulerManager()
         fast = fast_manager.FastSchedulerManager()
         self.look_over_nodes(fast)
@@ -163,6 +172,14 @@ class DifferentialTest(fleet_base.FleetTestCase):
         # The index learns of these only as changes.
         self.change(self.some(rng), hypervisor_version=9000000)
         return plugin, fast
+
+    def pin_all(self):
+        """Pin every instance's CPUs. Only Nova's fallback query finds room."""
+        self.pinning = {'hw:cpu_policy': 'dedicated'}
+        for name, held in self.residents.items():
+            pinned = fleet.INSTANCE[0] * len(held)
+            topology = test_fast_scheduler.pinnable(pinned)
+            self.change([name], numa_topology=topology)
 
     def some(self, rng):
         """The names of no hosts, or of about a quarter."""
@@ -207,13 +224,17 @@ class DifferentialTest(fleet_base.FleetTestCase):
             count,
             rng.choice(SIZES),
             project=rng.choice([*AGES, 'plain']),
-            extra_specs=rng.choice(NEEDS),
+            extra_specs=rng.choice(NEEDS) | self.pinning,
             instance_group=group,
         )
+        spec.is_bfv = rng.random() < 0.2
         if count == 1 and rng.random() < 0.5:
             self.move(spec, instances[0], rng)
-        elif rng.random() < 0.25:
-            spec.requested_destination = objects.Destination(aggregates=[ZONE])
+        elif rng.random() < 0.3:
+            zone = rng.choice(
+                [{'aggregates': [ZONE]}, {'forbidden_aggregates': {ZONE}}]
+            )
+            spec.requested_destination = objects.Destination(**zone)
         return spec, instances
 
     def move(self, spec, instance, rng):

@@ -13,11 +13,24 @@ import oslo_messaging
 from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter.fast import claims
 from clr_scheduler.nova_adapter.fast import manager as fast_manager
+from clr_scheduler.nova_adapter.fast import node_aggregates
 from clr_scheduler.nova_adapter.fast import records
 from tests import base as test_base
 from tests import fleet
 from tests.functional import fleet_base
 from tests.unit import nova_objects
+
+
+def pinnable(pinned):
+    """The NUMA topology of a host that has no cpu_dedicated_set."""
+    cpus, memory_mb, _ = fleet.HOST
+    topology = nova_objects.numa(0, cpus, pinned, memory_mb)
+    (cell,) = topology.cells
+    cell.cpuset, cell.socket = cell.pcpuset, 0
+    cell.mempages = [
+        objects.NUMAPagesTopology(size_kb=4, total=256 * memory_mb, used=0)
+    ]
+    return topology._to_json()
 
 
 class FastTest(fleet_base.FleetTestCase):
@@ -30,6 +43,9 @@ class FastTest(fleet_base.FleetTestCase):
             (fleet.Host(f'host{n}') for n in range(count)),
             key=lambda h: h.uuid,
         )
+        for host in self.hosts:
+            # The scheduler would make two calls for each.
+            host.aggregates = (node_aggregates.aggregate_of(host.uuid),)
         self.write(self.hosts)
         self.manager = self.cloud.scheduler.manager
 
@@ -95,6 +111,29 @@ class FastTest(fleet_base.FleetTestCase):
                 size=(vcpus, 1024, 1), extra_specs={'hw:numa_nodes': nodes}
             )
             self.assertEqual(fits, bool(self.select(self.manager, spec)))
+
+    def test_pinned_cpus_are_counted_where_placement_has_none(self):
+        self.start_fleet(
+            0,
+            '[filter_scheduler]\nenabled_filters = NUMATopologyFilter,'
+            'ServerGroupAffinityFilter,OpenServerFilter',
+            draw='sharded',
+            hosts_per_project=1,
+        )
+        own = fleet.Host('own', 1, project='project')
+        self.write([own, fleet.Host('empty')])
+        self.allocate(own.uuid, 'project', VCPU=52)
+        for name, pinned in ('own', 56), ('empty', 0):
+            self.change([name], numa_topology=pinnable(pinned))
+        instances = [nova_objects.new_uuid() for _ in range(3)]
+        spec = fleet.request(
+            *(3, (4, 512, 1)),
+            extra_specs={'hw:cpu_policy': 'dedicated'},
+            instance_group=nova_objects.group('affinity', instances),
+        )
+        for each in manager.SchedulerManager(), self.manager:
+            chosen = self.select(each, spec, instances)
+            self.assertEqual(['empty'] * 3, chosen, each)
 
     def test_it_sees_past_the_candidate_limit(self):
         self.start_fleet(

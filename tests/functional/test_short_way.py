@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import io
 import itertools
+import threading
+import time
 from unittest import mock
 
 import fixtures
@@ -14,6 +16,7 @@ from placement import db_api as placement_db
 
 from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import first_launches
+from clr_scheduler.nova_adapter import residents as host_residents
 from clr_scheduler.nova_adapter.fast import launcher
 from clr_scheduler.nova_adapter.fast import node_aggregates
 from clr_scheduler.nova_adapter.fast import records
@@ -207,6 +210,20 @@ class ShortWayTest(fleet_base.FleetTestCase):
         self.patch(node_aggregates, 'member_of', lambda _: 'member_of=in:?')
         self.assertTrue(self.select(self.manager, fleet.request()))
         self.assertEqual([['?'], None], self.named)
+
+    def test_a_refused_request_leaves_no_thread_behind(self):
+        self.start_fleet([fleet.Host('host0')])
+        client, threads = report.report_client_singleton(), []
+
+        def slow(*_):
+            threads.append(threading.current_thread())
+            time.sleep(0.3)
+
+        self.patch(client, 'get_allocation_candidates', slow)
+        down = mock.Mock(side_effect=exception.Unavailable('down'))
+        self.patch(host_residents, 'in_flight', down)
+        self.assertIsNone(self.select(self.manager, fleet.request()))
+        self.assertEqual([False], [each.is_alive() for each in threads])
 
     def test_placement_that_turns_down_aggregates_costs_only_speed(self):
         self.start(0)

@@ -10,6 +10,7 @@ from nova import context as nova_context
 from nova import objects
 from nova.scheduler import host_manager
 
+from clr_scheduler.nova_adapter import convert
 from clr_scheduler.nova_adapter import databases
 from clr_scheduler.nova_adapter.fast import candidates as host_candidates
 
@@ -53,6 +54,8 @@ class Builder:
             )
             if later and databases.failed_cells(self._context) > failed:
                 raise CellFailed
+            demand = convert.to_request(spec, alternates=0).demand
+            self._candidates.summaries.add_reports(hosts, demand)
             self._built |= dict.fromkeys(new)
             for host in hosts:
                 # Nova adds a group's members to this dict, which it shares

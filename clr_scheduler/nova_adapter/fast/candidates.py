@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 from concurrent import futures
+import functools
 from typing import Any
 
 from keystoneauth1 import exceptions as http_exceptions
@@ -17,8 +19,8 @@ from oslo_log import log as logging
 
 from clr_scheduler.common import exception
 from clr_scheduler.nova_adapter import residents
-from clr_scheduler.nova_adapter import summaries
 from clr_scheduler.nova_adapter.fast import node_aggregates
+from clr_scheduler.nova_adapter.fast import pinning
 from clr_scheduler.nova_adapter.fast import queries
 
 LOG = logging.getLogger(__name__)
@@ -48,7 +50,7 @@ class Candidates:
         #: The allocation requests that use each provider.
         self.requests: dict[str, list[Any]] = collections.defaultdict(list)
         self.by_provider: dict[str, Any] = {}
-        self.summaries = summaries.Summaries(self.by_provider)
+        self.summaries = pinning.Summaries(self.by_provider)
         self.version: str | None = None
         #: Placement was asked about every node.
         self.complete = False
@@ -76,17 +78,13 @@ class Candidates:
         if not (self._can_name(nodes) and self._ask_narrowly(nodes)):
             self.ask_all()
 
-    def ask_ahead(self, nodes: Nodes) -> None:
+    def ask_ahead(self, nodes: Nodes, thread: futures.Executor) -> None:
         """Begin to ask about the first of some nodes, in another thread.
 
         Nothing else may be asked or read here before ``wait``.
         """
         if (nodes := nodes[: self.room]) and self._can_name(nodes):
-            thread = futures.ThreadPoolExecutor(
-                1, initializer=self._context.update_store
-            )
             self._pending = thread.submit(self._ask_narrowly, nodes)
-            thread.shutdown(wait=False)
 
     @property
     def is_pending(self) -> bool:
@@ -107,11 +105,12 @@ class Candidates:
     def _ask_narrowly(self, nodes: Nodes) -> bool:
         self._queries_left -= 1
         by_uuid = {each.uuid: each for each in nodes}
-        if answered := self._take_in(
-            [self._about(by_uuid, query) for query in self._queries]
-        ):
-            self.asked.update(by_uuid)
-        return answered
+        answers = self._answers(functools.partial(self._about, by_uuid))
+        if len(answers) < len(self._queries):
+            return False
+        self._take_in(answers)
+        self.asked.update(by_uuid)
+        return True
 
     def _about(
         self, nodes: Mapping[str, residents.Node], query: queries.Query
@@ -135,9 +134,10 @@ class Candidates:
         """
         if self.complete:
             return
-        answered = self._take_in(list(map(self._get, self._queries)))
-        if self.asked and not answered:
+        answers = self._answers(self._get)
+        if self.asked and len(answers) < len(self._queries):
             raise exception.Unavailable('Placement gave no candidates')
+        self._take_in(answers)
         self.complete = True
 
     def doubts(self, nodes: Iterable[str]) -> set[str]:
@@ -179,13 +179,26 @@ class Candidates:
         # Nova's client logs a failure, and gives None or three of them.
         return queries.Answer(*answer) if answer and answer[2] else None
 
-    def _take_in(self, answers: Sequence[queries.Answer | None]) -> bool:
-        """Add some answers, and return whether each query had one."""
+    def _answers(
+        self, ask: Callable[[queries.Query], queries.Answer | None]
+    ) -> list[queries.Answer]:
+        """Ask each of Nova's queries, up to the first that fails.
+
+        The fallback query alone would have pinned CPUs claimed as shared.
+        """
+        answers = []
+        for query in self._queries:
+            if not (answer := ask(query)):
+                break
+            answers.append(answer)
+        return answers
+
+    def _take_in(self, answers: Sequence[queries.Answer]) -> None:
+        """Add what some answers tell of providers that are new."""
         known = set(self.requests)
-        for requests, by_provider, self.version in filter(None, answers):
+        for requests, by_provider, self.version in answers:
             for request in requests:
                 for provider in request['allocations'].keys() - known:
                     self.requests[provider].append(request)
             for provider, summary in by_provider.items():
                 self.by_provider.setdefault(provider, summary)
-        return None not in answers

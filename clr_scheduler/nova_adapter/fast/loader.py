@@ -44,11 +44,7 @@ class Loader:
         if candidates.is_pending:
             self._builder.build(self._uuids(likely[unseen.fits[likely]]), spec)
             candidates.wait()
-        self._take_in_answer(
-            unseen.in_order(unseen.left)
-            if candidates.complete
-            else np.flatnonzero(unseen.marked(candidates.asked))
-        )
+        self._take_in_answer(np.flatnonzero(unseen.marked(candidates.asked)))
 
     @property
     def saw_all(self) -> bool:
@@ -112,18 +108,16 @@ class Loader:
             if not candidates.knows(unseen.uuids[row])
         ][: max(len(rows), candidates.room)]
         candidates.ask([unseen.nodes[row] for row in asked])
-        self._take_in_answer(
-            unseen.in_order(unseen.left)
-            if candidates.complete
-            else np.array(asked)
-        )
+        self._take_in_answer(np.array(asked))
 
     def _take_in_answer(self, rows: model.Indexes) -> None:
-        """Note what Placement said of some rows."""
-        candidates = self._candidates
+        """Note what Placement said of some rows, or of all if it was asked."""
+        unseen, candidates = self._unseen, self._candidates
+        if candidates.complete:
+            rows = unseen.in_order(unseen.left)
         offered = [n in candidates.by_provider for n in self._uuids(rows)]
-        self._unseen.strike(rows[~np.array(offered, dtype=bool)])
-        self._unseen.fits[rows] = True
+        unseen.strike(rows[~np.array(offered, dtype=bool)])
+        unseen.fits[rows] = True
         self._state.learn(candidates.summaries)
 
     def _uuids(self, rows: model.Indexes) -> list[str]:

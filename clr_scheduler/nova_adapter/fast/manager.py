@@ -8,6 +8,7 @@ which the filters see every candidate as they do in nova-scheduler.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from concurrent import futures
 import copy
 import functools
 from typing import Any
@@ -199,8 +200,13 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
             found,
             functools.partial(self._filter, index=0),
         )
-        searching = short and self._can_search(spec)
-        nodes = self._search(context, spec, found, hosts) if searching else []
+        nodes = []
+        if short and self._can_search(spec):
+            # Leaving the block waits for the thread, after an error too.
+            with futures.ThreadPoolExecutor(
+                1, initializer=context.update_store
+            ) as thread:
+                nodes = self._search(context, spec, found, hosts, thread)
         if not nodes:
             # Nothing must be left of a search that found no host.
             batch.OF[spec], label_filter.OF[spec].in_pieces = None, False
@@ -231,6 +237,7 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         spec: objects.RequestSpec,
         found: host_candidates.Candidates,
         hosts: builder.Builder,
+        thread: futures.Executor,
     ) -> list[str]:
         """Begin the short way, and return the first nodes to look at."""
         request, shards = self._placer.look_up(spec)
@@ -238,9 +245,8 @@ class FastSchedulerManager(manager.SchedulerManager):  # type: ignore[misc]
         if found.room and found.record.members:
             kept = self._index.kept(wanted, shards)
             promised = self._placer.promises.last_known().values()
-            found.ask_ahead(
-                forecast.nodes(kept, request, shards.settings, promised)
-            )
+            likely = forecast.nodes(kept, request, shards.settings, promised)
+            found.ask_ahead(likely, thread)
         else:
             found.ask_all()
 

@@ -63,23 +63,25 @@ class Lean:
 
     @classmethod
     def of(cls, query: Query) -> Lean | None:
-        """Make one from a query that can be narrowed, if it asks for CPUs."""
+        """Make one from a query that can be narrowed, or return None.
+
+        The query must ask for CPUs, and require traits only of the root. Any
+        other might be on a provider that gives only memory or disk.
+        """
         pairs = parse.parse_qsl(query.text)
         values = dict(pairs)
         amounts = dict(
             each.split(':') for each in values['resources'].split(',')
         )
-        if _CPUS.isdisjoint(amounts):
+        if _CPUS.isdisjoint(amounts) or _traits(values, 'required')[0]:
             return None
         left_out = {n: int(amounts.pop(n)) for n in _LEFT_OUT if n in amounts}
         kept = [p for p in pairs if p[0] not in ('resources', 'root_required')]
         kept.append(('resources', ','.join(map(':'.join, amounts.items()))))
-        traits = set(values.get('root_required', '').split(',')) - {''}
         return cls(
             Query(parse.urlencode(kept)),
             left_out,
-            frozenset(each for each in traits if each[0] != '!'),
-            frozenset(each[1:] for each in traits if each[0] == '!'),
+            *_traits(values, 'root_required'),
         )
 
     def complete(
@@ -126,3 +128,14 @@ class Lean:
                 for name, amount in self._amounts.items()
             )
         )
+
+
+def _traits(
+    values: Mapping[str, str], key: str
+) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the traits that a parameter requires, and those it forbids."""
+    traits = set(values.get(key, '').split(',')) - {''}
+    return (
+        frozenset(each for each in traits if each[0] != '!'),
+        frozenset(each[1:] for each in traits if each[0] == '!'),
+    )
