@@ -6,7 +6,11 @@ for Nova's own functional tests. From Nova 34 on,
 ``OS_NOVA_DISABLE_EVENTLET_PATCHING=true`` gives native threads.
 """
 
-import nova.tests.functional  # noqa: F401
+import nova.tests.functional
+
+# isort: split
+# Nova 32 makes the choice only here.
+import nova.test  # noqa: F401
 
 # NumPy calls os.uname() on import, which Nova's fixtures later forbid.
 import numpy  # noqa: F401
