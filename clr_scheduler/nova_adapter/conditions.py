@@ -93,7 +93,7 @@ class Conditions:
     def _look_up(self, spec: objects.RequestSpec) -> None:
         sources, nodes = self._sources, self.nodes
         self._building = self._occupancy.building()
-        self._growth = sources.growth.on(nodes)
+        self._growth = sources.growth.on(nodes, but=self._request.group_id)
         if not databases.configured():
             self._members = groups.Members(waiting=self._unlisted(spec))
             return

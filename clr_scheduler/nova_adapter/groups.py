@@ -89,9 +89,9 @@ class Growth:
                 del drawn[next(iter(drawn))]
 
     def on(
-        self, nodes: Mapping[str, residents.Node]
+        self, nodes: Mapping[str, residents.Node], but: str = ''
     ) -> dict[str, model.Amounts]:
-        """Return what one more member of each group takes, by node."""
+        """Return what one more member of each other group takes, by node."""
         sizes: dict[str, tuple[str, model.Amounts]] = {}
         if stored := databases.configured():
             firsts = [
@@ -113,6 +113,7 @@ class Growth:
                     stored or project in nodes[node].projects
                 ):
                     sizes[group] = node, np.array(size)
+        sizes.pop(but, None)
         needs: dict[str, model.Amounts] = {}
         for node, size in sizes.values():
             needs[node] = needs.get(node, 0) + size

@@ -52,6 +52,19 @@ class AffinityTest(nova_objects.TestCase):
                 chosen.append(both)
             self.assertUniform(range(3), chosen)
 
+    def test_the_room_that_a_group_keeps_does_not_drive_it_away(self):
+        hosts = [with_room(n, 1, stats={'num_proj_p': '1'}) for n in range(2)]
+        scheduler = self.scheduler()
+        group = nova_objects.group('affinity')
+        first, second = (
+            scheduler.choose(
+                hosts, nova_objects.spec(project='p', instance_group=group)
+            )
+            for _ in range(2)
+        )
+        self.assertIsNotNone(first)
+        self.assertEqual(first, second)
+
     def test_a_task_filter_does_not_strand_the_group(self):
         rule = {'name': 'load', 'expression': 'host.load < 0.8'}
         scheduler = self.labelled({'task_filters': [rule]}, open_hosts=2)
