@@ -34,6 +34,9 @@ from clr_scheduler.placement import tenants
 HostStates = list[host_manager.HostState]
 Tenancy = tuple[placement.Request, census.Shards]
 
+#: A batch looks up thousands, and calling the enum is slow.
+_STEPS = {each.value: each for each in placement.Step}
+
 
 class Placer:
     """Makes the decisions. It holds nothing of any one request."""
@@ -157,7 +160,9 @@ class Placer:
             if spills:
                 log_spill(ranked[0])
         if state.occupancy.shards.matter and not request.directed:
-            steps = {hosts[row]: _step(ranking, columns, row) for row in rows}
+            steps = dict(
+                zip(ranked, _steps(ranking, columns, rows), strict=True)
+            )
             ranked = fallbacks.Fallbacks(
                 steps, state, request.is_hoarding, claiming, log_spill
             ).hosts(scheduler_utils.request_is_rebuild(spec))
@@ -251,11 +256,11 @@ def _spills(ranking: placement.Ranking) -> bool:
     return (ranking.step(ranking.rows[0]) or 0) >= placement.Step.MIXED
 
 
-def _step(
-    ranking: placement.Ranking, columns: placement.Hosts, row: int
-) -> placement.Step:
-    # The uniform draw keeps only dedicated projects apart.
-    empty = columns.shard[row] == tenants.EMPTY
-    return ranking.step(row) or (
-        placement.Step.EMPTY if empty else placement.Step.HOME
-    )
+def _steps(
+    ranking: placement.Ranking, columns: placement.Hosts, rows: list[int]
+) -> list[placement.Step]:
+    if (steps := ranking.order.steps) is None:
+        # The uniform draw keeps only dedicated projects apart.
+        empty = columns.shard == tenants.EMPTY
+        steps = np.where(empty, placement.Step.EMPTY, placement.Step.HOME)
+    return [_STEPS[each] for each in steps[rows].tolist()]
