@@ -33,6 +33,12 @@ from clr_scheduler.tenant.mapreduce import worker_pool
 
 _T = TypeVar('_T')
 
+#: Why a worker that was blacklisted is not blamed.
+_VARIES = (
+    'no two machines agreed, so the job seems to depend on the machine, and '
+    "a verifier's result was used"
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class JobSpec:
@@ -202,12 +208,6 @@ class Run(contextlib.ExitStack):
                 source = self._storage.upload(source, copy)
             pieces += blocks.split(source, name, size, boundary, step)
         return pieces
-
-
-_VARIES = (
-    'no two machines agreed, so the job seems to depend on the machine, and '
-    "a verifier's result was used"
-)
 
 
 def _report(
