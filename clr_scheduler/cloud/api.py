@@ -111,11 +111,13 @@ class Api:
         self, path: str, key: str, version: int | None = None, **query: object
     ) -> Iterator[Json]:
         """Yield the items of every page of a compute listing."""
+        used: set[str] = set()
         # Nova may drop rows from a page, and then gives no link to the next.
         while page := self.compute(path, None, None, version, **query)[key]:
             yield from page
-            # A migration has a number for its ID, and is marked by its UUID.
-            query['marker'] = page[-1].get('uuid') or page[-1]['id']
+            if not (marker := next_marker(page, used)):
+                return
+            query['marker'] = marker
 
     @property
     def project_id(self) -> str:
@@ -197,6 +199,21 @@ class Api:
                 f'Cannot reach the {service} service: {error!s:.300}. Check '
                 f'that it is up, and its entry in clouds.yaml and the catalog.'
             ) from None
+
+
+def next_marker(page: Sequence[Json], used: set[str]) -> str | None:
+    """Return the last of a page's markers that is unused, and note its use.
+
+    If a conductor stopped in mid-launch, an instance is both in its cell and
+    waiting for one. After that marker, Nova lists the cells from the start.
+    """
+    for each in reversed(page):
+        # A migration has a number for its ID, and is marked by its UUID.
+        marker: str = each.get('uuid') or each['id']
+        if marker not in used:
+            used.add(marker)
+            return marker
+    return None
 
 
 def each_of(

@@ -200,6 +200,7 @@ def _slice(
 ) -> Iterator[cloud_api.Json]:
     """List the instances after ``start``, up to ``end`` unless that is ''."""
     query: cloud_api.Json = {'sort_key': 'uuid', 'sort_dir': 'asc'}
+    used = {start}
     while True:
         if end:
             left = bisect.bisect(consumers, end) - bisect.bisect(
@@ -212,11 +213,11 @@ def _slice(
         yield from page
         # After a marker that is just entering its cell, those that wait for a
         # host come first, whatever the order asked for.
-        if not page or (
+        if not (marker := cloud_api.next_marker(page, used)) or (
             end and any(e['id'] >= end and e.get(_HOST) for e in page)
         ):
             return
-        start = page[-1]['id']
+        start = marker
 
 
 def _whole(server: cloud_api.Json) -> cloud_api.Json:

@@ -8,3 +8,6 @@ fixes:
     group, on hosts without ``cpu_dedicated_set``.
   - |
     With Nova 32, the demo and the functional tests could hang.
+  - |
+    Commands that list a cloud's instances could hang, if a conductor had
+    stopped in mid-launch and left an instance in ``BUILD``.

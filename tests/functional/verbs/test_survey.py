@@ -121,6 +121,26 @@ class SurveyTest(operator_base.TestCase):
                 [c for c in self.calls if 'marker' in c and 'limit' in c]
             )
 
+    def test_a_build_that_a_conductor_left_half_made_is_listed(self):
+        self.start(1, '[api]\nmax_limit = 2')
+        for _ in range(3):
+            self.launch_on('host0')
+        self.hold_a_build()
+        admin = context.get_admin_context()
+        (request,) = objects.BuildRequestList.get_all(admin)
+        # A conductor does this first, and only later deletes the request.
+        cell = objects.HostMapping.get_by_host(admin, 'host0').cell_mapping
+        with context.target_cell(admin, cell) as in_cell:
+            request.get_new_instance(in_cell).create()
+
+        self.after_call = lambda: self.assertLess(len(self.listed), 40)
+        self.patch(instances, '_SMALLEST_PAGE', 1)
+        for size in 1, 250:
+            self.patch(instances, '_SMALLEST_SLICE', size)
+            del self.listed[:]
+            found = self.survey()
+            self.assertEqual((3, 1), (len(found.servers), len(found.unplaced)))
+
     def test_a_short_page_of_hosts_is_not_the_last(self):
         self.start(4, '[api]\nmax_limit = 2')
         admin = context.get_admin_context()
