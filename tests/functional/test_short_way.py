@@ -91,6 +91,14 @@ class ShortWayTest(fleet_base.FleetTestCase):
         )
         self.assertNotIn(None, self.named)
 
+    def test_a_query_that_names_most_hosts_names_all(self):
+        hosts = [fleet.Host(f'host{n}') for n in range(40)]
+        for host in hosts:
+            host.aggregates = (node_aggregates.aggregate_of(host.uuid),)
+        self.start_fleet(hosts)
+        self.assertTrue(self.select(self.manager, fleet.request()))
+        self.assertEqual([40], list(map(len, self.named)))
+
     def test_the_aggregates_come_go_and_come_back(self):
         hosts = [
             fleet.Host(f'host{n}', aggregates=(ZONE,), pooled=True)

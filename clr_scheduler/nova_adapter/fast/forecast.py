@@ -63,6 +63,9 @@ def nodes(
         for step in range(placement.Step.HOME, placement.Step.MIXED):
             found.insert(1, rows[fits & (order.steps[rows] == step)][:few])
     likely = dict.fromkeys(np.concatenate(found).tolist())
+    if 2 * len(likely) > len(known):
+        # The rest of so small a cloud costs less than a second query may.
+        likely |= dict.fromkeys(rows.tolist())
     return [known[row] for row in likely]
 
 
