@@ -1,5 +1,7 @@
 """Shadow mode: Nova places as before, and the plugin only logs."""
 
+import uuid
+
 from nova.scheduler import manager
 
 from clr_scheduler.nova_adapter import databases
@@ -84,7 +86,11 @@ class ShadowTest(fleet_base.FleetTestCase):
         score = 'host.name == "host0" ? 0 : host.instances > 0 ? 9 : 1'
         filters = [{'name': 'f', 'expression': score}]
         self.start(0, policy={'projects': {}, 'task_filters': filters})
-        self.write([fleet.Host('host0', 1, project='p'), fleet.Host('host1')])
+        hosts = [fleet.Host('host0', 1, project='p'), fleet.Host('host1')]
+        # Or else host1 alone could be in the shard's home, and so come first.
+        for number, host in enumerate(hosts, 1):
+            host.uuid = str(uuid.UUID(int=number))
+        self.write(hosts)
         options = {'hosts_per_project': 1, 'open_hosts': 2, 'secret': 'key'}
         group = nova_objects.group('soft-affinity')
         spec = fleet.request(project='p', instance_group=group)
