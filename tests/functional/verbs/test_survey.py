@@ -49,7 +49,10 @@ class SurveyTest(operator_base.TestCase):
             if held and server['id'] in self.listed:
                 args, kwargs = held.pop()
                 api.schedule_and_build_instances(*args, **kwargs)
-                self.assertEqual('ACTIVE', self.admin.show(server)['status'])
+                # A build has no task for a moment, so show may return early.
+                self.wait_for(
+                    lambda: self.admin.show(server)['status'] == 'ACTIVE'
+                )
 
         return release
 
